@@ -1,0 +1,63 @@
+"""Array types, and row selection for dataclasses whose fields are columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+
+def finite_rows(matrix: Floats) -> Bools:
+    return np.asarray(np.isfinite(matrix).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Columnar:
+    """Columns of one length: NumPy arrays, Arrow arrays, other `Columnar`s, or None."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """The rows at these indices, or where this mask is true."""
+        if rows.dtype == np.bool_:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        return replace(self, **{f.name: _take(getattr(self, f.name), rows) for f in fields(self)})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(**{f.name: _join([getattr(p, f.name) for p in parts]) for f in fields(cls)})
+
+
+def _take(column: Any, rows: Any) -> Any:
+    if column is None:
+        return None
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def _join(parts: list[Any]) -> Any:
+    first = parts[0]
+    if first is None:
+        return None
+    if isinstance(first, Columnar):
+        return first.concatenate(parts)
+    if isinstance(first, pa.Array):
+        return pa.concat_arrays(parts)
+    if first.ndim == 2:
+        # Batches of multiple-choice questions differ in their widest row.
+        width = max(part.shape[1] for part in parts)
+        parts = [
+            part if part.shape[1] == width else np.pad(part, ((0, 0), (0, width - part.shape[1])))
+            for part in parts
+        ]
+    return np.concatenate(parts)

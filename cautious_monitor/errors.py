@@ -1,0 +1,17 @@
+"""The three kinds of failure, split by what the caller does next."""
+
+
+class MonitorError(Exception):
+    """A failure whose message is written for the user, and needs no traceback."""
+
+
+class InputError(MonitorError, ValueError):
+    """The input or a setting is wrong: correct it and call again."""
+
+
+class RetryLaterError(MonitorError):
+    """Nothing was acknowledged, and the same call may succeed later."""
+
+
+class DeploymentError(MonitorError):
+    """The installation, the cluster or the stored data needs attention."""

@@ -1,0 +1,55 @@
+"""A batch of validated records, and what a model expects of them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.records.truth import Truth
+
+RawInput = Literal["image", "text", "question"]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What one model's records must look like."""
+
+    dimension: int | None = None
+    """The embedding's length. None takes the commonest length in the batch."""
+    class_count: int | None = None
+    """The number of class scores. None lets it vary by record, as in multiple choice."""
+    class_names: tuple[str, ...] = ()
+    raw_input: RawInput | None = None
+    """What the model's backbone takes in place of an embedding, if it has a backbone."""
+    scores_from: Literal["record", "backbone", "head"] = "record"
+    """Who supplies missing class scores: nobody, the backbone (raw inputs only), or a head."""
+
+
+@dataclass(frozen=True)
+class Records(Columnar):
+    """n usable records. What is still to come from a backbone or a head is zero."""
+
+    positions: Ints
+    """(n,) Each record's place among the rows that were validated together."""
+    ids: pa.Array
+    """(n,) Strings."""
+    embeddings: Floats
+    """(n, d) float32."""
+    has_embedding: Bools
+    inputs: pa.Array | None
+    """(n,) Encoded images, texts, or {question, choices} structs; None without a backbone."""
+    probabilities: Floats
+    """(n, K) float64, padded with zeros beyond each record's `class_counts`."""
+    class_counts: Ints
+    """(n,) How many class probabilities the record has: 0 with only a top class, or no output."""
+    predictions: Ints
+    """(n,) The top class, or -1 while the record has no model output."""
+    raw_confidences: Floats
+    """(n,) The top class's uncalibrated probability."""
+    timestamps: Floats
+    """(n,) Seconds since the epoch, or NaN."""
+    segments: pa.Array
+    """(n,) Strings, or null."""
+    truth: Truth | None
+    """Present when validation was asked to read it."""

@@ -1,0 +1,281 @@
+"""Typed columns out of decoded rows. A value of the wrong type costs only its own row."""
+
+import base64
+import reprlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.records.refusals import Faults
+
+Rows: TypeAlias = pa.Table | Sequence[object]
+"""What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowException)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Holds the place of a record that could not be decoded."""
+
+    detail: str
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """One list of numbers per row, end to end."""
+
+    values: Floats
+    lengths: Ints
+    present: Bools
+
+    def dense(self, width: int, rows: Bools, dtype: type[np.floating[Any]]) -> Floats:
+        """(n, width), with zeros outside `rows` and after a short row's end."""
+        with np.errstate(over="ignore"):  # too large becomes infinite, and is refused as such
+            values = self.values.astype(dtype, copy=False)
+        if rows.all() and (self.lengths == width).all():
+            return values.reshape(len(rows), width)
+        matrix = np.zeros((len(rows), width), dtype)
+        filled = np.arange(width) < np.where(rows, self.lengths, 0)[:, None]
+        matrix[filled] = values[np.repeat(rows, self.lengths)]
+        return matrix
+
+
+class Columns:
+    """Reads fields by name, and notes in `faults` the rows whose value has the wrong type."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.count = len(rows)
+        self.faults = Faults(self.count)
+        self._table = rows if isinstance(rows, pa.Table) else None
+        self._dicts = [] if isinstance(rows, pa.Table) else self._as_dicts(rows)
+        self._names: set[str] = (
+            set(rows.column_names) if isinstance(rows, pa.Table) else set().union(*self._dicts)
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def vectors(self, name: str) -> Vectors:
+        if name not in self:
+            return Vectors(np.zeros(0), np.zeros(self.count, int), np.zeros(self.count, bool))
+        lists = self._read(name, _is_number_list, _vector, _NUMBERS, "a list of numbers")
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+        return Vectors(_to_numpy(lists.flatten()), lengths, is_present(lists))
+
+    def numbers(self, name: str) -> tuple[Floats, Bools]:
+        """The values, and which rows have one."""
+        column = self._read(name, _is_number, _number, pa.float64(), "a number")
+        return _to_numpy(column).astype(np.float64), is_present(column)
+
+    def seconds(self, name: str) -> tuple[Floats, Bools]:
+        """Times as seconds since the epoch, and which rows have one. No zone means UTC."""
+        wanted = "an ISO 8601 time or seconds since 1970"
+        column = self._read(name, _is_time, _seconds, pa.float64(), wanted)
+        ticks = 1.0
+        if pa.types.is_timestamp(column.type):
+            ticks, column = _TICKS_PER_SECOND[column.type.unit], column.cast(pa.int64())
+        return _to_numpy(column).astype(np.float64) / ticks, is_present(column)
+
+    def flags(self, name: str) -> tuple[Bools, Bools]:
+        """Which rows are true, and which have a value."""
+        column = self._read(name, pa.types.is_boolean, _flag, pa.bool_(), "true or false")
+        return _to_numpy(column.fill_null(False)), is_present(column)
+
+    def names(self, name: str) -> pa.Array:
+        """Strings, with integers written out."""
+        column = self._read(name, _is_name, _name, pa.string(), "a string or an integer")
+        return column.cast(pa.string())
+
+    def is_text(self, name: str) -> Bools:
+        """Which rows hold a string, where `names` also takes integers."""
+        if self._table is None:
+            return np.array([isinstance(row.get(name), str) for row in self._dicts], dtype=bool)
+        return np.full(self.count, name in self and _is_string(self._column(name).type))
+
+    def texts(self, name: str) -> pa.Array:
+        column = self._read(name, _is_string, _text, pa.large_string(), "a string")
+        return column.cast(pa.large_string())
+
+    def text_lists(self, name: str) -> pa.Array:
+        column = self._read(name, _is_string_list, _text_list, _STRINGS, "a list of strings")
+        return column.cast(_STRINGS)
+
+    def binaries(self, name: str) -> pa.Array:
+        column = self._read(name, _is_binary, _binary, pa.large_binary(), "bytes, or base64 text")
+        return column.cast(pa.large_binary())
+
+    def _as_dicts(self, rows: Sequence[object]) -> list[dict[str, Any]]:
+        for position, row in enumerate(rows):
+            if isinstance(row, Unreadable):
+                self.faults.add(position, "record", row.detail)
+            elif not isinstance(row, dict):
+                self.faults.add(position, "record", f"expected an object, got {_show(row)}")
+        return [row if isinstance(row, dict) else {} for row in rows]
+
+    def _column(self, name: str) -> pa.Array:
+        assert self._table is not None
+        chunks = self._table.column(self._table.column_names.index(name))
+        column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+    def _read(
+        self,
+        name: str,
+        is_ready: Callable[[pa.DataType], bool],
+        convert: Callable[[Any], object],
+        arrow_type: pa.DataType,
+        wanted: str,
+    ) -> pa.Array:
+        """The Arrow column itself if its type `is_ready`, else `convert` of each value."""
+        if name not in self:
+            return pa.nulls(self.count, arrow_type)
+        if self._table is None:
+            values = [row.get(name) for row in self._dicts]
+        elif is_ready((column := self._column(name)).type):
+            return column
+        else:
+            values = self._python_values(name, column, wanted)
+        try:
+            return pa.array([None if v is None else convert(v) for v in values], arrow_type)
+        except _CONVERSION_ERRORS:
+            pass  # find the rows at fault
+        converted: list[object] = [None] * self.count
+        for position, value in enumerate(values):
+            try:
+                if value is not None:
+                    pa.scalar(candidate := convert(value), arrow_type)
+                    converted[position] = candidate
+            except _CONVERSION_ERRORS:
+                self.faults.add(position, name, f"expected {wanted}, got {_show(value)}")
+        return pa.array(converted, arrow_type)
+
+    def _python_values(self, name: str, column: pa.Array, wanted: str) -> list[object]:
+        try:
+            return list(column.to_pylist())
+        except _CONVERSION_ERRORS:
+            self.faults.where(is_present(column), name, f"expected {wanted}, got {column.type}")
+            return [None] * self.count
+
+
+def is_present(column: pa.Array) -> Bools:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), column.null_count == 0)
+    present: Bools = _to_numpy(column.is_valid())
+    return present
+
+
+def _to_numpy(column: pa.Array) -> Any:
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _show(value: object) -> str:
+    return reprlib.repr(value)
+
+
+_NUMBERS = pa.list_(pa.float64())
+_STRINGS = pa.list_(pa.string())
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def _is_number_list(kind: pa.DataType) -> bool:
+    return _is_list(kind) and _is_number(kind.value_type)
+
+
+def _is_string_list(kind: pa.DataType) -> bool:
+    return _is_list(kind) and _is_string(kind.value_type)
+
+
+def _is_name(kind: pa.DataType) -> bool:
+    return _is_string(kind) or pa.types.is_integer(kind)
+
+
+def _is_time(kind: pa.DataType) -> bool:
+    return _is_number(kind) or pa.types.is_timestamp(kind)
+
+
+def _vector(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.astype(np.float64)
+    if not isinstance(value, list | tuple):
+        raise TypeError
+    return value
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool):
+        raise TypeError
+    return float(value)
+
+
+def _seconds(value: Any) -> float:
+    if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+        value = datetime.fromisoformat(value.strip())
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    return _number(value)
+
+
+def _flag(value: object) -> bool | None:
+    if isinstance(value, str):
+        value = _FLAG_WORDS.get(value.strip().lower())
+    if value != value:  # a data frame's way to leave a value out
+        return None
+    if value not in (0, 1):
+        raise ValueError
+    return bool(value)
+
+
+def _name(value: object) -> str | None:
+    if isinstance(value, float):
+        # A data frame turns an integer column with gaps into floats and NaN.
+        if value != value:
+            return None
+        if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
+    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+        raise TypeError
+    return str(value)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _text_list(value: object) -> list[str]:
+    if not isinstance(value, list | tuple):
+        raise TypeError
+    return [_text(item) for item in value]
+
+
+def _binary(value: object) -> bytes:
+    if isinstance(value, dict):  # Hugging Face data sets wrap images so; `path` is never opened
+        value = value.get("bytes")
+    if isinstance(value, bytes):
+        return value
+    return base64.b64decode("".join(_text(value).split()), validate=True)

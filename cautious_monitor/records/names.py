@@ -1,0 +1,56 @@
+"""Fields that name something: record ids, segments and classes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.arrays import Ints
+from cautious_monitor.records.columns import Columns
+
+MAX_NAME_BYTES = 256
+NO_CLASS = -1
+UNKNOWN_CLASS = -2
+_MAX_INDEX_DIGITS = 9
+
+
+def read_names(columns: Columns, field: str) -> pa.Array:
+    """Short strings. An empty one counts as left out."""
+    names = columns.names(field)
+    if field not in columns:
+        return names
+    sizes = pc.binary_length(names).fill_null(-1).to_numpy()
+    columns.faults.where(
+        sizes > MAX_NAME_BYTES,
+        field,
+        lambda row: f"is {sizes[row]} bytes long, and the limit is {MAX_NAME_BYTES}",
+    )
+    return pc.if_else(sizes == 0, None, names) if (sizes == 0).any() else names
+
+
+def read_classes(
+    columns: Columns, field: str, class_names: tuple[str, ...], class_count: int | None
+) -> tuple[Ints, pa.Array]:
+    """Class indices, and the values as they were written.
+
+    An integer is always an index. A string is a class name, or failing that an index. A value that
+    is none of the classes gives UNKNOWN_CLASS, and a missing one NO_CLASS.
+    """
+    written = read_names(columns, field)
+    if written.null_count == len(written):
+        return np.full(len(written), NO_CLASS), written
+    encoded = written.dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    codes = encoded.indices.fill_null(len(distinct)).to_numpy()
+
+    named = {name: index for index, name in enumerate(class_names)}
+    as_index = [_index(value, class_count) for value in distinct]
+    as_name = [named.get(value, index) for value, index in zip(distinct, as_index, strict=True)]
+    lookup = np.array([[*as_index, NO_CLASS], [*as_name, NO_CLASS]])
+    return lookup[columns.is_text(field).astype(int), codes], written
+
+
+def _index(value: str, class_count: int | None) -> int:
+    digits = value.strip().removesuffix(".0")
+    if not (digits.isascii() and digits.isdigit() and len(digits) <= _MAX_INDEX_DIGITS):
+        return UNKNOWN_CLASS
+    return int(digits) if class_count is None or int(digits) < class_count else UNKNOWN_CLASS

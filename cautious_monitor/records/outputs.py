@@ -1,0 +1,112 @@
+"""The served model's output, from whichever of its three forms a record carries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
+from cautious_monitor.records.batch import Expected
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes
+
+# Wide enough for probabilities rounded to two decimals, narrow enough to catch logits.
+SUM_TOLERANCE = 0.05
+# Rows are padded to the widest, so one absurd row must not set the width of a batch.
+MAX_CHOICES = 32_768
+
+
+@dataclass(frozen=True)
+class Outputs:
+    probabilities: Floats
+    class_counts: Ints
+    predictions: Ints
+    raw_confidences: Floats
+
+
+def read_outputs(columns: Columns, expected: Expected) -> Outputs:
+    """Probabilities win over logits, and either over a prediction with its confidence."""
+    sent, counts = _read_probabilities(columns, expected.class_count)
+    converted, logit_counts = _read_logits(columns, expected.class_count, wanted=counts == 0)
+    probabilities = np.zeros((columns.count, max(sent.shape[1], converted.shape[1], 1)))
+    probabilities[:, : sent.shape[1]] = sent
+    probabilities[:, : converted.shape[1]] += converted
+    counts = counts + logit_counts
+
+    predictions = np.where(counts > 0, probabilities.argmax(axis=1), NO_CLASS)
+    confidences = probabilities.max(axis=1)
+    if "prediction" in columns and not counts.all():
+        top_class, top_confidence = _read_top_class(columns, expected, wanted=counts == 0)
+        predictions = np.where(counts > 0, predictions, top_class)
+        confidences = np.where(counts > 0, confidences, top_confidence)
+    return Outputs(probabilities, counts, predictions, confidences)
+
+
+def _read_probabilities(columns: Columns, class_count: int | None) -> tuple[Floats, Ints]:
+    field = "probabilities"
+    values, counts = _read_scores(columns, field, class_count, np.ones(columns.count, bool))
+    lowest = values.min(axis=1, initial=0)
+    columns.faults.where(
+        lowest < 0, field, lambda row: f"{lowest[row]:g} is negative; send raw scores as logits"
+    )
+    with np.errstate(over="ignore"):
+        totals = values.sum(axis=1)
+    sums_to_one = np.abs(totals - 1) <= SUM_TOLERANCE
+    columns.faults.where(
+        (counts > 0) & ~sums_to_one,
+        field,
+        lambda row: f"sum to {totals[row]:g}, expected 1; send raw scores as logits",
+    )
+    return values / np.where(sums_to_one, totals, 1)[:, None], counts
+
+
+def _read_logits(columns: Columns, class_count: int | None, wanted: Bools) -> tuple[Floats, Ints]:
+    if "logits" not in columns:
+        return np.zeros((columns.count, 0)), np.zeros(columns.count, int)
+    values, counts = _read_scores(columns, "logits", class_count, wanted)
+    filled = np.arange(values.shape[1]) < counts[:, None]
+    peaks = values.max(axis=1, where=filled, initial=-np.inf, keepdims=True)
+    with np.errstate(over="ignore"):
+        weights = np.exp(values - peaks, where=filled, out=np.zeros_like(values))
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1), counts
+
+
+def _read_scores(
+    columns: Columns, field: str, class_count: int | None, wanted: Bools
+) -> tuple[Floats, Ints]:
+    """Finite scores padded with zeros, and how many each row has."""
+    vectors = columns.vectors(field)
+    lengths, sent = vectors.lengths, vectors.present & wanted
+    if class_count is None:
+        fits, wanted_length = (lengths > 0) & (lengths <= MAX_CHOICES), f"1 to {MAX_CHOICES}"
+    else:
+        fits, wanted_length = lengths == class_count, f"{class_count}, one per class"
+    columns.faults.where(
+        sent & ~fits, field, lambda row: f"has {lengths[row]} values, expected {wanted_length}"
+    )
+    counts = np.where(sent & fits, lengths, 0)
+    values = vectors.dense(class_count or int(counts.max(initial=0)), counts > 0, np.float64)
+    finite = finite_rows(values)
+    if not finite.all():
+        columns.faults.where(~finite, field, "holds NaN, infinity or null")
+        values = np.where(finite[:, None], values, 0)
+    return values, counts
+
+
+def _read_top_class(columns: Columns, expected: Expected, wanted: Bools) -> tuple[Ints, Floats]:
+    classes, written = read_classes(
+        columns, "prediction", expected.class_names, expected.class_count
+    )
+    confidences, has_confidence = columns.numbers("confidence")
+    sent = wanted & (classes != NO_CLASS)
+    columns.faults.where(
+        sent & (classes == UNKNOWN_CLASS),
+        "prediction",
+        lambda row: f"{written[row].as_py()!r} is none of the model's classes",
+    )
+    columns.faults.where(sent & ~has_confidence, "confidence", "missing beside prediction")
+    columns.faults.where(
+        sent & ~((confidences >= 0) & (confidences <= 1)),
+        "confidence",
+        lambda row: f"is {confidences[row]:g}, expected 0 to 1",
+    )
+    return classes, np.where(sent, confidences, 0)

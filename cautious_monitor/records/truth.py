@@ -1,0 +1,80 @@
+"""The truth about records: read with them from a file, or sent later as labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools, Columnar, Ints
+from cautious_monitor.records.columns import Columns, Rows, is_present
+from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes, read_names
+from cautious_monitor.records.refusals import Refusal
+
+UNSAID = -1
+
+
+@dataclass(frozen=True)
+class Truth(Columnar):
+    labels: Ints
+    """(n,) The true class's index, NO_CLASS if none was given, or UNKNOWN_CLASS."""
+    said_correct: Ints
+    """(n,) 1, 0 or UNSAID."""
+    said_ood: Ints
+    """(n,) 1, 0 or UNSAID."""
+
+    @classmethod
+    def unknown(cls, count: int) -> "Truth":
+        return cls(np.full(count, NO_CLASS), np.full(count, UNSAID), np.full(count, UNSAID))
+
+    @property
+    def ood(self) -> Bools:
+        """Left unsaid, a record is OoD only if its label is none of the model's classes."""
+        return _said_or(self.said_ood, self.labels == UNKNOWN_CLASS)
+
+    @property
+    def given(self) -> Bools:
+        """Whether anything at all was said."""
+        given: Bools = self.judged | (self.said_ood != UNSAID)
+        return given
+
+    @property
+    def judged(self) -> Bools:
+        """Whether enough was said to count in ECauE: `ood: false` alone is not."""
+        judged: Bools = (self.labels != NO_CLASS) | (self.said_correct != UNSAID) | self.ood
+        return judged
+
+    def correct(self, predictions: Ints) -> Bools:
+        return _said_or(self.said_correct, (self.labels >= 0) & (self.labels == predictions))
+
+
+def _said_or(said: Ints, otherwise: Bools) -> Bools:
+    flags: Bools = np.where(said == UNSAID, otherwise, said == 1)
+    return flags
+
+
+@dataclass(frozen=True)
+class Labels(Columnar):
+    """Usable labels, each for the record with its id."""
+
+    positions: Ints
+    ids: pa.Array
+    truth: Truth
+
+
+def read_truth(columns: Columns, class_names: tuple[str, ...], class_count: int | None) -> Truth:
+    labels, _ = read_classes(columns, "label", class_names, class_count)
+    correct, has_correct = columns.flags("correct")
+    ood, has_ood = columns.flags("ood")
+    return Truth(labels, np.where(has_correct, correct, UNSAID), np.where(has_ood, ood, UNSAID))
+
+
+def validate_labels(
+    rows: Rows, class_names: tuple[str, ...], class_count: int | None
+) -> tuple[Labels, list[Refusal]]:
+    columns = Columns(rows)
+    ids = read_names(columns, "id")
+    columns.faults.where(~is_present(ids), "id", "missing; a label needs its record's id")
+    truth = read_truth(columns, class_names, class_count)
+    columns.faults.where(~truth.given, "label", "missing; send label, correct or ood")
+    labels = Labels(np.arange(columns.count), ids, truth)
+    return labels.take(columns.faults.usable), columns.faults.refusals()

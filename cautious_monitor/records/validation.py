@@ -1,0 +1,111 @@
+"""The one function that turns decoded rows into usable records and refusals."""
+
+import secrets
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.arrays import Bools, Floats, finite_rows
+from cautious_monitor.records.batch import Expected, RawInput, Records
+from cautious_monitor.records.columns import Columns, Rows, is_present
+from cautious_monitor.records.names import NO_CLASS, read_names
+from cautious_monitor.records.outputs import read_outputs
+from cautious_monitor.records.refusals import Refusal
+from cautious_monitor.records.truth import read_truth
+
+_YEAR_3000 = 32_503_680_000
+
+
+def validate_records(
+    rows: Rows, expected: Expected, *, with_truth: bool = False
+) -> tuple[Records, list[Refusal]]:
+    """Every row ends in exactly one of the two results. A missing id is generated."""
+    columns = Columns(rows)
+    ids = _read_ids(columns)
+    embeddings, has_embedding = _read_embeddings(columns, expected.dimension)
+    inputs = _read_inputs(columns, expected.raw_input, wanted=~has_embedding)
+    outputs = read_outputs(columns, expected)
+    if expected.scores_from != "head":
+        needs_output = has_embedding | (expected.scores_from == "record")
+        columns.faults.where(
+            needs_output & (outputs.predictions == NO_CLASS),
+            "probabilities",
+            "missing; send probabilities, logits, or prediction with confidence",
+        )
+    records = Records(
+        positions=np.arange(columns.count),
+        ids=ids,
+        embeddings=embeddings,
+        has_embedding=has_embedding,
+        inputs=inputs,
+        probabilities=outputs.probabilities,
+        class_counts=outputs.class_counts,
+        predictions=outputs.predictions,
+        raw_confidences=outputs.raw_confidences,
+        timestamps=_read_timestamps(columns),
+        segments=read_names(columns, "segment"),
+        truth=(
+            read_truth(columns, expected.class_names, expected.class_count) if with_truth else None
+        ),
+    )
+    return records.take(columns.faults.usable), columns.faults.refusals()
+
+
+def _read_ids(columns: Columns) -> pa.Array:
+    ids = read_names(columns, "id")
+    if ids.null_count == 0:
+        return ids
+    numbers = pa.array(np.arange(columns.count)).cast(pa.string())
+    return pc.coalesce(ids, pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-"))
+
+
+def _read_embeddings(columns: Columns, dimension: int | None) -> tuple[Floats, Bools]:
+    vectors = columns.vectors("embedding")
+    lengths = vectors.lengths
+    if dimension is None:
+        dimension = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+    fits = vectors.present & (lengths == dimension) & (lengths > 0)
+    columns.faults.where(
+        vectors.present & ~fits,
+        "embedding",
+        lambda row: f"has {lengths[row]} values, expected {dimension or 'at least 1'}",
+    )
+    embeddings = vectors.dense(dimension, fits, np.float32)
+    columns.faults.where(
+        ~finite_rows(embeddings),
+        "embedding",
+        "holds NaN, infinity, null or a number too large for float32",
+    )
+    return embeddings, vectors.present
+
+
+def _read_inputs(columns: Columns, kind: RawInput | None, wanted: Bools) -> pa.Array | None:
+    if kind is None:
+        columns.faults.where(wanted, "embedding", "missing, and there is no backbone to make one")
+        return None
+    inputs = columns.binaries(kind) if kind == "image" else columns.texts(kind)
+    columns.faults.where(wanted & ~is_present(inputs), kind, f"missing; send {kind} or embedding")
+    if kind != "question":
+        return inputs
+    choices = columns.text_lists("choices")
+    counts = pc.list_value_length(choices).fill_null(0).to_numpy()
+    columns.faults.where(
+        wanted & (counts < 2), "choices", lambda row: f"has {counts[row]}, expected at least 2"
+    )
+    has_gap = np.zeros(columns.count, bool)
+    has_gap[np.repeat(np.arange(columns.count), counts)[~is_present(choices.flatten())]] = True
+    columns.faults.where(wanted & has_gap, "choices", "holds null")
+    return pa.StructArray.from_arrays([inputs, choices], ["question", "choices"])
+
+
+def _read_timestamps(columns: Columns) -> Floats:
+    if "timestamp" not in columns:
+        return np.full(columns.count, np.nan)
+    seconds, present = columns.seconds("timestamp")
+    columns.faults.where(
+        present & ~((seconds >= 0) & (seconds < _YEAR_3000)),
+        "timestamp",
+        lambda row: f"is {seconds[row]:.0f}, expected seconds (not milliseconds) since 1970",
+    )
+    return seconds

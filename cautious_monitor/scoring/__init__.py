@@ -1,0 +1,1 @@
+"""Calibrators, discriminators, h, and the bundle that holds them."""

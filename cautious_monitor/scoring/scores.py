@@ -1,0 +1,42 @@
+"""What a bundle says about a batch of records."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cautious_monitor.arrays import Columnar, Floats, Ints
+
+
+def cautious_confidence(f: Floats, g: Floats, ignorance: Floats | float) -> Floats:
+    """h = f(1 − g) + g/2, with `ignorance` in place of the half."""
+    return f * (1 - g) + g * ignorance
+
+
+@dataclass(frozen=True)
+class Scores(Columnar):
+    """One entry per record in every field."""
+
+    id: NDArray[np.object_]
+    prediction: Ints
+    """The top class's index."""
+    confidence: Floats
+    """f: the calibrated probability that the prediction is right, for an in-distribution input."""
+    ood_probability: Floats
+    """g: the probability that the input is out of distribution."""
+    cautious_confidence: Floats
+    """h: f, pulled towards `ignorance` by g."""
+    p_value: Floats
+    """The p-value behind g."""
+    ood_score: Floats
+    """The discriminator's raw score; higher is more out of distribution."""
+    bundle_version: NDArray[np.object_]
+    empirical_p_value: Floats
+    """The score's rank among the reference's held-out scores. Equals `p_value` except for `x2`."""
+    ignorance: Floats
+    """The confidence of knowing nothing: ½, or one over the number of classes."""
+
+    def with_ood_probability(self, g: Floats) -> Self:
+        h = cautious_confidence(self.confidence, g, self.ignorance)
+        return replace(self, ood_probability=g, cautious_confidence=h)
