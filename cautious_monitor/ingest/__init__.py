@@ -1,0 +1,1 @@
+"""The ways in: each decodes its own format to rows, which `records` then validates."""

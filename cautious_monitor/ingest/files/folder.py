@@ -1,0 +1,76 @@
+"""A folder of images, with one subfolder per class or none."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.records import Rows, Unreadable
+
+IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm"),
+    *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+}
+_BATCH_BYTES = 32 << 20
+_SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "label": pa.string()})
+
+
+def read(root: Path, batch_rows: int) -> Iterator[Rows]:
+    if not any(_images(root)):
+        raise InputError("holds no images; to read the files in it, name each one")
+    rows: list[object] = []
+    size = 0
+    for path in _images(root):
+        name = _text(path.relative_to(root).as_posix())
+        try:
+            image = path.read_bytes()
+        except OSError as error:
+            rows.append(Unreadable(f"cannot read {name}: {error.strerror}"))
+        else:
+            label = name.partition("/")[0] if "/" in name else None
+            rows.append({"id": name, "image": image, "label": label})
+            size += len(image)
+        if len(rows) == batch_rows or size >= _BATCH_BYTES:
+            yield _batch(rows)
+            rows, size = [], 0
+    if rows:
+        yield _batch(rows)
+
+
+def count(root: Path) -> int:
+    return sum(1 for _ in _images(root))
+
+
+def classes(root: Path) -> tuple[str, ...]:
+    return tuple(
+        _text(path.name) for path in _entries(root) if path.is_dir() and any(_images(path))
+    )
+
+
+def _batch(rows: list[object]) -> Rows:
+    if any(isinstance(row, Unreadable) for row in rows):
+        return rows
+    return pa.Table.from_pylist(rows, _SCHEMA)
+
+
+def _images(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # a link back up the tree
+        return
+    for path in _entries(folder):
+        if path.is_dir():
+            yield from _images(path, (*above, real))
+        elif path.suffix.lower() in IMAGE_SUFFIXES and not path.is_fifo():
+            yield path
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """In order of name, without what editors and archivers leave behind."""
+    names = sorted(path.name for path in folder.iterdir())
+    return (folder / name for name in names if not name.startswith(".") and name != "__MACOSX")
+
+
+def _text(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
