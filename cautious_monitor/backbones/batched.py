@@ -1,0 +1,122 @@
+"""What all backbones share: batches that shrink when memory runs out, and checked outputs."""
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from cautious_monitor.arrays import finite_rows
+from cautious_monitor.backbones.backbone import Embedded
+from cautious_monitor.backbones.runtime import Runtime, is_out_of_memory
+from cautious_monitor.records import RawInput, Refusal
+from cautious_monitor.records.refusals import Faults
+
+_log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Output = tuple[torch.Tensor, torch.Tensor | None]
+"""Embeddings (n, d), and logits (n, K) with -inf where a row has fewer classes."""
+
+
+@dataclass(frozen=True)
+class Prepared(Generic[T]):
+    """One input, ready for the network."""
+
+    row: int
+    value: T
+    truncated: bool = False
+
+
+class BatchedBackbone(ABC, Generic[T]):
+    """A subclass sets itself up and then calls this constructor, which tries the network once."""
+
+    raw_input: RawInput
+
+    def __init__(
+        self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
+    ) -> None:
+        self.device = str(runtime.device)
+        self._runtime = runtime
+        self._shrinkage = 1
+        """What batch sizes are divided by, since memory ran out."""
+        with torch.inference_mode():
+            batch = next(self._batches(self._examples(1), Faults(1)))
+            embeddings, logits = self._forward([prepared.value for prepared in batch])
+        self.dimension = embeddings.shape[1]
+        self.gives_scores = logits is not None
+        fixed_classes = logits is not None and self.raw_input != "question"
+        self.class_count = logits.shape[1] if logits is not None and fixed_classes else None
+        self.class_names = tuple(class_names) if fixed_classes else ()
+        self.pin: dict[str, Any] = json.loads(json.dumps(pin)) | {
+            "raw_input": self.raw_input,
+            "precision": runtime.precision,
+            "dimension": self.dimension,
+            "own_head": self.gives_scores,
+        }
+
+    @abstractmethod
+    def _examples(self, count: int) -> pa.Array:
+        """Valid inputs, for trying the network."""
+
+    @abstractmethod
+    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[T]]]:
+        """Batches that are not empty. An input that is left out is noted in `faults`."""
+
+    @abstractmethod
+    def _forward(self, values: list[T]) -> Output: ...
+
+    def warm_up(self) -> None:
+        for count in (1, 16):
+            self.embed(self._examples(count))
+
+    def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
+        faults = Faults(len(inputs))
+        no_rows = np.zeros(0, int)
+        no_embeddings = np.zeros((0, self.dimension), np.float32)
+        parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
+        for batch in self._batches(inputs, faults):
+            parts += self._run(batch, faults, self._shrinkage)
+        return Embedded.concatenate(parts), faults.refusals()
+
+    def _run(self, batch: list[Prepared[T]], faults: Faults, shrinkage: int) -> list[Embedded]:
+        try:
+            with torch.inference_mode():
+                return [self._checked(batch, self._forward([p.value for p in batch]), faults)]
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        # Retry outside the handler, whose traceback still holds the tensors.
+        if len(batch) == 1:
+            faults.add(batch[0].row, "scorer", f"{self.device} has too little memory for it")
+            return []
+        if 2 * shrinkage > self._shrinkage:
+            self._shrinkage = 2 * shrinkage
+            _log.warning("Out of memory on %s with %d records; halving.", self.device, len(batch))
+        half = (len(batch) + 1) // 2
+        return [
+            part
+            for smaller in (batch[:half], batch[half:])
+            for part in self._run(smaller, faults, 2 * shrinkage)
+        ]
+
+    def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:
+        embeddings, logits = output
+        logits = torch.zeros(len(batch), 0) if logits is None else logits.cpu().double()
+        embedded = Embedded(
+            rows=np.array([prepared.row for prepared in batch]),
+            embeddings=embeddings.float().cpu().numpy(),
+            probabilities=logits.softmax(dim=1).numpy(),
+            class_counts=np.full(len(batch), self.class_count or logits.isfinite().sum(1).numpy()),
+            truncated=np.array([prepared.truncated for prepared in batch]),
+        )
+        finite = finite_rows(embedded.embeddings) & finite_rows(embedded.probabilities)
+        for row in embedded.rows[~finite].tolist():
+            detail = f"the backbone gave NaN or infinity in {self._runtime.precision}"
+            faults.add(row, self.raw_input, detail)
+        return embedded.take(finite)

@@ -1,0 +1,58 @@
+"""Encoded bytes to an upright 8-bit RGB image, or the reason why not."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cautious_monitor.errors import InputError
+
+MAX_PIXELS = 64_000_000
+"""Room for a 60-megapixel photograph, which takes 256 MB to decode."""
+MAX_ASPECT_RATIO = 64
+"""Models scale the short side up, so that a thin strip of a few bytes would take gigabytes."""
+
+# Pillow knows dozens more, among them EPS, which it hands to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+
+# Our own limit is lower, and refuses such an image with a message.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode_image(data: bytes) -> Image.Image:
+    Image.init()
+    try:
+        image = Image.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN])
+        _check_size(*image.size)  # only the header has been read
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _as_rgb(image)
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"has more than the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"is not an image in one of {', '.join(_FORMATS)}") from error
+    except Exception as error:  # on damaged data, Pillow's decoders raise a dozen types
+        raise InputError(f"is damaged or cut off ({error})") from error
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
+    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+        raise InputError(f"is {width} × {height}, thinner than the limit of {MAX_ASPECT_RATIO}:1")
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey at 255, which leaves it white.
+        levels = np.asarray(image).clip(0, 65_535).astype(np.uint32)
+        image = Image.fromarray(((levels + 128) // 257).astype(np.uint8))
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
+        image = image.point(lambda level: level * 255 + 0.5)
+    if image.has_transparency_data:
+        # What is stored under a transparent pixel is arbitrary; a viewer shows white.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,97 @@
+"""Runs any image network, decoding the next batch while it computes."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from PIL import Image
+from torchvision import transforms
+
+from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
+from cautious_monitor.backbones.decoding import decode_image
+from cautious_monitor.backbones.runtime import Runtime
+from cautious_monitor.errors import InputError
+from cautious_monitor.records.refusals import Faults
+
+_CPU_BATCH_SIZE = 16
+_GPU_BATCH_SIZE = 128
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Split in two, so that images travel as bytes and are normalised a batch at a time."""
+
+    resize: Callable[[Image.Image], Any]
+    """To the network's size: an image, or an array (height, width, 3) of levels from 0 to 255."""
+    mean: Sequence[float]
+    std: Sequence[float]
+
+    @classmethod
+    def of(cls, pipeline: Any) -> "Preprocessing":
+        """From a torchvision pipeline that ends by making a tensor and normalising it."""
+        *steps, _, normalise = pipeline.transforms
+        return cls(transforms.Compose(steps), normalise.mean, normalise.std)
+
+
+class ImageBackbone(BatchedBackbone[np.ndarray]):
+    raw_input = "image"
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        preprocessing: Preprocessing,
+        runtime: Runtime,
+        pin: dict[str, Any],
+        class_names: Sequence[str] = (),
+    ) -> None:
+        """`network` takes normalised pixels (n, 3, height, width) to an `Output`."""
+        self._network = network.eval().to(runtime.device, runtime.dtype)
+        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._resize = preprocessing.resize
+        mean, std = (
+            torch.as_tensor(values, dtype=torch.float32, device=runtime.device).view(-1, 1, 1)
+            for values in (preprocessing.mean, preprocessing.std)
+        )
+        self._scale, self._shift = 1 / (255 * std), -mean / std
+        self._decoders = ThreadPoolExecutor(runtime.threads, "decode")
+        super().__init__(runtime, pin, class_names)
+
+    def _examples(self, count: int) -> pa.Array:
+        encoded = io.BytesIO()
+        Image.linear_gradient("L").save(encoded, "PNG")
+        return pa.array([encoded.getvalue()] * count)
+
+    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[np.ndarray]]]:
+        usual = _CPU_BATCH_SIZE if self._runtime.on_cpu else _GPU_BATCH_SIZE
+
+        def decode_from(start: int) -> dict[int, Future[np.ndarray]]:
+            size = max(1, (self._runtime.batch_size or usual) // self._shrinkage)
+            rows = range(start, min(start + size, len(inputs)))
+            return {row: self._decoders.submit(self._pixels, inputs[row]) for row in rows}
+
+        upcoming = decode_from(0)
+        while upcoming:
+            current, upcoming = upcoming, decode_from(max(upcoming) + 1)
+            batch = []
+            for row, pixels in current.items():
+                try:
+                    batch.append(Prepared(row, pixels.result()))
+                except InputError as error:
+                    faults.add(row, "image", str(error))
+            if batch:
+                yield batch
+
+    def _pixels(self, encoded: pa.Scalar) -> np.ndarray:
+        return np.asarray(self._resize(decode_image(encoded.as_py())))
+
+    def _forward(self, values: list[np.ndarray]) -> Output:
+        # Images are stored (height, width, channel), so this view is channels-last for free.
+        levels = self._runtime.send(torch.from_numpy(np.stack(values))).permute(0, 3, 1, 2)
+        pixels = levels.float().mul_(self._scale).add_(self._shift)
+        output: Output = self._network(pixels.to(self._runtime.dtype))
+        return output

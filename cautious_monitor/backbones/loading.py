@@ -1,0 +1,93 @@
+"""A backbone from its spec, or from the pin that a bundle keeps."""
+
+import importlib
+import json
+import logging
+from dataclasses import replace
+from typing import Any
+
+from cautious_monitor.backbones.backbone import Backbone
+from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.errors import InputError, MonitorError
+
+_log = logging.getLogger(__name__)
+
+_MODULES = {
+    "timm": "timm_models",
+    "open_clip": "clip_models",
+    "hf": "hf_models",
+    "hf-causal": "causal_models",
+    "python": "user_models",
+}
+_FORMS = "timm:NAME, open_clip:ARCH/PRETRAINED, hf:NAME, hf-causal:NAME or python:module:factory"
+_EXTRA = {"huggingface_hub", "open_clip", "timm", "torch", "torchvision", "transformers"}
+
+
+def load_backbone(spec: str, options: BackboneOptions) -> Backbone:
+    """The spec is the user's own word, so a `python:` one runs without `allow_code`."""
+    return _load(spec, None, options)
+
+
+def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
+    """The backbone that gave this pin. Only where and how it runs is taken from `options`."""
+    spec = str(pin.get("spec"))
+    if spec.partition(":")[0] == "python" and spec not in options.allow_code:
+        raise InputError(
+            f"the bundle's backbone runs the code {spec}; if you trust it, pass --allow-code {spec}"
+        )
+    if options.precision not in ("auto", pin.get("precision")):
+        _log.warning(
+            "The bundle was fitted in %s and now runs in %s, so scores will differ slightly.",
+            pin.get("precision"),
+            options.precision,
+        )
+        pin = pin | {"precision": options.precision}
+    pinned = replace(
+        options,
+        precision=pin.get("precision", "auto"),
+        class_names=tuple(pin.get("class_names", ())),
+        templates=tuple(pin.get("templates", ())),
+        own_head=pin.get("own_head"),
+        image_size=pin.get("image_size"),
+        max_tokens=pin.get("max_tokens"),
+    )
+    backbone = _load(spec, pin.get("revision"), pinned)
+    if changes := _differences(pin, backbone.pin):
+        raise InputError(
+            f"{spec} is not the backbone that the bundle was fitted with: {'; '.join(changes)}. "
+            "Restore that backbone, or fit again"
+        )
+    return backbone
+
+
+def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone:
+    kind, _, name = spec.partition(":")
+    if kind not in _MODULES or not name:
+        raise InputError(f"backbone {spec!r} is none of {_FORMS}")
+    try:
+        module = importlib.import_module(f"{__package__}.{_MODULES[kind]}")
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _EXTRA:
+            raise
+        raise InputError(
+            f"{spec} needs {error.name}; from a checkout, run: pip install '.[backbones]'"
+        ) from error
+    try:
+        backbone: Backbone = module.load(name, revision, options)
+    except MonitorError:
+        raise
+    except Exception as error:  # the model libraries raise anything at a model that they dislike
+        reason = next(iter(str(error).strip().splitlines()), "")
+        raise InputError(f"cannot load {spec}: {type(error).__name__}: {reason}") from error
+    return backbone
+
+
+def _differences(pinned: dict[str, Any], found: dict[str, Any], within: str = "") -> list[str]:
+    changes = []
+    for key in sorted(pinned.keys() | found.keys()):
+        was, now = pinned.get(key), found.get(key)
+        if isinstance(was, dict) and isinstance(now, dict):
+            changes += _differences(was, now, f"{within}{key}.")
+        elif was != now:
+            changes.append(f"{within}{key} was {json.dumps(was)} and is {json.dumps(now)}")
+    return changes

@@ -1,0 +1,49 @@
+"""How to run a backbone, and which of its heads to use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BackboneOptions:
+    # Where and how it runs.
+    device: str = "auto"
+    """auto (CUDA, then MPS, then CPU), cpu, mps, cuda or cuda:N."""
+    precision: str = "auto"
+    """auto (the fastest on this hardware, or a bundle's own), fp32, bf16 or fp16."""
+    threads: int | None = None
+    """CPU threads for the whole process. None leaves torch's choice."""
+    batch_size: int | None = None
+    """The most records in one forward pass. None suits the device."""
+    allow_code: tuple[str, ...] = ()
+    """The `python:module:factory` specs that a bundle may run."""
+
+    # What it computes. A bundle pins these, and `load_pinned` takes them from the pin.
+    class_names: tuple[str, ...] = ()
+    """The user's classes. `open_clip:` scores them zero-shot."""
+    templates: tuple[str, ...] = ()
+    """Prompts with {} for the class name (`open_clip:`) or the question (`hf-causal:`)."""
+    own_head: bool | None = None
+    """Whether the model's own class scores are wanted.
+
+    False gives embeddings alone (`gives_scores` is False), as a linear head needs. True insists on
+    scores. None uses them unless `class_names` are not the head's: another number of classes, or
+    other names than the model gives its own. Without `class_names` nothing can be told apart, so a
+    caller who knows that the labels are not the head's passes False.
+    """
+    image_size: int | None = None
+    """Pixels a side, in place of the model's own input size."""
+    max_tokens: int | None = None
+    """A text keeps its first tokens, and a question its last. None is the model's own limit."""
+
+    def wants_head(self, class_count: int, class_names: Sequence[str] = ()) -> bool:
+        """Whether to use a head with this many classes, and these names if it has any."""
+        if self.own_head is not None or not self.class_names:
+            return self.own_head is not False and class_count > 1
+        if class_names:
+            return _folded(class_names) == _folded(self.class_names)
+        return class_count == len(self.class_names)
+
+
+def _folded(names: Sequence[str]) -> list[str]:
+    return [name.casefold() for name in names]

@@ -1,0 +1,74 @@
+"""The device, the precision and the threads that a backbone runs with."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+
+from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+    threads: int
+    batch_size: int | None
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPES[self.precision]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
+
+    def send(self, tensor: torch.Tensor) -> torch.Tensor:
+        """To the device. CUDA copies faster from pinned memory, and without making us wait."""
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+
+def choose_runtime(options: BackboneOptions) -> Runtime:
+    if options.threads is not None:
+        torch.set_num_threads(options.threads)
+    device = _choose_device(options.device)
+    fastest = _fastest_precision(device)
+    precision = fastest if options.precision == "auto" else options.precision
+    if precision not in _DTYPES:
+        raise InputError(f"precision {precision!r} is none of auto, {', '.join(_DTYPES)}")
+    if device.type == "cpu" and precision not in ("fp32", fastest):
+        _log.warning("This CPU emulates %s; --precision fp32 will be faster.", precision)
+    return Runtime(device, precision, torch.get_num_threads(), options.batch_size)
+
+
+def _choose_device(name: str) -> torch.device:
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if wanted not in present:
+        raise InputError(f"device {name!r} is not available; use auto or {', '.join(present)}")
+    return torch.device(wanted)
+
+
+def _fastest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        # bf16 cannot overflow where fp32 does not, but is native only from Ampere on.
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+    if device.type == "mps":
+        return "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA has an exception type for it; the CPU and MPS allocators say so in words."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        words in str(error) for words in ("out of memory", "can't allocate memory")
+    )
