@@ -1,8 +1,13 @@
 """Embeddings at unit length."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from cautious_monitor.arrays import Floats
+
+_FEW_DIMENSIONS = 8
+_POLE_HEIGHT = 3
 
 
 def unit_length(embeddings: Floats) -> Floats:
@@ -16,3 +21,30 @@ def unit_length(embeddings: Floats) -> Floats:
         wide = rows[extreme].astype(np.float64)
         units[extreme] = wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300)
     return units
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """Puts embeddings on the unit sphere, where distances and the linear head work.
+
+    Dropping the length is harmless with hundreds of dimensions and ruinous with two. Short
+    embeddings are therefore standardised and given one more, constant coordinate first: the
+    reference then lies around a pole, and whatever is far from it near the equator.
+    """
+
+    centre: Floats | None = None
+    spread: Floats | None = None
+
+    @classmethod
+    def fit(cls, embeddings: Floats) -> "Sphere":
+        if embeddings.shape[1] >= _FEW_DIMENSIONS:
+            return cls()
+        spread = embeddings.std(axis=0, dtype=np.float64)
+        return cls(embeddings.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1))
+
+    def project(self, embeddings: Floats) -> Floats:
+        if self.centre is None or self.spread is None:
+            return unit_length(embeddings)
+        standard = np.clip((embeddings - self.centre) / self.spread, -1e12, 1e12)
+        height = np.full(len(standard), _POLE_HEIGHT * np.sqrt(len(self.centre)))
+        return unit_length(np.column_stack([standard, height]))

@@ -1,0 +1,1 @@
+"""Fitting a bundle, and judging one: fit, evaluate, compare and their reports."""

@@ -1,0 +1,28 @@
+"""A labelled data set in memory, reduced to what fitting needs."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Columnar
+from cautious_monitor.records import Records, Truth
+from cautious_monitor.scoring.inferences import Inferences
+
+
+@dataclass(frozen=True)
+class Dataset(Columnar):
+    inferences: Inferences
+    truth: Truth
+
+    @classmethod
+    def of_records(cls, records: Records, *, keep_probabilities: bool) -> Self:
+        """With many classes the probabilities outweigh the rest, and few fits need them."""
+        inferences = Inferences.of_records(records)
+        if not keep_probabilities:
+            inferences = replace(inferences, probabilities=np.zeros((len(records), 0)))
+        return cls(inferences, records.truth or Truth.unknown(len(records)))
+
+    @property
+    def correct(self) -> Bools:
+        return self.truth.correct(self.inferences.predictions)

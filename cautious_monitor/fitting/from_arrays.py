@@ -1,0 +1,81 @@
+"""`fit` for Python callers."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.fit import fit_bundle
+from cautious_monitor.fitting.layout import Survey, infer_layout
+from cautious_monitor.records import Refusal, validate_records
+from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.settings import (
+    CalibratorName,
+    DiscriminatorName,
+    Ignorance,
+    Settings,
+)
+
+_BATCH_ROWS = 4096
+
+
+def fit(
+    embeddings: ArrayLike,
+    probabilities: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    *,
+    name: str | None = None,
+    classes: Sequence[str] | None = None,
+    alpha: float = 0.05,
+    discriminator: DiscriminatorName = "fused",
+    calibrator: CalibratorName = "histogram",
+    ignorance: Ignorance = 0.5,
+    logits: ArrayLike | None = None,
+    predictions: ArrayLike | None = None,
+    confidences: ArrayLike | None = None,
+    correct: ArrayLike | None = None,
+    ood: ArrayLike | None = None,
+    multiple_choice: bool = False,
+) -> Bundle:
+    """Fits f and g on a labelled reference that the model was not trained on.
+
+    `embeddings` is (n, d). The model's output is (n, K) `probabilities` or `logits`, or (n,)
+    `predictions` with `confidences`; given none, a linear head is trained. The truth is `labels`
+    (class indices, or names listed in `classes` in column order) or `correct`. Rows marked `ood`
+    stay out of the fit and measure AUROC. The figures and warnings are in `summary["reference"]`.
+
+    Raises InputError for a bad row, or a reference that cannot be fitted.
+    """
+    settings = Settings(alpha, discriminator, calibrator, ignorance)
+    if isinstance(classes, str | os.PathLike):
+        raise InputError(f"classes: is {classes!r}, expected a list of names")
+    table = rows_of_arrays(
+        embedding=embeddings,
+        probabilities=probabilities,
+        logits=logits,
+        prediction=predictions,
+        confidence=confidences,
+        label=labels,
+        correct=correct,
+        ood=ood,
+    )
+    batches = {
+        start: table.slice(start, _BATCH_ROWS) for start in range(0, len(table), _BATCH_ROWS)
+    }
+    names = () if classes is None else classes
+    layout = infer_layout(Survey.of(batches.values()), names, multiple_choice=multiple_choice)
+
+    parts: list[Dataset] = []
+    refusals: list[Refusal] = []
+    for start, rows in batches.items():
+        records, refused = validate_records(rows, layout.expected, with_truth=True)
+        parts.append(Dataset.of_records(records, keep_probabilities=calibrator == "temperature"))
+        refusals += [replace(refusal, position=start + refusal.position) for refusal in refused]
+    raise_first(refusals)
+    dataset = Dataset.concatenate(parts)
+    del parts
+    return fit_bundle(dataset, layout, settings, name=name or "")

@@ -1,0 +1,137 @@
+"""Works out from a reference's rows what the model's records look like."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Ints
+from cautious_monitor.errors import InputError
+from cautious_monitor.records import Expected, Rows
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.outputs import MAX_CHOICES
+
+# Fewer rows than this with an unusual number of scores are mistakes, not multiple choice.
+_RAGGED_SHARE = 0.05
+
+
+@dataclass
+class Survey:
+    """A first pass over the rows, before anything is known that they could be validated against."""
+
+    rows: int = 0
+    fields: set[str] = field(default_factory=set)
+    dimensions: Counter[int] = field(default_factory=Counter)
+    score_counts: Counter[int] = field(default_factory=Counter)
+    labels: Counter[str] = field(default_factory=Counter)
+    """As written, of the rows not marked OoD."""
+    predictions: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, batches: Iterable[Rows]) -> Self:
+        survey = cls()
+        for rows in batches:
+            survey._add(Columns(rows))
+        return survey
+
+    def _add(self, columns: Columns) -> None:
+        self.rows += columns.count
+        known = ("embedding", "image", "text", "question", "choices", "label", "correct")
+        self.fields |= {name for name in known if name in columns}
+        self.dimensions += _tally(columns.vectors("embedding").lengths)
+        counts = columns.vectors("probabilities").lengths
+        self.score_counts += _tally(np.where(counts > 0, counts, columns.vectors("logits").lengths))
+        in_distribution = ~columns.flags("ood")[0]
+        for name, tally in (("label", self.labels), ("prediction", self.predictions)):
+            tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))
+
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self.score_counts or self.predictions)
+
+    @property
+    def is_multiple_choice(self) -> bool:
+        unusual = self.score_counts.total() - max(self.score_counts.values(), default=0)
+        return "choices" in self.fields or unusual > max(1, _RAGGED_SHARE * self.rows)
+
+    @property
+    def written_names(self) -> tuple[str, ...]:
+        """The sorted class names, if classes are written as names and not as indices."""
+        written = self.labels + self.predictions
+        named = sum(count for value, count in written.items() if _as_index(value) is None)
+        return tuple(sorted(written)) if named > written.total() / 2 else ()
+
+    @property
+    def labelled_class_count(self) -> int:
+        return max((_as_index(label) or 0 for label in self.labels), default=0) + 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    expected: Expected
+    multiple_choice: bool = False
+    """Whether each record has classes of its own."""
+
+
+def infer_layout(
+    survey: Survey, class_names: Sequence[str] = (), *, multiple_choice: bool = False
+) -> Layout:
+    """The layout of records that bring their embedding. Without model outputs it has a head."""
+    if survey.rows == 0:
+        raise InputError("has no records")
+    if not survey.fields & {"label", "correct"}:
+        raise InputError("has no label or correct column, and f is calibrated on the truth")
+    names = checked_class_names(class_names)
+    dimension = _commonest(survey.dimensions)
+    if multiple_choice or survey.is_multiple_choice:
+        return Layout(Expected(dimension), multiple_choice=True)
+
+    if class_count := _commonest(survey.score_counts):
+        if names and len(names) != class_count:
+            raise InputError(f"has {class_count} class scores, but --classes names {len(names)}")
+        if not names and survey.written_names:
+            raise InputError(
+                f"has labels such as {survey.written_names[0]!r}, and nothing says which score "
+                "column each belongs to; list the names in column order with --classes"
+            )
+        return Layout(Expected(dimension, class_count, names))
+
+    names = names or survey.written_names
+    if survey.predictions:
+        return Layout(Expected(dimension, len(names) or None, names))
+    if not survey.labels:
+        raise InputError(
+            "has no probabilities, logits, or prediction with confidence, "
+            "and no label to train a linear head on"
+        )
+    class_count = len(names) or survey.labelled_class_count
+    if class_count > MAX_CHOICES:
+        raise InputError(
+            f"has labels for {class_count:,} classes, and a linear head takes {MAX_CHOICES:,}; "
+            "an integer label is a class index, counted from 0"
+        )
+    return Layout(Expected(dimension, class_count, names, scores_from="head"))
+
+
+def checked_class_names(class_names: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(str(name) for name in class_names)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"--classes names {repeated[0]!r} more than once")
+    return names
+
+
+def _tally(lengths: Ints) -> Counter[int]:
+    return Counter(lengths[lengths > 0].tolist())
+
+
+def _commonest(tally: Counter[int]) -> int | None:
+    return tally.most_common(1)[0][0] if tally else None
+
+
+def _as_index(value: str) -> int | None:
+    try:
+        return int(value.strip().removesuffix(".0"))
+    except ValueError:
+        return None

@@ -1,0 +1,63 @@
+"""Arrays from Python callers as rows, so that they are validated like any other records."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.records import Refusal
+
+_VECTOR_FIELDS = ("embedding", "probabilities", "logits")
+
+
+def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
+    """A table with a column for each field given. Numeric matrices are not copied."""
+    columns = {
+        field: _column(field, values) for field, values in fields.items() if values is not None
+    }
+    if "embedding" not in columns:
+        raise InputError("embedding: is None, expected one row of numbers per record")
+    if len({len(column) for column in columns.values()}) > 1:
+        found = ", ".join(f"{field} has {len(column)}" for field, column in columns.items())
+        raise InputError(f"expected the same number of rows throughout, but {found}")
+    return pa.table(columns)
+
+
+def raise_first(refusals: Sequence[Refusal]) -> None:
+    """A caller with arrays gets arrays of the same length back, so no row can be left out."""
+    if refusals:
+        others = f" (and {len(refusals) - 1:,} more rows)" if len(refusals) > 1 else ""
+        raise InputError(f"row {refusals[0].position}: {refusals[0].message}{others}")
+
+
+def _column(field: str, values: Any) -> pa.Array:
+    try:
+        if field in _VECTOR_FIELDS:
+            return _vectors(values)
+        if hasattr(values, "__array__"):
+            values = np.asarray(values)
+        return pa.array(values, from_pandas=True)
+    except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
+        wanted = "row of numbers" if field in _VECTOR_FIELDS else "value"
+        raise InputError(f"{field}: expected one {wanted} per record: {error}") from None
+
+
+def _vectors(values: Any) -> pa.Array:
+    try:
+        matrix = np.asarray(values)
+    except ValueError:  # rows of different lengths
+        matrix = None
+    if matrix is None or matrix.dtype == object:
+        rows = [None if row is None else np.asarray(row, np.float64) for row in values]
+        return pa.array(rows, pa.list_(pa.float64()))
+    if matrix.ndim == 1:  # a single record, or none
+        matrix = matrix.reshape(min(len(matrix), 1), len(matrix))
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
+        raise ValueError(f"got shape {matrix.shape} and type {matrix.dtype}")
+    if matrix.dtype not in (np.float32, np.float64):
+        matrix = matrix.astype(np.float64)
+    offsets = np.arange(len(matrix) + 1) * matrix.shape[1]
+    return pa.LargeListArray.from_arrays(offsets, matrix.ravel())

@@ -1,0 +1,175 @@
+"""The bundle: f and g as fitted on one reference, with everything needed to apply them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.errors import InputError
+from cautious_monitor.records import Expected, Records, validate_records
+from cautious_monitor.scoring import bundle_files
+from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
+from cautious_monitor.scoring.calibrators import Calibrator, Histogram, Isotonic, Temperature
+from cautious_monitor.scoring.directions import Sphere
+from cautious_monitor.scoring.discriminators import Discriminator, Fusion, Ranked
+from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
+from cautious_monitor.scoring.head import LinearHead
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
+from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.scores import Scores, cautious_confidence
+from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.x2 import X2, Gaussian
+
+_STORED_KINDS = (
+    *(Settings, Expected, ReferenceProfile, LinearHead),
+    *(Histogram, Isotonic, Temperature),
+    *(Ranked, Sphere, Mahalanobis, Neighbours, Fusion, NullDistribution, X2, Gaussian),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bundle:
+    name: str
+    """The model's name. If empty, `save` takes the folder's."""
+    settings: Settings
+    expected: Expected
+    backbone: dict[str, Any] | None
+    """The pin of the backbone that made the reference's embeddings."""
+    figures: dict[str, Any]
+    """What `fit` measured on the reference, and its warnings."""
+    usual_class_count: int
+    """Sets the chance level of a record that does not show how many classes it had."""
+    head: LinearHead | None
+    calibrator: Calibrator
+    discriminator: Discriminator
+    profile: ReferenceProfile
+
+    def __repr__(self) -> str:
+        return f"Bundle(name={self.name!r}, version={self.version!r}, {self.settings})"
+
+    @cached_property
+    def version(self) -> str:
+        """A hash of everything but the name."""
+        return bundle_files.version_of(*self._encoded())
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.expected.class_names
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Settings and reference figures, ready for JSON."""
+        return {
+            "name": self.name,
+            "version": self.version,
+            **asdict(self.settings),
+            "dimension": self.expected.dimension,
+            "class_count": self.expected.class_count,
+            "scores_from": self.expected.scores_from,
+            "backbone": self.backbone,
+            "reference": self.figures,
+        }
+
+    def score(
+        self,
+        embeddings: ArrayLike,
+        probabilities: ArrayLike | None = None,
+        *,
+        logits: ArrayLike | None = None,
+        predictions: ArrayLike | None = None,
+        confidences: ArrayLike | None = None,
+    ) -> Scores:
+        """Scores (n, d) embeddings. Each result's id is its row number.
+
+        The model's output is (n, K) `probabilities` or `logits`, or (n,) `predictions` with
+        `confidences`; a bundle with a linear head needs none. A bad row raises InputError.
+        """
+        rows = rows_of_arrays(
+            embedding=embeddings,
+            probabilities=probabilities,
+            logits=logits,
+            prediction=predictions,
+            confidence=confidences,
+        )
+        rows = rows.append_column("id", [np.arange(len(rows))])
+        records, refusals = validate_records(rows, replace(self.expected, raw_input=None))
+        raise_first(refusals)
+        return self.score_records(records)
+
+    def score_records(self, records: Records) -> Scores:
+        """Scores records that are validated and have their embeddings."""
+        if self.head is not None:
+            records = self.head.complete(records)
+        ids = records.ids.to_numpy(zero_copy_only=False)
+        return self.score_inferences(Inferences.of_records(records), ids)
+
+    def score_inferences(self, inferences: Inferences, ids: NDArray[np.object_]) -> Scores:
+        verdicts = self.discriminator.judge(inferences)
+        f = self.calibrator.confidence(inferences)
+        g = ood_probability(verdicts.p_value, self.settings.alpha)
+        unsure = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)
+        return Scores(
+            id=ids,
+            prediction=inferences.predictions,
+            confidence=f,
+            ood_probability=g,
+            cautious_confidence=cautious_confidence(f, g, unsure),
+            p_value=verdicts.p_value,
+            ood_score=verdicts.ood_score,
+            bundle_version=np.array([self.version], object).repeat(len(f)),
+            empirical_p_value=verdicts.empirical_p_value,
+            ignorance=unsure,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a folder. It may replace a bundle, but nothing else."""
+        folder = Path(path)
+        named = self if self.name else replace(self, name=default_name(folder))
+        bundle_files.write_folder(folder, named.to_files())
+
+    def to_files(self) -> dict[str, bytes]:
+        return bundle_files.pack(self.name, *self._encoded())
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], folder: Path = Path()) -> "Bundle":
+        """The reverse of `to_files`. `folder` says in messages where the files came from."""
+        name, content, arrays = bundle_files.unpack(files, folder)
+        try:
+            parts = {
+                key: bundle_files.decode(part, arrays, _STORED_KINDS)
+                for key, part in content.items()
+            }
+            return cls(name=name, **parts)
+        except (AttributeError, KeyError, TypeError) as error:
+            manifest = folder / bundle_files.MANIFEST
+            raise InputError(f"{manifest}: has parts unknown to this release: {error}") from None
+
+    def _encoded(self) -> tuple[dict[str, Any], bundle_files.Arrays]:
+        arrays: bundle_files.Arrays = {}
+        content = bundle_files.encode(self, arrays)
+        del content["kind"], content["name"]
+        return content, arrays
+
+
+def load(path: str | os.PathLike[str]) -> Bundle:
+    """Reads a bundle folder. Runs no code from it."""
+    folder = Path(path)
+    bundle = Bundle.from_files(bundle_files.read_folder(folder), folder)
+    return bundle if bundle.name else replace(bundle, name=default_name(folder))
+
+
+def default_name(folder: Path) -> str:
+    return folder.name if folder.name not in ("", "..") else folder.resolve().name
+
+
+def ignorance_levels(settings: Settings, class_counts: Ints, usual_class_count: int) -> Floats:
+    if settings.ignorance == "chance":
+        return 1 / np.where(class_counts > 0, class_counts, usual_class_count)
+    return np.full(len(class_counts), settings.ignorance)

@@ -1,0 +1,168 @@
+"""The bundle on disk: a JSON manifest, and the arrays that it names. Nothing is pickled."""
+
+import hashlib
+import io
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cautious_monitor.errors import InputError
+
+FORMAT = "cautious-monitor bundle"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ARRAYS = "arrays.npz"
+
+Arrays = dict[str, np.ndarray]
+
+
+def encode(value: Any, arrays: Arrays, place: str = "") -> Any:
+    """Nested dataclasses as JSON. Each array moves to `arrays`, and leaves its key behind."""
+    if isinstance(value, np.ndarray):
+        arrays[place] = value
+        return {"array": place}
+    if isinstance(value, tuple):
+        return [encode(item, arrays, f"{place}.{index}") for index, item in enumerate(value)]
+    if isinstance(value, dict):
+        return {"json": value}
+    if is_dataclass(value):
+        return {"kind": type(value).__name__} | {
+            f.name: encode(getattr(value, f.name), arrays, f"{place}.{f.name}".lstrip("."))
+            for f in fields(value)
+        }
+    return value
+
+
+def decode(value: Any, arrays: Arrays, kinds: Iterable[type]) -> Any:
+    """The reverse of `encode`. It builds only the dataclasses in `kinds`."""
+    if isinstance(value, list):
+        return tuple(decode(item, arrays, kinds) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if "kind" not in value:
+        return arrays[value["array"]] if "array" in value else value["json"]
+    kind = {kind.__name__: kind for kind in kinds}[value["kind"]]
+    return kind(
+        **{key: decode(item, arrays, kinds) for key, item in value.items() if key != "kind"}
+    )
+
+
+def version_of(content: dict[str, Any], arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    for key, array in sorted(arrays.items()):
+        digest.update(f"{key} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:12]
+
+
+def pack(name: str, content: dict[str, Any], arrays: Arrays) -> dict[str, bytes]:
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "name": name,
+        "version": version_of(content, arrays),
+        "checksums": {ARRAYS: hashlib.sha256(archive.getvalue()).hexdigest()},
+        "content": content,
+    }
+    text = json.dumps(manifest, indent=2, allow_nan=False)
+    return {MANIFEST: f"{text}\n".encode(), ARRAYS: archive.getvalue()}
+
+
+def unpack(files: Mapping[str, bytes], folder: Path) -> tuple[str, dict[str, Any], Arrays]:
+    """The name, content and arrays, once checked. `folder` is only for messages."""
+    manifest = _read_manifest(files, folder)
+    try:
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder / MANIFEST}: has bundle format {manifest['format_version']}, and this "
+                f"release reads up to {FORMAT_VERSION}; upgrade cautious-monitor"
+            )
+        if ARRAYS not in files:
+            raise InputError(f"{folder / ARRAYS}: is missing from the bundle")
+        if hashlib.sha256(files[ARRAYS]).hexdigest() != manifest["checksums"][ARRAYS]:
+            raise InputError(f"{folder / ARRAYS}: is damaged: its checksum is not the manifest's")
+        with np.load(io.BytesIO(files[ARRAYS]), allow_pickle=False) as archive:
+            arrays = dict(archive)
+        if version_of(manifest["content"], arrays) != manifest["version"]:
+            raise InputError(f"{folder / MANIFEST}: is damaged, or was edited after fitting")
+        return str(manifest["name"]), manifest["content"], arrays
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{folder / MANIFEST}: is damaged: {error!r}") from None
+
+
+def _read_manifest(files: Mapping[str, bytes], folder: Path) -> dict[str, Any]:
+    if MANIFEST not in files:
+        raise InputError(f"{folder / MANIFEST}: not found; expected a folder written by fit")
+    try:
+        manifest = json.loads(files[MANIFEST])
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{folder / MANIFEST}: is damaged: {error}") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{folder / MANIFEST}: is not the manifest of a {FORMAT}")
+    return manifest
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    try:
+        if not folder.is_dir():
+            problem = "is a file" if folder.exists() else "not found"
+            raise InputError(f"{folder}: {problem}; expected a bundle folder written by fit")
+        paths = (folder / MANIFEST, folder / ARRAYS)
+        return {path.name: path.read_bytes() for path in paths if path.exists()}
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+
+
+def check_replaceable(folder: Path) -> None:
+    """Only nothing, an empty folder or a bundle may be written over."""
+    try:
+        if not folder.exists():
+            return
+        if not folder.is_dir():
+            raise InputError(f"{folder}: is a file, and a bundle is a folder")
+        names = {path.name for path in folder.iterdir()}
+        strangers = names - {MANIFEST, ARRAYS}
+        is_ours = MANIFEST in names and FORMAT.encode() in (folder / MANIFEST).read_bytes()
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
+    if strangers or (names and not is_ours):
+        raise InputError(
+            f"{folder}: holds {min(strangers or names)}, which is no part of a bundle; "
+            "choose a new or empty folder"
+        )
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes aside and then renames, so that a failure leaves what was there."""
+    check_replaceable(folder)
+    target = folder.resolve()
+    aside = target.with_name(f".bundle-{secrets.token_hex(6)}")
+    previous = aside.with_suffix(".previous")
+    try:
+        aside.mkdir(parents=True)
+        for name, data in files.items():
+            with (aside / name).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        if target.exists():
+            target.rename(previous)
+        aside.rename(target)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
+    finally:
+        if previous.exists() and not target.exists():
+            previous.rename(target)
+        for leftover in (aside, previous):
+            shutil.rmtree(leftover, ignore_errors=True)

@@ -1,0 +1,117 @@
+"""f: from the model's raw confidence to the probability that its top class is right."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.settings import CalibratorName
+
+_MAX_BINS = 15
+_MIN_BIN_ROWS = 40
+# A model that is never wrong would otherwise drive the temperature to zero.
+_TEMPERATURE_RANGE = (0.05, 200.0)
+_MAX_TEMPERATURE_VALUES = 5_000_000
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Histogram binning: f is the reference's accuracy in the raw confidence's bin."""
+
+    edges: Floats
+    """(bins − 1,) Each is the lowest confidence of the bin above it."""
+    accuracies: Floats
+
+    @classmethod
+    def fit(cls, inferences: Inferences, correct: Bools) -> Self:
+        """Bins of equal mass, since a good model puts most confidences close to 1."""
+        raw = inferences.raw_confidences
+        ordered = np.sort(raw)
+        bins = int(np.clip(len(raw) // _MIN_BIN_ROWS, 1, _MAX_BINS))
+        starts = np.unique(ordered[np.arange(1, bins) * len(raw) // bins])
+        starts = starts[starts > ordered[0]]
+        # Halfway to the value below, so that rounding cannot move a common value across an edge.
+        below = ordered[np.searchsorted(ordered, starts) - 1]
+        edges = np.maximum((starts + below) / 2, np.nextafter(below, 2))
+        places = np.searchsorted(edges, raw, side="right")
+        return cls(edges, np.bincount(places, correct) / np.bincount(places))
+
+    def confidence(self, inferences: Inferences) -> Floats:
+        places = np.searchsorted(self.edges, inferences.raw_confidences, side="right")
+        return self.accuracies[places]
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """The best non-decreasing map from raw confidence to accuracy."""
+
+    raw: Floats
+    calibrated: Floats
+
+    @classmethod
+    def fit(cls, inferences: Inferences, correct: Bools) -> Self:
+        from sklearn.isotonic import IsotonicRegression
+
+        steps = IsotonicRegression().fit(inferences.raw_confidences, correct.astype(np.float64))
+        return cls(steps.X_thresholds_, steps.y_thresholds_)
+
+    def confidence(self, inferences: Inferences) -> Floats:
+        return np.clip(np.interp(inferences.raw_confidences, self.raw, self.calibrated), 0, 1)
+
+
+@dataclass(frozen=True)
+class Temperature:
+    """Temperature scaling: f is the top probability once the logits are divided by T."""
+
+    temperature: float
+    fallback: Histogram
+    """For records that carry only their top class."""
+
+    @classmethod
+    def fit(cls, inferences: Inferences, correct: Bools, labels: Ints) -> Self:
+        """Maximum likelihood of what is known: the true class, or else only `correct`."""
+        from scipy.optimize import minimize_scalar
+
+        rows = np.flatnonzero(inferences.class_counts > 0)
+        enough = max(_MAX_TEMPERATURE_VALUES // inferences.probabilities.shape[1], 1000)
+        rows = np.random.default_rng(0).permutation(rows)[:enough]
+        gaps = _gaps_to_top(inferences.probabilities[rows])
+        classes = np.arange(gaps.shape[1])
+        is_top = classes == inferences.predictions[rows, None]
+        labels = labels[rows, None]
+        could_be_true = np.where(labels >= 0, classes == labels, is_top == correct[rows, None])
+
+        def loss(log_temperature: float) -> float:
+            weights = np.exp(gaps / np.exp(log_temperature))
+            likelihoods = weights.sum(axis=1, where=could_be_true) / weights.sum(axis=1)
+            return float(-np.log(np.maximum(likelihoods, 1e-300)).mean())
+
+        best = minimize_scalar(loss, bounds=np.log(_TEMPERATURE_RANGE), method="bounded")
+        return cls(float(np.exp(best.x)), Histogram.fit(inferences, correct))
+
+    def confidence(self, inferences: Inferences) -> Floats:
+        f = self.fallback.confidence(inferences)
+        rows = inferences.class_counts > 0
+        weights = np.exp(_gaps_to_top(inferences.probabilities[rows]) / self.temperature)
+        f[rows] = 1 / weights.sum(axis=1)
+        return f
+
+
+def _gaps_to_top(probabilities: Floats) -> Floats:
+    """Logits less the largest. Padding, like any probability of zero, stays impossible."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
+
+
+Calibrator = Histogram | Isotonic | Temperature
+
+
+def fit_calibrator(
+    name: CalibratorName, inferences: Inferences, correct: Bools, labels: Ints
+) -> Calibrator:
+    """`labels` is negative where the true class is not known."""
+    if name == "temperature":
+        return Temperature.fit(inferences, correct, labels)
+    return (Histogram if name == "histogram" else Isotonic).fit(inferences, correct)

@@ -1,0 +1,56 @@
+"""Cross-validation folds in which identical embeddings stay together."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A row held out beside a copy of itself would look far more familiar than fresh rows do."""
+
+    fold: Ints
+    """(n,) Each row's fold."""
+    distinct: Bools
+    """(n,) True for the first row with each embedding."""
+
+    @classmethod
+    def assign(cls, embeddings: Floats, strata: Ints) -> "Folds":
+        """Deals each stratum's rows out evenly, in an order that their content decides."""
+        _, first, copy_of = np.unique(
+            fingerprints(embeddings), return_index=True, return_inverse=True
+        )
+        fold = np.empty(len(first), np.int64)
+        fold[np.argsort(strata[first], kind="stable")] = np.arange(len(first)) % FOLDS
+        distinct = np.zeros(len(embeddings), bool)
+        distinct[first] = True
+        return cls(fold[copy_of], distinct)
+
+    def __iter__(self) -> Iterator[tuple[Bools, Bools]]:
+        """The rows to fit on and the rows held out, for each fold that has any."""
+        for fold in np.unique(self.fold):
+            yield self.fold != fold, self.fold == fold
+
+    def out_of_fold(self, predict: Callable[[Bools, Bools], Floats]) -> Floats:
+        """`predict(kept, held_out)` of every fold, put back in the rows' order."""
+        result: Floats | None = None
+        for kept, held_out in self:
+            part = predict(kept, held_out)
+            if result is None:
+                result = np.empty((len(self.fold), *part.shape[1:]), part.dtype)
+            result[held_out] = part
+        assert result is not None
+        return result
+
+
+def fingerprints(embeddings: Floats) -> Ints:
+    """(n,) Equal for equal rows, and otherwise as good as random."""
+    # Adding zero turns -0.0 into 0.0.
+    digests = (hashlib.sha256((row + 0.0).tobytes()).digest()[:8] for row in embeddings)
+    return np.frombuffer(b"".join(digests), "<i8")

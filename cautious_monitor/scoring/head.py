@@ -1,0 +1,76 @@
+"""A linear classifier on embeddings, for users who have labels but no model."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.records import Records
+from cautious_monitor.scoring.directions import Sphere
+from cautious_monitor.scoring.inferences import softmax
+
+# The inverse strength of the L2 penalty, for features whose variances sum to 1.
+_INVERSE_PENALTY = 10.0
+_MAX_ITERATIONS = 200
+
+
+@dataclass(frozen=True)
+class LinearHead:
+    """Multinomial logistic regression."""
+
+    sphere: Sphere
+    centre: Floats
+    weights: Floats
+    """(d, K)"""
+    biases: Floats
+    """(K,) Minus infinity for a class that the reference lacks."""
+
+    @classmethod
+    def fit(cls, embeddings: Floats, labels: Ints, class_count: int) -> Self:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        sphere = Sphere.fit(embeddings)
+        features = sphere.project(embeddings)
+        centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        features -= centre
+        spread = max(float(np.linalg.norm(features) / np.sqrt(len(features))), 1e-6)
+        features /= spread
+
+        seen = np.unique(labels)
+        weights = np.zeros((features.shape[1], class_count), np.float32)
+        biases = np.full(class_count, -np.inf)
+        biases[seen] = 0
+        if len(seen) > 1:
+            model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=_MAX_ITERATIONS)
+            with warnings.catch_warnings():
+                # The calibrator measures the head as it is, so stopping early misleads nobody.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                model.fit(features, labels)
+            # With two classes, scikit-learn gives only the second one's logit.
+            fitted = seen[-len(model.coef_) :]
+            weights[:, fitted], biases[fitted] = model.coef_.T / spread, model.intercept_
+        return cls(sphere, centre, weights, biases)
+
+    def probabilities(self, embeddings: Floats) -> Floats:
+        return softmax((self.sphere.project(embeddings) - self.centre) @ self.weights + self.biases)
+
+    def complete(self, records: Records) -> Records:
+        """The records, with the head's output in those that have none."""
+        lacking = records.predictions < 0
+        if not lacking.any():
+            return records
+        class_count, sent = len(self.biases), records.probabilities
+        probabilities = np.zeros((len(records), max(class_count, sent.shape[1])))
+        probabilities[:, : sent.shape[1]] = sent
+        probabilities[lacking, :class_count] = self.probabilities(records.embeddings[lacking])
+        return replace(
+            records,
+            probabilities=probabilities,
+            class_counts=np.where(lacking, class_count, records.class_counts),
+            predictions=np.where(lacking, probabilities.argmax(axis=1), records.predictions),
+            raw_confidences=np.where(lacking, probabilities.max(axis=1), records.raw_confidences),
+        )
