@@ -27,9 +27,9 @@ class Columnar:
     def take(self, rows: Ints | Bools) -> Self:
         """The rows at these indices, or where this mask is true."""
         if rows.dtype == np.bool_:
-            if rows.all():
-                return self
             rows = np.flatnonzero(rows)
+        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+            return self
         return replace(self, **{f.name: _take(getattr(self, f.name), rows) for f in fields(self)})
 
     @classmethod

@@ -9,6 +9,7 @@ from cautious_monitor.arrays import Bools
 
 # The values of the `reason` metric label: the field at fault, or what else went wrong.
 REASONS = (
+    "body",
     "record",
     "id",
     "embedding",

@@ -59,6 +59,8 @@ class Labels(Columnar):
     positions: Ints
     ids: pa.Array
     truth: Truth
+    selected: Bools
+    """Labelled for the way it looks, and so no fair sample of the traffic."""
 
 
 def read_truth(columns: Columns, class_names: tuple[str, ...], class_count: int | None) -> Truth:
@@ -76,5 +78,6 @@ def validate_labels(
     columns.faults.where(~is_present(ids), "id", "missing; a label needs its record's id")
     truth = read_truth(columns, class_names, class_count)
     columns.faults.where(~truth.given, "label", "missing; send label, correct or ood")
-    labels = Labels(np.arange(columns.count), ids, truth)
+    selected, _ = columns.flags("selected")
+    labels = Labels(np.arange(columns.count), ids, truth, selected)
     return labels.take(columns.faults.usable), columns.faults.refusals()

@@ -1,0 +1,204 @@
+"""Settings for `serve`: flags win over the environment, and the environment over the TOML file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from cautious_monitor.errors import InputError
+
+MIB = 1 << 20
+Share = Annotated[float, Field(ge=0, lt=1)]
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class WindowSettings(Section):
+    lengths: tuple[str, ...] = Field(("5m", "1h", "24h"), min_length=1)
+    """The sliding windows, each a whole number of s, m, h or d."""
+    max_segments: NonNegativeInt = 50
+    """Segments beyond this many share the value `__other__`."""
+    adaptive_g: bool = True
+    """While the `ood` test fires, raise g to match the share of OoD in recent traffic."""
+
+    @field_validator("lengths")
+    @classmethod
+    def _shortest_first(cls, lengths: tuple[str, ...]) -> tuple[str, ...]:
+        by_seconds = {_seconds(length): length for length in lengths}
+        return tuple(by_seconds[seconds] for seconds in sorted(by_seconds))
+
+    @property
+    def seconds(self) -> dict[str, int]:
+        return {length: _seconds(length) for length in self.lengths}
+
+
+class DriftSettings(Section):
+    run_length: float = Field(1e9, ge=10)
+    """At least this many clean records pass, on average, for each false alarm."""
+    hold_seconds: NonNegativeFloat = 60
+    """How long a test stays up after its last alarm, so that a scrape sees it."""
+    ood_tolerance: Share = 0.02
+    """The share of OoD records that is no cause for alarm."""
+    ood_min_records: PositiveInt = 30
+    """The `ood` test waits for this many records."""
+    shift_tolerance: NonNegativeFloat = 0.05
+    """How far the mean embedding may move, as a share of the reference's spread."""
+    class_mix_tolerance: Share = 0.1
+    """The share of predictions that may move to other classes."""
+    shift_min_records: PositiveInt = 200
+    """The `shift` test waits for this many records."""
+    calibration_tolerance: Share = 0.02
+    """How far labelled ECauE may rise above the reference's, beyond its noise."""
+    calibration_min_labels: PositiveInt = 200
+    """The `calibration` test waits for this many labels."""
+
+
+class JournalSettings(Section):
+    horizon_seconds: PositiveFloat = 7 * 86400
+    """How long a record is kept, to take its label and to recognise a repeat."""
+    max_records: PositiveInt = 20_000_000
+    """The oldest records beyond this many are forgotten. Each costs 16 bytes of memory."""
+    max_record_bytes: PositiveInt = 4096 * MIB
+    """The disk for ids, scores and labels. The oldest records beyond it are forgotten."""
+    max_payload_bytes: NonNegativeInt = 1024 * MIB
+    """The disk for the newest embeddings and raw inputs, which reviews and refits need."""
+    keep_inputs: bool = False
+    """Keep raw images and texts with their embeddings, to show on the status page."""
+    max_waiting_labels: NonNegativeInt = 100_000
+    """How many labels may wait for a record that has not arrived."""
+    label_wait_seconds: PositiveFloat = 86400
+    """How long such a label waits."""
+
+
+class ScorerSettings(Section):
+    min: PositiveInt = 1
+    """The fewest scorer actors."""
+    max: PositiveInt | None = None
+    """The most, under a backlog. By default, as many as the cluster has CPUs for."""
+    cpus: PositiveInt = 1
+    """The CPUs, and threads, of one scorer."""
+    gpus: NonNegativeFloat | None = None
+    """The GPUs of one scorer, whole or fractional. By default backbones share those there are."""
+    raw_batch_records: PositiveInt = 64
+    """The most raw inputs in one call to a scorer."""
+    deadline_seconds: PositiveFloat = 60
+    """A scorer that takes longer over one call is replaced."""
+    idle_seconds: PositiveFloat = 120
+    """How long a scorer must be surplus before it is stopped."""
+
+
+class LimitSettings(Section):
+    max_body_bytes: PositiveInt = 64 * MIB
+    """The largest request body, before and after decompression."""
+    max_request_records: PositiveInt = 100_000
+    """The most records or labels in one request."""
+    max_queue_bytes: PositiveInt = 256 * MIB
+    """The request bodies that one model may hold at once. Beyond it the reply is 429."""
+    request_deadline_seconds: PositiveFloat = 120
+    """A request that is not journalled by then gets 503."""
+
+
+class ModelSettings(Section):
+    """Set for all models at the top level, and for one under `[models.NAME]`."""
+
+    windows: WindowSettings = WindowSettings()
+    drift: DriftSettings = DriftSettings()
+    journal: JournalSettings = JournalSettings()
+    scorers: ScorerSettings = ScorerSettings()
+    limits: LimitSettings = LimitSettings()
+
+    @model_validator(mode="after")
+    def _scorers_have_a_range(self) -> Self:
+        if self.scorers.max is not None and self.scorers.max < self.scorers.min:
+            raise ValueError("scorers.max is below scorers.min")
+        return self
+
+
+class Settings(ModelSettings):
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(8000, ge=0, le=65535)
+    """The port to listen on; 0 picks a free one."""
+    state: Path = Path("cautious-monitor-state")
+    """The folder for each model's journal and bundle versions."""
+    ray_address: str | None = None
+    """A Ray cluster to join, in place of starting one."""
+    allow_code: tuple[str, ...] = ()
+    """The `python:module:factory` backbones that bundles may run."""
+    models: dict[str, dict[str, Any]] = {}
+    """Settings that differ by model."""
+
+    def of_model(self, name: str) -> ModelSettings:
+        shared = self.model_dump(include=set(ModelSettings.model_fields))
+        try:
+            return ModelSettings.model_validate(_merged(shared, self.models.get(name, {})))
+        except ValidationError as error:
+            raise _explained(error, "models", name) from None
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix="CAUTIOUS_MONITOR_", env_nested_delimiter="__")
+
+
+def load_settings(file: Path | None = None, **flags: object) -> Settings:
+    """A flag that is None was not given."""
+    try:
+        environment = EnvSettingsSource(_Environment)()
+    except ValueError as error:
+        raise InputError(f"a CAUTIOUS_MONITOR_ variable is not valid: {error}") from None
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings.model_validate(_merged(_merged(_read(file), environment), given))
+    except ValidationError as error:
+        raise _explained(error) from None
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = base | changes
+    for key in base.keys() & changes.keys():
+        if isinstance(base[key], dict) and isinstance(changes[key], dict):
+            merged[key] = _merged(base[key], changes[key])
+    return merged
+
+
+def _explained(error: ValidationError, *prefix: str) -> InputError:
+    # The value is left out, as it may be a secret.
+    first = error.errors()[0]
+    name = ".".join(map(str, (*prefix, *first["loc"])))
+    problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return InputError(f"setting {name}: {problem.removeprefix('Value error, ')}")
+
+
+def _seconds(length: str) -> int:
+    match = re.fullmatch(r"([1-9][0-9]*)([smhd])", length)
+    if match is None:
+        raise ValueError(f"{length!r} is no length of time; write it like 30s, 5m, 1h or 7d")
+    return int(match[1]) * _UNIT_SECONDS[match[2]]

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cautious_monitor
+from cautious_monitor.config import DriftSettings
+from cautious_monitor.windows.ood_test import OodTest
+from cautious_monitor.windows.shift_test import shift_evidence, shift_sums
+from tests.synthetic import task
+
+
+@given(st.integers(0, 1000), st.integers(1, 400))
+def test_the_first_alarm_does_not_depend_on_batching(seed, batch):
+    rng, test = np.random.default_rng(seed), OodTest(2500, DriftSettings())
+    p_values = np.where(rng.random(600) < 0.3, 1e-4, rng.random(600))
+    statistics, start = test.start(), 0
+    while (step := test.step(statistics, p_values[start : start + batch])).alarm_at is None:
+        statistics, start = step.statistics, start + batch
+    assert start + step.alarm_at == test.step(test.start(), p_values).alarm_at
+
+
+def test_the_tolerated_share_of_ood_raises_no_alarm():
+    rng, test = np.random.default_rng(0), OodTest(2500, DriftSettings())
+    p_values = np.where(rng.random(200_000) < 0.02, 1e-4, rng.random(200_000))
+    assert test.step(test.start(), p_values).alarm_at is None
+
+
+@pytest.mark.parametrize(
+    ("choose", "alarming"),
+    [
+        (lambda predictions: np.arange(1000), False),
+        (lambda predictions: np.flatnonzero(predictions == 0)[:1000], True),
+        (lambda predictions: np.zeros(1000, int), True),
+    ],
+    ids=["clean", "classes vanish", "one input repeats"],
+)
+def test_the_shift_test_sees_what_the_ood_test_cannot(choose, alarming):
+    profile = cautious_monitor.fit(*task(1500, seed=0)).profile
+    embeddings, probabilities, _ = task(4000, seed=1)
+    predictions = probabilities.argmax(axis=1)
+    rows = choose(predictions)
+    sums = shift_sums(embeddings[rows], predictions[rows], profile)
+    assert shift_evidence(sums, profile, DriftSettings()).alarming == alarming

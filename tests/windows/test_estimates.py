@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from cautious_monitor.windows.adaptive import adapt
+from cautious_monitor.windows.estimates import (
+    estimated_accuracy,
+    estimated_ecaue,
+    labelled_errors,
+    ood_fraction,
+)
+from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
+from tests.synthetic import scores_of, uniform_profile
+
+
+def mixture(clean, ood, p_value=1e-9):
+    return scores_of(np.concatenate([(np.arange(clean) + 0.5) / clean, np.full(ood, p_value)]))
+
+
+def judged(scores, correct, ood):
+    columns = (scores.confidence, scores.ood_probability, scores.cautious_confidence)
+    return Judged(*columns, scores.ignorance, np.asarray(correct), np.asarray(ood))
+
+
+@pytest.mark.parametrize("p_value", [1e-9, 0.3])
+def test_the_ood_fraction_also_counts_records_that_are_not_flagged(p_value):
+    share = ood_fraction(TrafficSums.of(mixture(700, 300, p_value), 0.05), 2500)
+    assert share.value == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("true_share", [0, 0.3])
+def test_the_interval_covers_the_truth_though_the_reference_is_small(true_share):
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        reference = np.sort(rng.random(200))
+        p_values = (1 + np.searchsorted(reference, rng.random(5000))) / 201
+        p_values[rng.random(5000) < true_share] = 1e-9
+        share = ood_fraction(TrafficSums.of(scores_of(p_values), 0.05), 200)
+        covered += share.low <= true_share <= share.high
+        assert share.high - share.low < 0.25
+    assert covered >= 0.93 * 300
+
+
+def test_the_worked_example_of_ecaue():
+    scores = scores_of([1, 1, 0, 0])
+    sums = LabelSums.of(judged(scores, [True, False, False, False], [False, False, True, True]))
+    errors = labelled_errors(LabelSums.unpack(sums.pack()))
+    assert (errors.ecaue, errors.ecaue_without_g) == pytest.approx((0.2, 0.4))
+    assert (errors.accuracy, errors.ece) == pytest.approx((0.25, 0.4))
+
+
+def test_the_noise_floor_is_what_a_calibrated_model_reads():
+    rng = np.random.default_rng(1)
+    scores = scores_of(np.ones(400), f=rng.uniform(0.3, 0.95, 400))
+    runs = [
+        labelled_errors(
+            LabelSums.of(judged(scores, rng.random(400) < scores.confidence, [False] * 400))
+        )
+        for _ in range(300)
+    ]
+    assert np.mean([run.ecaue for run in runs]) == pytest.approx(
+        runs[0].ecaue_noise_floor, rel=0.06
+    )
+
+
+def test_estimates_match_the_hand_worked_values_on_unflagged_ood():
+    scores = mixture(5000, 5000, p_value=0.3)
+    grid = GridSums.of(scores, scores, uniform_profile())
+    # Half are OoD at h = 0.9; 2.5% are flagged ID records, whose mean h is 0.7.
+    assert estimated_ecaue(grid, 0.5) == pytest.approx(0.5 * 0.4 + 0.025 * 0.2, abs=1e-3)
+    assert estimated_accuracy(grid, 0.5) == pytest.approx(0.45)
+
+
+def test_the_adaptive_g_is_the_share_of_ood_at_that_p_value():
+    # Of 1,000 clean records 50 have p ≤ 0.05; 150 OoD ones are spread over the same range.
+    scores = scores_of(np.concatenate([np.arange(1000) + 0.5, (np.arange(150) + 0.5) / 3]) / 1000)
+    g = adapt(scores, TrafficSums.of(scores, 0.05)).ood_probability
+    assert g[[40, 70, 700]] == pytest.approx([0.75, 0, 0])
+    assert g[0] == scores.ood_probability[0] > 0.75
