@@ -1,5 +1,6 @@
 """Parquet, and Arrow IPC files and streams."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,27 +14,39 @@ _IPC_FILE_MAGIC = b"ARROW1"
 
 def read_parquet(path: Path, batch_rows: int) -> Iterator[pa.Table]:
     with (
-        path.open("rb") as file,
+        _open(path) as file,
         pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet,
     ):
         yield from _tables(parquet.iter_batches(batch_rows, use_threads=False), batch_rows)
 
 
 def count_parquet(path: Path) -> int:
-    with path.open("rb") as file:
+    with _open(path) as file:
         return int(pq.read_metadata(file).num_rows)
 
 
 def read_ipc(path: Path, batch_rows: int) -> Iterator[pa.Table]:
-    with path.open("rb") as file:
+    return _tables(_ipc_batches(path), batch_rows)
+
+
+def count_ipc(path: Path) -> int:
+    return sum(map(len, _ipc_batches(path)))
+
+
+def _ipc_batches(path: Path) -> Iterator[pa.RecordBatch]:
+    with _open(path) as file:
         is_stream = file.read(len(_IPC_FILE_MAGIC)) != _IPC_FILE_MAGIC
-    # Mapped, so that a file holding one huge batch is paged in as it is used.
-    with pa.memory_map(str(path)) as source:
+        file.seek(0)
         if is_stream:
-            yield from _tables(pa.ipc.open_stream(source), batch_rows)
+            yield from pa.ipc.open_stream(file)
         else:
-            reader = pa.ipc.open_file(source)
-            yield from _tables(map(reader.get_batch, range(reader.num_record_batches)), batch_rows)
+            reader = pa.ipc.open_file(file)
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+
+
+def _open(path: Path) -> pa.NativeFile:
+    path.open("rb").close()  # Python words a refused permission better than Arrow does
+    return pa.OSFile(os.fsencode(path))
 
 
 def _tables(batches: Iterable[pa.RecordBatch], batch_rows: int) -> Iterator[pa.Table]:

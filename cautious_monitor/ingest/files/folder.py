@@ -7,36 +7,22 @@ from pathlib import Path
 import pyarrow as pa
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.ingest.files.batching import batched
 from cautious_monitor.records import Rows, Unreadable
 
-IMAGE_SUFFIXES = {
+_IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm"),
     *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
 }
-_BATCH_BYTES = 32 << 20
 _SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "label": pa.string()})
 
 
 def read(root: Path, batch_rows: int) -> Iterator[Rows]:
     if not any(_images(root)):
         raise InputError("holds no images; to read the files in it, name each one")
-    rows: list[object] = []
-    size = 0
-    for path in _images(root):
-        name = _text(path.relative_to(root).as_posix())
-        try:
-            image = path.read_bytes()
-        except OSError as error:
-            rows.append(Unreadable(f"cannot read {name}: {error.strerror}"))
-        else:
-            label = name.partition("/")[0] if "/" in name else None
-            rows.append({"id": name, "image": image, "label": label})
-            size += len(image)
-        if len(rows) == batch_rows or size >= _BATCH_BYTES:
-            yield _batch(rows)
-            rows, size = [], 0
-    if rows:
-        yield _batch(rows)
+    for rows in batched((_row(root, path) for path in _images(root)), batch_rows):
+        has_gaps = any(isinstance(row, Unreadable) for row in rows)
+        yield rows if has_gaps else pa.Table.from_pylist(rows, _SCHEMA)
 
 
 def count(root: Path) -> int:
@@ -49,10 +35,14 @@ def classes(root: Path) -> tuple[str, ...]:
     )
 
 
-def _batch(rows: list[object]) -> Rows:
-    if any(isinstance(row, Unreadable) for row in rows):
-        return rows
-    return pa.Table.from_pylist(rows, _SCHEMA)
+def _row(root: Path, path: Path) -> tuple[object, int]:
+    name = _text(path.relative_to(root).as_posix())
+    try:
+        image = path.read_bytes()
+    except OSError as error:
+        return Unreadable(f"cannot read {name}: {error.strerror}"), 0
+    label = name.partition("/")[0] if "/" in name else None
+    return {"id": name, "image": image, "label": label}, len(image)
 
 
 def _images(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -62,7 +52,7 @@ def _images(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for path in _entries(folder):
         if path.is_dir():
             yield from _images(path, (*above, real))
-        elif path.suffix.lower() in IMAGE_SUFFIXES and not path.is_fifo():
+        elif path.suffix.lower() in _IMAGE_SUFFIXES and not path.is_fifo():
             yield path
 
 

@@ -1,0 +1,102 @@
+"""Which of a file's columns holds which record field."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cautious_monitor.errors import InputError
+
+VECTORS = ("embedding", "probabilities", "logits")
+NAMES = ("id", "label", "prediction", "segment")
+TEXTS = ("text", "question")
+FLAGS = ("correct", "ood")
+FIELDS = (*VECTORS, *NAMES, *TEXTS, *FLAGS, "image", "choices", "confidence", "timestamp")
+
+_SYNONYMS = {
+    **{f"{field}s": field for field in (*NAMES, *TEXTS, "embedding", "image", "confidence")},
+    "timestamps": "timestamp",
+    "probs": "probabilities",
+}
+_NUMBERED_STEMS = {
+    **dict.fromkeys(["embedding", "embeddings", "emb"], "embedding"),
+    **dict.fromkeys(["probabilities", "probability", "probs", "prob", "proba"], "probabilities"),
+    **dict.fromkeys(["logits", "logit"], "logits"),
+    **dict.fromkeys(["choices", "choice"], "choices"),
+}
+_NUMBERED = re.compile(r"([a-z]+)[\s_.\-/:]?[\[(]?([0-9]{1,9})[\])]?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Places among the columns, by the name that each is read under."""
+
+    single: dict[str, int]
+    """Record fields, and other columns under their own names."""
+    numbered: dict[str, list[int]]
+    """Lists that are spread over columns, in order."""
+
+    @property
+    def field_places(self) -> set[int]:
+        places = {place for name, place in self.single.items() if name in FIELDS}
+        return places.union(*self.numbered.values())
+
+
+def field_of(column: str) -> str | None:
+    """The field that a column of this name holds, or holds one value of."""
+    key = _key(column)
+    if numbered := _NUMBERED.fullmatch(key):
+        return _NUMBERED_STEMS.get(numbered[1])
+    return key if key in FIELDS else _SYNONYMS.get(key)
+
+
+@lru_cache(maxsize=64)
+def layout_of(columns: tuple[str, ...]) -> Layout:
+    whole: dict[str, list[int]] = defaultdict(list)
+    parts: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    keys = [_key(column) for column in columns]
+    exact = set(keys).intersection(FIELDS)
+    for place, (column, key) in enumerate(zip(columns, keys, strict=True)):
+        field = field_of(column)
+        if field and (numbered := _NUMBERED.fullmatch(key)):
+            parts[field].append((int(numbered[2]), place))
+        elif field and (key == field or field not in exact):
+            whole[field].append(place)
+        elif key:
+            whole[column].append(place)
+    for field in FIELDS:
+        rivals = whole.get(field, []) + [place for _, place in parts.get(field, [])[:1]]
+        if len(rivals) > 1:
+            raise _rivalry(field, columns[rivals[0]], columns[rivals[1]])
+    return Layout(
+        {name: places[0] for name, places in whole.items()},
+        {field: _in_order(field, sorted(found), columns) for field, found in parts.items()},
+    )
+
+
+def require_a_field(columns: tuple[str, ...]) -> None:
+    if not any(map(field_of, columns)):
+        shown = ", ".join(repr(column[:40]) for column in columns[:8]) or "nothing"
+        raise InputError(
+            "no column is named like a record field (embedding, image, text, probabilities, "
+            f"label, ...); found {shown}{', ...' if len(columns) > 8 else ''}"
+        )
+
+
+def _in_order(field: str, found: list[tuple[int, int]], columns: tuple[str, ...]) -> list[int]:
+    places = [place for _, place in found]
+    for step, (number, place) in enumerate(found):
+        expected = min(found[0][0], 1) + step
+        if number < expected:
+            raise _rivalry(f"value {number} of {field}", columns[places[step - 1]], columns[place])
+        if number > expected:
+            raise InputError(f"{field} has a column {columns[place]!r}, but none for {expected}")
+    return places
+
+
+def _rivalry(what: str, first: str, second: str) -> InputError:
+    return InputError(f"columns {first!r} and {second!r} could both be {what}; rename one")
+
+
+def _key(column: str) -> str:
+    return column.strip().strip("#:*\ufeff\u200b").strip().lower()
