@@ -1,0 +1,192 @@
+"""The client: wait for scores, or log without waiting."""
+
+import asyncio
+import itertools
+import os
+import secrets
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict, Unpack
+
+from cautious_monitor.client.connection import Connection
+from cautious_monitor.client.fields import (
+    LABEL_FIELDS,
+    PREDICTION_FIELDS,
+    Record,
+    to_records,
+    to_tables,
+)
+from cautious_monitor.client.outbox import Counts, Outbox
+from cautious_monitor.errors import InputError
+
+_CONCURRENT_SCORES = 64
+
+
+class Fields(TypedDict, total=False):
+    """One record's values, or a batch's: lists, NumPy arrays or torch tensors."""
+
+    id: Any
+    embedding: Any
+    image: Any
+    text: Any
+    question: Any
+    choices: Any
+    probabilities: Any
+    logits: Any
+    prediction: Any
+    confidence: Any
+    timestamp: Any
+    segment: Any
+
+
+@dataclass(frozen=True)
+class Result:
+    """One record's scores. In a batch, a refused record has only `id` and `error`."""
+
+    id: str
+    prediction: int | None = None
+    predicted_class: str | None = None
+    confidence: float | None = None
+    ood_probability: float | None = None
+    cautious_confidence: float | None = None
+    p_value: float | None = None
+    ood_score: float | None = None
+    bundle_version: str | None = None
+    error: str | None = None
+
+
+class _Process:
+    """What must not be inherited through a fork: sockets, locks, threads, the run of ids."""
+
+    def __init__(self, connection: Connection, max_buffer_bytes: int, exit_seconds: float) -> None:
+        self.connection = connection
+        self.outbox = Outbox(connection, max_buffer_bytes, exit_seconds)
+        # Not the event loop's own pool, which a slow monitor would take from the model.
+        self.scorers = ThreadPoolExecutor(_CONCURRENT_SCORES, "cautious-monitor-score")
+        self._prefix = secrets.token_hex(12)
+        self._numbers = itertools.count()
+
+    def give_ids(self, records: list[Record]) -> None:
+        for record in records:
+            if not record.get("id"):
+                record["id"] = f"{self._prefix}-{next(self._numbers)}"
+
+
+class Client:
+    """Sends one model's predictions and labels to a monitor. Safe across threads and forks.
+
+    `token` defaults to the environment's CAUTIOUS_MONITOR_TOKEN. `timeout_seconds` bounds `score`
+    with its retries, and the flush on closing or at exit.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        token: str | None = None,
+        *,
+        timeout_seconds: float = 5.0,
+        max_buffer_bytes: int = 64 << 20,
+    ) -> None:
+        if not (timeout_seconds > 0 and max_buffer_bytes > 0):
+            raise InputError("timeout_seconds and max_buffer_bytes must be above 0")
+        self._target = url, model, token
+        self._timeout_seconds = timeout_seconds
+        self._max_buffer_bytes = max_buffer_bytes
+        self._processes: dict[int, _Process] = {}
+        self._process()  # a bad URL or token fails here, and not in `log`
+
+    def score(self, **fields: Unpack[Fields]) -> Any:
+        """Waits for a `Result`, or a list of them for a batch. The record is counted, as by `log`.
+
+        Raises a `MonitorError` if there is no answer, or if a single record is refused.
+        """
+        return self._score(*self._prepare(fields), time.monotonic() + self._timeout_seconds)
+
+    async def score_async(self, **fields: Unpack[Fields]) -> Any:
+        """`score`, without holding up the event loop."""
+        call = *self._prepare(fields), time.monotonic() + self._timeout_seconds
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._process().scorers, self._score, *call)
+
+    def log(self, **fields: Unpack[Fields]) -> Any:
+        """Queues a record and returns its id, or a batch and its ids. Never waits or raises.
+
+        A malformed call returns None. See `counts` for what became of the rest.
+        """
+        outbox = self._process().outbox
+        try:
+            if fields.get("timestamp") is None:
+                fields["timestamp"] = time.time()  # it may wait in the buffer through an outage
+            records, is_batch = self._prepare(fields)
+            outbox.put("predictions", records)
+        except Exception as error:
+            outbox.lose("refused", 1, error)
+            return None
+        return [record["id"] for record in records] if is_batch else records[0]["id"]
+
+    def label(self, id: Any, label: Any = None, *, correct: Any = None, ood: Any = None) -> None:
+        """Queues the truth about a record or a batch. Never waits or raises."""
+        outbox = self._process().outbox
+        try:
+            truth = {"id": id, "label": label, "correct": correct, "ood": ood}
+            records, _ = to_records(truth, LABEL_FIELDS)
+            if not all(record.get("id") for record in records):
+                raise InputError("id: missing; a label needs its record's id")
+            outbox.put("labels", records)
+        except Exception as error:
+            outbox.lose("refused", 1, error)
+
+    def flush(self, timeout_seconds: float = 30.0) -> bool:
+        """Waits until all that is queued now is sent, refused or dropped. False if time ran out."""
+        return self._process().outbox.flush(timeout_seconds)
+
+    def close(self) -> None:
+        """Flushes, for at most the client's timeout, and counts what is left as dropped."""
+        process = self._process()
+        process.outbox.close(self._timeout_seconds)
+        process.connection.close()
+
+    @property
+    def counts(self) -> Counts:
+        return self._process().outbox.counts
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy, as sent to a worker process, has the settings and a buffer of its own."""
+        return {**self.__dict__, "_processes": {}}
+
+    def _process(self) -> _Process:
+        # By process id, since some application servers fork without running Python's hooks.
+        pid = os.getpid()
+        if pid not in self._processes:
+            connection = Connection(*self._target)
+            fresh = _Process(connection, self._max_buffer_bytes, self._timeout_seconds)
+            self._processes.setdefault(pid, fresh)
+        return self._processes[pid]
+
+    def _prepare(self, fields: Mapping[str, Any]) -> tuple[list[Record], bool]:
+        records, is_batch = to_records(fields, PREDICTION_FIELDS)
+        self._process().give_ids(records)
+        return records, is_batch
+
+    def _score(self, records: list[Record], is_batch: bool, deadline: float) -> Any:
+        connection = self._process().connection
+        answers: list[dict[str, Any]] = []
+        for table in to_tables(records):
+            scores = connection.send("predictions", table, deadline=deadline)
+            known = [name for name in scores.column_names if name in Result.__annotations__]
+            answers += scores.select(known).to_pylist()
+        results = [Result(r["id"], **answer) for r, answer in zip(records, answers, strict=True)]
+        if is_batch:
+            return results
+        if results[0].error:
+            raise InputError(results[0].error)
+        return results[0]
