@@ -34,7 +34,7 @@ def read_outputs(columns: Columns, expected: Expected) -> Outputs:
 
     predictions = np.where(counts > 0, probabilities.argmax(axis=1), NO_CLASS)
     confidences = probabilities.max(axis=1)
-    if "prediction" in columns and not counts.all():
+    if "prediction" in columns:
         top_class, top_confidence = _read_top_class(columns, expected, wanted=counts == 0)
         predictions = np.where(counts > 0, predictions, top_class)
         confidences = np.where(counts > 0, confidences, top_confidence)

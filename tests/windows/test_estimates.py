@@ -36,7 +36,7 @@ def test_the_interval_covers_the_truth_though_the_reference_is_small(true_share)
         p_values[rng.random(5000) < true_share] = 1e-9
         share = ood_fraction(TrafficSums.of(scores_of(p_values), 0.05), 200)
         covered += share.low <= true_share <= share.high
-        assert share.high - share.low < 0.25
+        assert share.high - share.low < 0.35  # ±2.24 standard errors of 1 / √200
     assert covered >= 0.93 * 300
 
 
