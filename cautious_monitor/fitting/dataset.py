@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools, Columnar
+from cautious_monitor.arrays import Bools, Columnar, Floats
 from cautious_monitor.records import Records, Truth
+from cautious_monitor.records.truth import UNSAID
+from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 
 
@@ -26,3 +28,16 @@ class Dataset(Columnar):
     @property
     def correct(self) -> Bools:
         return self.truth.correct(self.inferences.predictions)
+
+    def with_probabilities(self, probabilities: Floats) -> Self:
+        """With another model's output. What was said to be `correct` was not about that model."""
+        return replace(
+            self,
+            inferences=Inferences.of_probabilities(self.inferences.embeddings, probabilities),
+            truth=replace(self.truth, said_correct=np.full(len(self), UNSAID)),
+        )
+
+    def scored_by(self, head: LinearHead | None) -> Self:
+        if head is None:
+            return self
+        return self.with_probabilities(head.probabilities(self.inferences.embeddings))

@@ -67,7 +67,9 @@ def fit(
         start: table.slice(start, _BATCH_ROWS) for start in range(0, len(table), _BATCH_ROWS)
     }
     names = () if classes is None else classes
-    layout = infer_layout(Survey.of(batches.values()), names, multiple_choice=multiple_choice)
+    survey = Survey.of(batches.values())
+    survey.check_fittable()
+    layout = infer_layout(survey, names, multiple_choice=multiple_choice)
 
     parts: list[Dataset] = []
     refusals: list[Refusal] = []

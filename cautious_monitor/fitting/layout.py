@@ -47,6 +47,17 @@ class Survey:
         for name, tally in (("label", self.labels), ("prediction", self.predictions)):
             tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))
 
+    def check_fittable(self) -> None:
+        if self.rows == 0:
+            raise InputError("the reference has no records")
+        if not self.fields & {"label", "correct"}:
+            raise InputError("the reference has no label or correct column to calibrate on")
+        if not (self.has_outputs or self.labels):
+            raise InputError(
+                "the reference has no probabilities, logits, or prediction with confidence, "
+                "and no label to train a linear head on"
+            )
+
     @property
     def has_outputs(self) -> bool:
         return bool(self.score_counts or self.predictions)
@@ -79,10 +90,6 @@ def infer_layout(
     survey: Survey, class_names: Sequence[str] = (), *, multiple_choice: bool = False
 ) -> Layout:
     """The layout of records that bring their embedding. Without model outputs it has a head."""
-    if survey.rows == 0:
-        raise InputError("has no records")
-    if not survey.fields & {"label", "correct"}:
-        raise InputError("has no label or correct column, and f is calibrated on the truth")
     names = checked_class_names(class_names)
     dimension = _commonest(survey.dimensions)
     if multiple_choice or survey.is_multiple_choice:
@@ -90,26 +97,23 @@ def infer_layout(
 
     if class_count := _commonest(survey.score_counts):
         if names and len(names) != class_count:
-            raise InputError(f"has {class_count} class scores, but --classes names {len(names)}")
+            raise InputError(
+                f"the reference has {class_count} class scores, but {len(names)} class names"
+            )
         if not names and survey.written_names:
             raise InputError(
-                f"has labels such as {survey.written_names[0]!r}, and nothing says which score "
-                "column each belongs to; list the names in column order with --classes"
+                f"the reference has labels such as {survey.written_names[0]!r}, and nothing "
+                "says which score column each belongs to; list the names in order with --classes"
             )
         return Layout(Expected(dimension, class_count, names))
 
     names = names or survey.written_names
     if survey.predictions:
         return Layout(Expected(dimension, len(names) or None, names))
-    if not survey.labels:
-        raise InputError(
-            "has no probabilities, logits, or prediction with confidence, "
-            "and no label to train a linear head on"
-        )
     class_count = len(names) or survey.labelled_class_count
     if class_count > MAX_CHOICES:
         raise InputError(
-            f"has labels for {class_count:,} classes, and a linear head takes {MAX_CHOICES:,}; "
+            f"the reference has labels up to {class_count - 1:,}, too many for a linear head; "
             "an integer label is a class index, counted from 0"
         )
     return Layout(Expected(dimension, class_count, names, scores_from="head"))
@@ -118,7 +122,7 @@ def infer_layout(
 def checked_class_names(class_names: Sequence[str]) -> tuple[str, ...]:
     names = tuple(str(name) for name in class_names)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"--classes names {repeated[0]!r} more than once")
+        raise InputError(f"classes: names {repeated[0]!r} more than once")
     return names
 
 

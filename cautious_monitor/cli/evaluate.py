@@ -1,0 +1,64 @@
+from cautious_monitor.cli import backbone_options as shared
+from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.fitting.wording import evaluation_lines
+
+
+def evaluate(
+    bundle_folder: jobs.BundleFolder,
+    inputs: jobs.Inputs,
+    as_json: jobs.AsJson = False,
+    report: jobs.Report = None,
+    backbone: shared.BackboneSpec = None,
+    allow_code: shared.AllowCode = None,
+    template: shared.Templates = None,
+    image_size: shared.ImageSize = None,
+    max_tokens: shared.MaxTokens = None,
+    device: shared.Device = "auto",
+    precision: shared.Precision = "auto",
+    batch_size: shared.BatchSize = None,
+) -> None:
+    """Measure a bundle on files: calibration, cautiousness and OoD detection."""
+    from cautious_monitor.backbones import BackboneOptions
+    from cautious_monitor.fitting.applying import score_files
+    from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
+    from cautious_monitor.fitting.reading import Account
+    from cautious_monitor.scoring.bundle import load
+
+    bundle = load(bundle_folder)
+    jobs.check_output(report, inputs)
+    options = BackboneOptions(
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        allow_code=tuple(allow_code or ()),
+        templates=tuple(template or ()),
+        image_size=image_size,
+        max_tokens=max_tokens,
+    )
+    account = Account()
+    with jobs.progress_bar() as progress:
+        batches = score_files(
+            bundle, inputs, backbone, options, account, with_truth=True, progress=progress
+        )
+        evaluated = Evaluated.gather((scores, batch.records.truth) for batch, scores in batches)
+    jobs.warn_about_losses(account)
+    figures = {
+        "model": bundle.name,
+        "bundle_version": bundle.version,
+        "refused": account.refused,
+        **evaluation_figures(evaluated, bundle.profile),
+    }
+    if report is not None:
+        from cautious_monitor.fitting.reports.evaluation import evaluation_report
+
+        evaluation_report(evaluated, figures, bundle, inputs).save(report)
+    if as_json:
+        jobs.print_json(figures)
+        return
+    jobs.say(f"{bundle.name}: {figures['records']:,} records, {figures['labels']:,} labelled")
+    for heading, lines in evaluation_lines(figures, bundle.settings.alpha).items():
+        print(f"\n{heading}")
+        jobs.print_lines(lines)
+    if report is not None:
+        print()
+        jobs.say(f"Wrote {report}")

@@ -1,0 +1,111 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cautious_monitor.cli import backbone_options as shared
+from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.fitting.wording import Line, decimal, percent
+from cautious_monitor.scoring.settings import DiscriminatorName, Settings
+
+if TYPE_CHECKING:
+    from cautious_monitor.scoring.bundle import Bundle
+
+
+def fit(
+    reference: Annotated[
+        Path,
+        typer.Argument(
+            metavar="REFERENCE",
+            help="Labelled records that the model was not trained on: a file, or images in a "
+            "folder for each class.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="The model's name. By default, the folder's."),
+    ] = None,
+    classes: shared.ClassesFile = None,
+    alpha: jobs.Alpha = 0.05,
+    ignorance: jobs.IgnoranceLevel = "0.5",
+    discriminator: Annotated[
+        DiscriminatorName, typer.Option(help="How g is fitted. x2 is the paper's.")
+    ] = "fused",
+    calibrator: jobs.Calibrator = "histogram",
+    multiple_choice: jobs.MultipleChoice = False,
+    backbone: shared.BackboneSpec = None,
+    own_head: shared.OwnHead = None,
+    template: shared.Templates = None,
+    image_size: shared.ImageSize = None,
+    max_tokens: shared.MaxTokens = None,
+    device: shared.Device = "auto",
+    precision: shared.Precision = "auto",
+    batch_size: shared.BatchSize = None,
+) -> None:
+    """Fit f and g on a labelled reference, and save them as a bundle."""
+    from cautious_monitor.backbones import BackboneOptions
+    from cautious_monitor.fitting.fit import fit_bundle
+    from cautious_monitor.fitting.reading import Account, check_exist
+    from cautious_monitor.fitting.reference import Source, read_reference
+    from cautious_monitor.scoring.bundle import default_name
+    from cautious_monitor.scoring.bundle_files import check_replaceable
+
+    settings = Settings(alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance))
+    check_exist([reference])
+    check_replaceable(out)
+    options = BackboneOptions(
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        class_names=shared.read_class_names(classes),
+        templates=tuple(template or ()),
+        own_head=own_head,
+        image_size=image_size,
+        max_tokens=max_tokens,
+    )
+    account = Account()
+    with jobs.progress_bar() as progress:
+        read = read_reference(
+            reference,
+            Source(backbone, options, multiple_choice),
+            account,
+            keep_probabilities=calibrator == "temperature",
+            progress=progress,
+        )
+        jobs.warn_about_losses(account)
+        bundle = fit_bundle(
+            read.dataset,
+            read.layout,
+            settings,
+            name=name or default_name(out),
+            backbone=read.backbone and read.backbone.pin,
+            progress=progress,
+        )
+    bundle.save(out)
+    jobs.say(f"Saved the model {bundle.name}, version {bundle.version}, in {out}")
+    jobs.print_lines(_lines(bundle))
+    for warning in bundle.figures["warnings"]:
+        jobs.warn(warning)
+
+
+def _lines(bundle: "Bundle") -> list[Line]:
+    figures, expected, settings = bundle.figures, bundle.expected, bundle.settings
+    classes = f", {expected.class_count:,} classes" if expected.class_count else ""
+    whose = {
+        "record": "of the scores in the reference",
+        "backbone": "of the backbone's own scores",
+        "head": "of a new linear head, held out",
+    }[expected.scores_from]
+    promise = f"held out; {settings.discriminator} at alpha {settings.alpha:g}"
+    lines = [
+        Line("Records", f"{figures['rows']:,}", f"{expected.dimension:,} dimensions{classes}"),
+        Line("Accuracy", percent(figures["accuracy"]), whose),
+        Line("ECE before", decimal(figures["ece_before"]), "of the raw confidence"),
+        Line("ECE after", decimal(figures["ece_after"]), f"held out; {settings.calibrator}"),
+        Line("Flagged", percent(figures["flagged_fraction"]), promise),
+    ]
+    if figures["auroc"] is not None:
+        against = f"against the reference's {figures['ood_rows']:,} OoD records"
+        lines.append(Line("AUROC", decimal(figures["auroc"]), against))
+    return lines

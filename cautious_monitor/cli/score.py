@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cautious_monitor.cli import backbone_options as shared
+from cautious_monitor.cli import file_jobs as jobs
+
+
+def score(
+    bundle_folder: jobs.BundleFolder,
+    inputs: jobs.Inputs,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The results; the extension sets the format.")
+    ],
+    backbone: shared.BackboneSpec = None,
+    allow_code: shared.AllowCode = None,
+    template: shared.Templates = None,
+    image_size: shared.ImageSize = None,
+    max_tokens: shared.MaxTokens = None,
+    device: shared.Device = "auto",
+    precision: shared.Precision = "auto",
+    batch_size: shared.BatchSize = None,
+) -> None:
+    """Apply a bundle to files: one result for each record, in the same order."""
+    from cautious_monitor.backbones import BackboneOptions
+    from cautious_monitor.fitting.applying import score_files
+    from cautious_monitor.fitting.reading import Account
+    from cautious_monitor.ingest.writers import open_writer
+    from cautious_monitor.results import result_table
+    from cautious_monitor.scoring.bundle import load
+
+    bundle = load(bundle_folder)
+    jobs.check_output(out, inputs)
+    options = BackboneOptions(
+        device=device,
+        precision=precision,
+        batch_size=batch_size,
+        allow_code=tuple(allow_code or ()),
+        templates=tuple(template or ()),
+        image_size=image_size,
+        max_tokens=max_tokens,
+    )
+    account, flagged = Account(), 0
+    with jobs.progress_bar() as progress, open_writer(out) as writer:
+        batches = score_files(bundle, inputs, backbone, options, account, progress=progress)
+        for batch, scores in batches:
+            positions = batch.records.positions
+            writer.write(
+                result_table(batch.rows, positions, scores, batch.refusals, bundle.class_names)
+            )
+            flagged += int((scores.ood_probability > 0).sum())
+    jobs.warn_about_losses(account)
+    scored = account.rows - account.refused
+    jobs.say(f"Scored {scored:,} records into {out}; {flagged / scored:.1%} flagged")

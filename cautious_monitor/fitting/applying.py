@@ -1,0 +1,60 @@
+"""A bundle applied to files, a batch at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone, load_pinned
+from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.progress import Progress, no_progress
+from cautious_monitor.fitting.reading import Account, Batch, check_exist, read_batches
+from cautious_monitor.records import Expected
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.scores import Scores
+
+
+def score_files(
+    bundle: Bundle,
+    paths: Sequence[Path],
+    spec: str | None,
+    options: BackboneOptions,
+    account: Account,
+    *,
+    with_truth: bool = False,
+    progress: Progress = no_progress,
+) -> Iterator[tuple[Batch, Scores]]:
+    """`spec` names the backbone of a bundle that was fitted on ready-made embeddings."""
+    check_exist(paths)
+    expected, backbone = _backbone_of(bundle, spec, options)
+    for batch in read_batches(
+        paths, expected, backbone, account, with_truth=with_truth, progress=progress
+    ):
+        yield batch, bundle.score_records(batch.records)
+
+
+def _backbone_of(
+    bundle: Bundle, spec: str | None, options: BackboneOptions
+) -> tuple[Expected, Callable[[], Backbone] | None]:
+    expected, pin = bundle.expected, bundle.backbone
+    if pin is not None:
+        if spec not in (None, pin["spec"]):
+            raise InputError(f"the bundle was fitted with the backbone {pin['spec']}, not {spec}")
+        allowed = replace(options, allow_code=(*options.allow_code, *filter(None, [spec])))
+        # Files of embeddings never pay for loading it, and need no torch.
+        return expected, cache(lambda: load_pinned(pin, allowed))
+    if spec is None:
+        return expected, None
+
+    own_head = False if bundle.head is not None else options.own_head
+    backbone = load_backbone(
+        spec, replace(options, class_names=bundle.class_names, own_head=own_head)
+    )
+    if backbone.dimension != expected.dimension:
+        raise InputError(
+            f"{spec} gives embeddings of {backbone.dimension} values, but the bundle was fitted "
+            f"on {expected.dimension}"
+        )
+    if backbone.gives_scores and backbone.class_count == expected.class_count:
+        expected = replace(expected, scores_from="backbone")
+    return replace(expected, raw_input=backbone.raw_input), lambda: backbone

@@ -1,0 +1,200 @@
+"""A file of raw inputs to a file of embeddings and class scores, row for row."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
+from cautious_monitor.backbones.backbone import Embedded
+from cautious_monitor.backbones.checkpoints import Checkpoints
+from cautious_monitor.errors import InputError
+from cautious_monitor.ingest.files import folder_classes, read_rows
+from cautious_monitor.ingest.writers import open_writer
+from cautious_monitor.records import Expected, Rows, validate_records
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.names import NO_CLASS, read_classes
+
+_CHECKPOINT_ROWS = 256
+_SHOWN_ERRORS = 5
+_OUTPUT_FIELDS = ("probabilities", "logits", "prediction", "confidence")
+_REPLACED_FIELDS = ("image", "embedding", "error")
+# A head is not the labels' if it agrees with them this rarely, over at least this many.
+_FOREIGN_AGREEMENT = 0.05
+_FOREIGN_LABELS = 10
+
+
+@dataclass
+class EmbedSummary:
+    dimension: int
+    with_scores: bool
+    rows: int = 0
+    refused: int = 0
+    truncated: int = 0
+    resumed: int = 0
+    foreign_head: bool = False
+    """Whether the backbone's scores were left out because the labels are of other classes."""
+    first_errors: list[str] = field(default_factory=list)
+
+
+def checkpoint_folder(out: Path) -> Path:
+    return out.with_name(f"{out.name}.partial")
+
+
+def embed_file(
+    source: Path,
+    spec: str,
+    out: Path,
+    options: BackboneOptions,
+    limit: int | None = None,
+    advance: Callable[[int], None] = lambda rows: None,
+) -> EmbedSummary:
+    """Every column but the image is carried through. A refused row gets an `error`.
+
+    Unless `options.own_head` says otherwise, the backbone's scores are written only if the file has
+    none of its own, and the labels, if any, are of the backbone's classes.
+    """
+    batches = _limited(read_rows(source, _CHECKPOINT_ROWS), limit)
+    first = next(batches, None)
+    if first is None:
+        raise InputError(f"{source} has no records")
+    if out.exists() and out.samefile(source):
+        raise InputError(f"--out would overwrite the input {source}; name another file")
+    columns = Columns(first)
+    if options.own_head is None and any(name in columns for name in _OUTPUT_FIELDS):
+        options = replace(options, own_head=False)
+    options = replace(options, class_names=options.class_names or folder_classes(source))
+
+    with open_writer(out) as writer:
+        backbone = load_backbone(spec, options)
+        if backbone.raw_input not in columns:
+            raise InputError(f"{source} has no {backbone.raw_input} column, which {spec} embeds")
+        checkpoints = Checkpoints(backbone, checkpoint_folder(out))
+        summary = EmbedSummary(backbone.dimension, backbone.gives_scores)
+        for rows in chain([first], batches):
+            embedded, errors = _embed(rows, backbone, checkpoints)
+            if rows is first and options.own_head is None and not options.class_names:
+                summary.foreign_head = _is_foreign(backbone, embedded, columns)
+                summary.with_scores &= not summary.foreign_head
+            writer.write(_table(rows, embedded, errors, summary.with_scores, out))
+            _tally(summary, rows, embedded, errors)
+            advance(len(rows))
+        if summary.refused == summary.rows:
+            checkpoints.discard()
+            raise InputError(f"no record of {source} is usable; {summary.first_errors[0]}")
+    checkpoints.discard()
+    return replace(summary, resumed=checkpoints.reused)
+
+
+def _limited(batches: Iterator[Rows], limit: int | None) -> Iterator[Rows]:
+    for rows in batches:
+        if len(rows):
+            yield rows[:limit]
+        if limit is not None and (limit := limit - len(rows)) <= 0:
+            return
+
+
+def _embed(
+    rows: Rows, backbone: Backbone, checkpoints: Checkpoints
+) -> tuple[Embedded, dict[int, str]]:
+    """The results in row order, and the other rows' errors."""
+    raw = _select(rows, lambda name: name in (backbone.raw_input, "choices"))
+    expected = Expected(raw_input=backbone.raw_input, scores_from="backbone")
+    records, invalid = validate_records(raw, expected)
+    embedded, refused = checkpoints.embed(records.inputs)
+    embedded = replace(embedded, rows=records.positions[embedded.rows])
+    errors = {refusal.position: refusal.message for refusal in invalid}
+    errors |= {int(records.positions[refusal.position]): refusal.message for refusal in refused}
+    return embedded.take(embedded.rows.argsort()), errors
+
+
+def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> bool:
+    """Such as labels 0 to 9 of the user's own classes, beside ImageNet's thousand scores."""
+    if backbone.class_count is None:
+        return False
+    labels, _ = read_classes(columns, "label", backbone.class_names, backbone.class_count)
+    labels = np.where(columns.flags("ood")[0], NO_CLASS, labels)[embedded.rows]
+    given = labels != NO_CLASS
+    if given.sum() < _FOREIGN_LABELS or 2 * labels.max() >= backbone.class_count:
+        return False
+    agreement = (embedded.probabilities.argmax(axis=1) == labels)[given].mean()
+    return bool(agreement < _FOREIGN_AGREEMENT)
+
+
+def _tally(summary: EmbedSummary, rows: Rows, embedded: Embedded, errors: dict[int, str]) -> None:
+    for row in sorted(errors)[: _SHOWN_ERRORS - len(summary.first_errors)]:
+        name = Columns(rows).names("id")[row].as_py()
+        where = f"id {name!r}" if name else f"row {summary.rows + row + 1}"
+        summary.first_errors.append(f"{where}: {errors[row]}")
+    summary.rows += len(rows)
+    summary.refused += len(errors)
+    summary.truncated += int(embedded.truncated.sum())
+
+
+def _table(
+    rows: Rows, embedded: Embedded, errors: dict[int, str], with_scores: bool, out: Path
+) -> pa.Table:
+    dropped = _REPLACED_FIELDS + (_OUTPUT_FIELDS if with_scores else ())
+    columns = _as_columns(_select(rows, lambda name: name not in dropped))
+    usable = np.isin(np.arange(len(rows)), embedded.rows)
+    # NPZ has no null, and rows of NaN keep its arrays rectangular.
+    as_nan = out.suffix.lower() == ".npz"
+    dimensions = np.full(len(embedded), embedded.embeddings.shape[1])
+    columns["embedding"] = _lists(embedded.embeddings, dimensions, usable, as_nan)
+    if with_scores:
+        columns["probabilities"] = _lists(
+            embedded.probabilities, embedded.class_counts, usable, as_nan
+        )
+    if errors:
+        columns["error"] = pa.array(map(errors.get, range(len(rows))), pa.string())
+    return pa.table(columns)
+
+
+def _lists(values: Floats, lengths: Ints, usable: Bools, as_nan: bool) -> pa.Array:
+    """One list for every row, from `values` and `lengths` of the usable rows."""
+    matrix = np.full((len(usable), values.shape[1]), np.nan, values.dtype)
+    matrix[usable] = values
+    sizes = np.full(len(usable), values.shape[1] if as_nan else 0)
+    sizes[usable] = lengths
+    return pa.ListArray.from_arrays(
+        pa.array(np.append(0, sizes.cumsum()), pa.int32()),
+        matrix[np.arange(matrix.shape[1]) < sizes[:, None]],
+        mask=pa.array(sizes == 0),
+    )
+
+
+def _select(rows: Rows, wanted: Callable[[str], bool]) -> Rows:
+    if isinstance(rows, pa.Table):
+        selected: Rows = rows.select(list(filter(wanted, rows.column_names)))
+        return selected
+    return [
+        {name: value for name, value in row.items() if wanted(name)}
+        if isinstance(row, dict)
+        else row
+        for row in rows
+    ]
+
+
+def _as_columns(rows: Rows) -> dict[str, Any]:
+    if isinstance(rows, pa.Table):
+        return dict(zip(rows.column_names, rows.columns, strict=True))
+    records = [row if isinstance(row, dict) else {} for row in rows]
+    names = dict.fromkeys(chain.from_iterable(records))
+    return {name: _as_array([record.get(name) for record in records]) for name in names}
+
+
+def _as_array(values: list[Any]) -> pa.Array:
+    """Values of mixed types become text, which the readers parse again."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        texts = [
+            v if v is None or isinstance(v, str) else json.dumps(v, default=str) for v in values
+        ]
+        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())

@@ -1,0 +1,82 @@
+"""How a bundle does on records: what a window would show, and what only the truth can tell."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Columnar
+from cautious_monitor.fitting.separation import Separation, separation
+from cautious_monitor.records import Truth
+from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.windows.adaptive import adapt
+from cautious_monitor.windows.estimates import labelled_errors
+from cautious_monitor.windows.figures import figures_of
+from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
+
+
+@dataclass(frozen=True)
+class Evaluated(Columnar):
+    """Scores beside whatever is known of the truth."""
+
+    scores: Scores
+    truth: Truth
+
+    @classmethod
+    def gather(cls, batches: Iterable[tuple[Scores, Truth | None]]) -> Self:
+        """Drops the ids, which would outweigh the numbers."""
+        return cls.concatenate(
+            [
+                cls(replace(scores, id=scores.bundle_version), truth or Truth.unknown(len(scores)))
+                for scores, truth in batches
+            ]
+        )
+
+    def judged(self) -> Judged:
+        """The records of which enough is known to count in ECauE."""
+        known = self.take(self.truth.judged)
+        scores, truth = known.scores, known.truth
+        return Judged(
+            confidence=scores.confidence,
+            ood_probability=scores.ood_probability,
+            cautious_confidence=scores.cautious_confidence,
+            ignorance=scores.ignorance,
+            correct=truth.correct(scores.prediction),
+            ood=truth.ood,
+        )
+
+    def adapted(self, alpha: float) -> Self:
+        """With the adaptive g, taking the density of p-values from these same records."""
+        return replace(self, scores=adapt(self.scores, TrafficSums.of(self.scores, alpha)))
+
+
+def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[str, Any]:
+    """Ready for JSON. What is undefined, for want of labels or of OoD records, is None."""
+    scores = evaluated.scores
+    window = figures_of(
+        TrafficSums.of(scores, profile.alpha),
+        LabelSums.of(evaluated.judged()),
+        GridSums.of(scores, scores, profile),
+        profile.rows,
+    )
+    served = evaluated.adapted(profile.alpha) if profile.adaptable else evaluated
+    adaptive = labelled_errors(LabelSums.of(served.judged()))
+
+    known = evaluated.take(evaluated.truth.given)
+    ood, flagged = known.truth.ood, known.scores.ood_probability > 0
+    apart = separation(known.scores.ood_score, ood)
+    return {
+        **asdict(window),
+        "ecaue_adaptive": adaptive and adaptive.ecaue,
+        "labelled_ood_fraction": _share(ood),
+        "id_flagged_fraction": _share(flagged[~ood]),
+        "ood_flagged_fraction": _share(flagged[ood]),
+        **(asdict(apart) if apart else dict.fromkeys(f.name for f in fields(Separation))),
+        "positive_class": "ood",
+    }
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if len(flags) else None

@@ -1,0 +1,128 @@
+"""What `fit` tells the user about their reference: figures, and warnings with remedies."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.records.truth import UNSAID
+from cautious_monitor.scoring.settings import Settings
+
+_FEW_ROWS = 500
+_MANY_UNSURE = 0.25
+_CLASSES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class ReferenceFigures:
+    """Whatever depends on the fit is measured out of fold."""
+
+    rows: int
+    """The labelled in-distribution rows that were fitted."""
+    distinct_rows: int
+    ood_rows: int
+    unlabelled_rows: int
+    accuracy: float
+    ece_before: float
+    ece_after: float
+    ecaue: float
+    flagged_fraction: float
+    auroc: float | None
+    """Against the reference's OoD rows, if it has any."""
+
+
+def warnings_about(
+    figures: ReferenceFigures,
+    offered: Dataset,
+    reference: Dataset,
+    confidences: Floats,
+    layout: Layout,
+    settings: Settings,
+) -> list[str]:
+    return [
+        *_about_size(figures, settings),
+        *_about_labels(figures, offered, reference, layout),
+        *_about_model(figures, reference, layout),
+        *_about_settings(figures, confidences, settings),
+    ]
+
+
+def _about_size(figures: ReferenceFigures, settings: Settings) -> Iterator[str]:
+    if figures.distinct_rows < _FEW_ROWS:
+        yield (
+            f"Too few rows: with {figures.distinct_rows} distinct records, f and the flagged share "
+            "are rough, and drift is seen late. Aim for 1,000 or more."
+        )
+    elif settings.alpha * figures.distinct_rows < 5 and settings.discriminator != "x2":
+        yield (
+            f"Too few rows for alpha {settings.alpha:g}, whose threshold is extrapolated. "
+            f"Aim for {math.ceil(5 / settings.alpha):,} or more."
+        )
+    if (copies := figures.rows - figures.distinct_rows) > figures.rows / 10:
+        yield f"{copies:,} records repeat another's embedding. Each counts once in the p-values."
+
+
+def _about_labels(
+    figures: ReferenceFigures, offered: Dataset, reference: Dataset, layout: Layout
+) -> Iterator[str]:
+    if figures.unlabelled_rows:
+        yield f"{figures.unlabelled_rows:,} records have no label, and were left out."
+    if strangers := int((offered.truth.ood & (offered.truth.said_ood == UNSAID)).sum()):
+        yield (
+            f"{strangers:,} records have a label that is none of the classes, and were taken as "
+            "OoD. If they are not, check the class names, and that indices count from 0."
+        )
+    labels, expected = reference.truth.labels, layout.expected
+    seen = np.where(labels >= 0, labels, reference.inferences.predictions)
+    missing = np.setdiff1d(np.arange(expected.class_count or 0), seen).tolist()
+    if missing:
+        names = [expected.class_names[i] if expected.class_names else str(i) for i in missing]
+        listed = ", ".join(names[:_CLASSES_NAMED]) + (", ..." * (len(names) > _CLASSES_NAMED))
+        yield (
+            f"Missing classes: {len(missing):,} of {expected.class_count:,} have no record "
+            f"({listed}). Their inputs will look out of distribution."
+        )
+
+
+def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) -> Iterator[str]:
+    counts = reference.inferences.class_counts
+    if figures.accuracy == 1:
+        yield (
+            "The model is never wrong on the reference, so f has no mistakes to learn from. "
+            "Check that the model was not trained on these records."
+        )
+    elif counts.all() and counts.max() > 1:
+        chance = float((1 / counts).mean())
+        if figures.accuracy <= chance + 2 * math.sqrt(chance * (1 - chance) / figures.rows):
+            remedy = {
+                "record": "Check that the labels follow the order of the score columns.",
+                "backbone": "If its classes are not the backbone's, pass --no-own-head.",
+                "head": "Check the labels, or try another embedding.",
+            }[layout.expected.scores_from]
+            yield (
+                f"The reference's accuracy, {figures.accuracy:.1%}, is no better than chance."
+                + ("" if layout.multiple_choice else f" {remedy}")
+            )
+
+
+def _about_settings(
+    figures: ReferenceFigures, confidences: Floats, settings: Settings
+) -> Iterator[str]:
+    alpha, flagged = settings.alpha, figures.flagged_fraction
+    noise = 3 * math.sqrt(alpha * (1 - alpha) / figures.distinct_rows)
+    if settings.discriminator == "x2" and flagged > 1.5 * alpha + noise:
+        yield (
+            f"x2 is over-flagging: {flagged:.0%} of held-out records get g > 0, where alpha "
+            f"promises {alpha * 100:g}%. Use --discriminator fused, which keeps that promise."
+        )
+    if settings.ignorance != "chance":
+        unsure = float((confidences < settings.ignorance).mean())
+        if unsure > _MANY_UNSURE:
+            yield (
+                f"{unsure:.0%} of the reference has f below {settings.ignorance:g}, where a high g "
+                "raises the confidence. Consider --ignorance chance."
+            )

@@ -1,0 +1,86 @@
+"""Files as validated, embedded records, with an account of those that could not be used."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cautious_monitor.backbones import Backbone, embed_records
+from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.progress import Progress, no_progress
+from cautious_monitor.ingest.files import count_rows, read_rows
+from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
+
+_BATCH_ROWS = 1024
+# Raw inputs are large and slow, and progress should show between batches.
+_RAW_BATCH_ROWS = 256
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Rows
+    records: Records
+    refusals: list[Refusal]
+
+
+@dataclass
+class Account:
+    """What became of the rows read so far."""
+
+    rows: int = 0
+    refused: int = 0
+    truncated: int = 0
+    examples: list[str] = field(default_factory=list)
+    """The first few refusals, each with its file and record number."""
+
+
+def check_exist(paths: Sequence[Path]) -> None:
+    """Before any slow work, so that a mistyped last file does not waste it."""
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+
+
+def read_batches(
+    paths: Sequence[Path],
+    expected: Expected,
+    backbone: Callable[[], Backbone] | None,
+    account: Account,
+    *,
+    with_truth: bool = False,
+    progress: Progress = no_progress,
+) -> Iterator[Batch]:
+    """`backbone` is called only for batches with a raw input to embed.
+
+    Raises InputError if a file lacks a field throughout, or no record at all is usable.
+    """
+    rows_before, refused_before = account.rows, account.refused
+    first_fault = ""
+    for path in paths:
+        step, total = f"Reading {path.name}", count_rows(path)
+        done = lacking = 0
+        progress(step, done, total)
+        for rows in read_rows(path, _RAW_BATCH_ROWS if expected.raw_input else _BATCH_ROWS):
+            records, refusals = validate_records(rows, expected, with_truth=with_truth)
+            if backbone is not None and not records.has_embedding.all():
+                records, undecodable, truncated = embed_records(records, backbone())
+                refusals = sorted(refusals + undecodable, key=lambda refusal: refusal.position)
+                account.truncated += truncated
+            faults = [
+                f"{path}, record {done + refusal.position + 1}: {refusal.message}"
+                for refusal in refusals[:_EXAMPLES]
+            ]
+            first_fault = first_fault or "".join(faults[:1])
+            account.examples = (account.examples + faults)[:_EXAMPLES]
+            account.rows += len(rows)
+            account.refused += len(refusals)
+            lacking += sum(refusal.detail.startswith("missing") for refusal in refusals)
+            done += len(rows)
+            yield Batch(rows, replace(records, inputs=None), refusals)
+            progress(step, done, total)
+        if done and lacking == done and refusals:
+            raise InputError(f"{path}: {refusals[0].message}")
+    if account.rows == rows_before:
+        raise InputError(f"no records in {', '.join(map(str, paths))}")
+    if account.rows - rows_before == account.refused - refused_before:
+        raise InputError(f"no record is usable; {first_fault}")

@@ -1,0 +1,120 @@
+"""A reference from a file or an image folder, and the choice of where its class scores come from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
+from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.layout import Layout, Survey, infer_layout
+from cautious_monitor.fitting.progress import Progress, no_progress
+from cautious_monitor.fitting.reading import Account, read_batches
+from cautious_monitor.ingest.files import folder_classes, read_rows
+from cautious_monitor.records import Expected
+
+LoadBackbone = Callable[[str, BackboneOptions], Backbone]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user said about their files."""
+
+    backbone: str | None = None
+    options: BackboneOptions = BackboneOptions()  # noqa: RUF009  (it is frozen)
+    """Its `class_names` hold with or without a backbone."""
+    multiple_choice: bool = False
+
+
+@dataclass(frozen=True)
+class Reference:
+    dataset: Dataset
+    layout: Layout
+    backbone: Backbone | None
+
+
+def read_reference(
+    path: Path,
+    source: Source,
+    account: Account,
+    *,
+    keep_probabilities: bool,
+    must_be_fittable: bool = True,
+    progress: Progress = no_progress,
+    load: LoadBackbone = load_backbone,
+) -> Reference:
+    progress(f"Surveying {path.name}", 0, None)
+    survey = Survey.of(read_rows(path))
+    names = source.options.class_names or folder_classes(path)
+    backbone = None
+    try:
+        if must_be_fittable:
+            survey.check_fittable()
+        if source.backbone is None and survey.rows and not survey.dimensions:
+            raise InputError("has no embedding column; to embed raw inputs, name a --backbone")
+        layout = infer_layout(survey, names, multiple_choice=source.multiple_choice)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if source.backbone is not None:
+        progress(f"Loading {source.backbone}", 0, None)
+        options = replace(source.options, class_names=layout.expected.class_names)
+        backbone = _load_with_head_if_fitting(source.backbone, options, survey, load)
+        layout = replace(layout, expected=_with_backbone(layout.expected, backbone, survey, path))
+
+    batches = read_batches(
+        [path],
+        layout.expected,
+        None if backbone is None else lambda: backbone,
+        account,
+        with_truth=True,
+        progress=progress,
+    )
+    parts = [
+        Dataset.of_records(batch.records, keep_probabilities=keep_probabilities)
+        for batch in batches
+        if len(batch.records)
+    ]
+    return Reference(Dataset.concatenate(parts), layout, backbone)
+
+
+def _load_with_head_if_fitting(
+    spec: str, options: BackboneOptions, survey: Survey, load: LoadBackbone
+) -> Backbone:
+    """A backbone's own head is kept only if it can be the model that the reference is about."""
+    if options.own_head is not None or survey.is_multiple_choice:
+        return load(spec, options)
+    headless = replace(options, own_head=False)
+    # Raw inputs with scores are the user's own model's, and embeddings alone get no scores.
+    if survey.has_outputs != bool(survey.dimensions):
+        return load(spec, headless)
+    backbone = load(spec, options)
+    if not backbone.gives_scores or backbone.class_count is None:
+        return backbone
+    if survey.has_outputs:  # written by `embed`, if the numbers agree
+        fits = survey.score_counts[backbone.class_count] > 0
+    elif options.class_names or spec.startswith("python:"):
+        fits = True  # the backbone has compared the names itself, or is the user's model
+    else:
+        fits = backbone.class_count / 2 < survey.labelled_class_count <= backbone.class_count
+    return backbone if fits else load(spec, headless)
+
+
+def _with_backbone(expected: Expected, backbone: Backbone, survey: Survey, path: Path) -> Expected:
+    if expected.dimension not in (None, backbone.dimension):
+        raise InputError(
+            f"{path}: has embeddings of {expected.dimension} values, but "
+            f"{backbone.pin['spec']} gives {backbone.dimension}"
+        )
+    expected = replace(expected, dimension=backbone.dimension, raw_input=backbone.raw_input)
+    if not backbone.gives_scores:
+        return expected
+    names = expected.class_names or backbone.class_names
+    counts = {len(names) or None, expected.class_count if survey.score_counts else None}
+    if backbone.class_count and (others := counts - {None, backbone.class_count}):
+        raise InputError(
+            f"{path}: has {others.pop()} classes, but {backbone.pin['spec']} scores "
+            f"{backbone.class_count}; pass --no-own-head"
+        )
+    return replace(
+        expected, class_count=backbone.class_count, class_names=names, scores_from="backbone"
+    )
