@@ -1,6 +1,8 @@
 """The device, the precision and the threads that a backbone runs with."""
 
+import ctypes
 import logging
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +13,7 @@ from cautious_monitor.errors import InputError
 _log = logging.getLogger(__name__)
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def choose_runtime(options: BackboneOptions) -> Runtime:
         raise InputError(f"precision {precision!r} is none of auto, {', '.join(_DTYPES)}")
     if device.type == "cpu" and precision not in ("fp32", fastest):
         _log.warning("This CPU emulates %s; --precision fp32 will be faster.", precision)
+    if device.type == "cpu":
+        _reuse_freed_memory()
     return Runtime(device, precision, torch.get_num_threads(), options.batch_size)
 
 
@@ -65,6 +70,14 @@ def _fastest_precision(device: torch.device) -> str:
     if device.type == "mps":
         return "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next layer faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def is_out_of_memory(error: Exception) -> bool:
