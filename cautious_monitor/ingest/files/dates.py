@@ -14,6 +14,8 @@ _CLOCK = re.compile(
 )
 _COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})?")
 _LONGEST = 80
+_SPREADSHEET_1970 = 25_569
+_SPREADSHEET_CENTURY = (36_526, 73_051)  # the years 2000 to 2099
 
 
 def seconds(text: str, *, day_first: bool) -> float | None:
@@ -28,6 +30,13 @@ def seconds(text: str, *, day_first: bool) -> float | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def from_number(number: float) -> float:
+    """Seconds since 1970, unless that would be in its first day and reads as a spreadsheet date."""
+    if _SPREADSHEET_CENTURY[0] <= number < _SPREADSHEET_CENTURY[1]:
+        return round((number - _SPREADSHEET_1970) * 86_400, 3)
+    return number
 
 
 def _iso(text: str) -> datetime | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +38,12 @@ def read(path: Path, batch_rows: int) -> Iterator[Rows]:
             header.pop()
         require_a_field(tuple(header))
         for batch in batched(_rows(lines, header, delimiter), batch_rows):
-            for is_unreadable, run in groupby(batch, lambda row: isinstance(row, Unreadable)):
-                rows = list(run)
-                yield rows if is_unreadable else _table(rows, header)
+            table = _table([row for row in batch if isinstance(row, list)], header)
+            if len(table) == len(batch):
+                yield table
+            else:
+                dicts = iter(table.to_pylist())
+                yield [next(dicts) if isinstance(row, list) else row for row in batch]
 
 
 def _find_header(top: list[str]) -> tuple[int, str]:
@@ -65,7 +68,7 @@ def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[ob
         if not any(cells) or cells[:width] == header:  # files joined end to end repeat it
             continue
         if len(cells) < width or any(cells[width:]):
-            if not line.startswith("# "):
+            if not line.startswith(("# ", "```")):
                 yield Unreadable(f"line {number} has {len(cells)} cells, the header {width}"), 0
             continue
         del cells[width:]
@@ -123,7 +126,7 @@ def _quoted(number: int, line: str, start: int, lines: _Lines) -> tuple[str, str
         line, start = following[1], 0
 
 
-def _table(rows: list[object], header: list[str]) -> pa.Table:
+def _table(rows: list[list[str]], header: list[str]) -> pa.Table:
     cells = pa.array(rows, pa.list_(pa.string(), len(header))).flatten()
     filled = pc.if_else(pc.equal(cells, ""), None, cells)
     places = np.arange(0, len(cells), len(header))

@@ -33,7 +33,7 @@ def read(path: Path, batch_rows: int) -> Iterator[Rows]:
 def _lines(file: IO[str]) -> Iterator[tuple[object, int]]:
     for number, line in numbered_lines(file):
         text = line.strip().removesuffix(",")
-        if text and not text.startswith(("#", "//")):
+        if text and not text.startswith(("#", "//", "```")):
             yield _record(number, text), len(text)
 
 

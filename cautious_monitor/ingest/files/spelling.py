@@ -5,6 +5,7 @@ Text that cannot be read comes back as it is, so that validation refuses its rec
 
 import ast
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -53,7 +54,7 @@ class Spelling:
         return parsers.get(field)
 
     def number(self, written: str) -> float | str | None:
-        text = written.strip().replace("−", "-")
+        text = _plain(written)
         if text.lower() in _MISSING:
             return None
         scale = 100 if text.endswith("%") else 1
@@ -83,7 +84,8 @@ class Spelling:
         text = written.strip()
         day_first, month_first = _readings(text)
         if day_first is None and month_first is None:
-            return self.number(written)
+            number = self.number(written)
+            return dates.from_number(number) if isinstance(number, float) else number
         if day_first == month_first:
             return day_first
         if self._day_first is None:
@@ -109,6 +111,11 @@ class Spelling:
                 pairs = (pair for row in rows if isinstance(row, dict) for pair in row.items())
                 values = (value for name, value in pairs if field_of(name) in fields)
             yield from (value for value in values if isinstance(value, str))
+
+
+def _plain(text: str) -> str:
+    """Without full-width digits, no-break spaces or a typographer's minus."""
+    return unicodedata.normalize("NFKC", text).replace("−", "-").strip()
 
 
 def _readings(text: str) -> tuple[float | None, float | None]:
@@ -140,7 +147,7 @@ def _vector(written: str) -> object:
             return values
     except orjson.JSONDecodeError:
         pass
-    text = _WRAPPING.sub("", text).replace("−", "-")
+    text = _WRAPPING.sub("", _plain(text))
     if ";" in text:
         parts = text.replace(",", ".").split(";")
     else:

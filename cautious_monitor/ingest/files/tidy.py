@@ -132,15 +132,22 @@ def _record(
     for name, value in record.items():
         if isinstance(value, str) and (parse := spelling.parser(name)):
             record[name] = parse(value)
+        elif name in VECTORS and isinstance(value, list) and value and isinstance(value[0], str):
+            record[name] = _list(name, value, spelling)
     for field, places in layout.numbered.items():
-        items = [values[place] for place in places]
-        if field != "choices":
-            items = [spelling.number(item) if isinstance(item, str) else item for item in items]
-        while items and items[-1] is None:
-            items.pop()
-        unread = (item for item in items if isinstance(item, str) and field != "choices")
-        record[field] = next(unread, items or None)
+        record[field] = _list(field, [values[place] for place in places], spelling)
     return record
+
+
+def _list(field: str, items: list[object], spelling: Spelling) -> object:
+    """For a vector with an unreadable number, that number's text, for the refusal to quote."""
+    if field in VECTORS:
+        items = [spelling.number(item) if isinstance(item, str) else item for item in items]
+        if unreadable := [item for item in items if isinstance(item, str)]:
+            return unreadable[0]
+    while items and items[-1] is None:
+        items.pop()
+    return items or None
 
 
 def _is_text(kind: pa.DataType) -> bool:

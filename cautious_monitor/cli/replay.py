@@ -1,0 +1,75 @@
+"""`replay`: send files to a running monitor as if they were live traffic."""
+
+import math
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cautious_monitor.errors import InputError
+
+
+def replay(
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Files of records, or image folders.")
+    ],
+    url: Annotated[str, typer.Option(help="The monitor, such as http://127.0.0.1:8000.")],
+    model: Annotated[str, typer.Option(help="The model's name on the monitor.")],
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Records a second. Default: as fast as they are taken."),
+    ] = None,
+    labels_after: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="Send each record's truth this long after it. Default: never."
+        ),
+    ] = None,
+    fresh_ids: Annotated[
+        bool,
+        typer.Option("--fresh-ids", help="Replace the files' ids, so that records count again."),
+    ] = False,
+    keep_timestamps: Annotated[
+        bool,
+        typer.Option("--keep-timestamps", help="Send the files' times. Default: records are new."),
+    ] = False,
+) -> None:
+    """Send files to a running monitor, and their labels after a delay.
+
+    A token is taken from CAUTIOUS_MONITOR_TOKEN.
+    """
+    from rich import progress
+    from rich.console import Console
+
+    from cautious_monitor.cli.replaying import Replay
+    from cautious_monitor.client.connection import Connection
+    from cautious_monitor.ingest.files import count_rows, read_rows
+
+    if rate is not None and not 0 < rate < math.inf:
+        raise InputError(f"--rate is {rate:g}, expected a number above 0")
+    if labels_after is not None and not 0 <= labels_after < math.inf:
+        raise InputError(f"--labels-after is {labels_after:g}, expected 0 or more seconds")
+    counts = [count_rows(path) for path in inputs]
+    connection = Connection(url, model)
+    sender = Replay(connection, rate, labels_after, fresh_ids, keep_timestamps)
+
+    console = Console(stderr=True)
+    columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
+    bar = progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    )
+    try:
+        with bar:
+            total = None if None in counts else sum(filter(None, counts))
+            records = bar.add_task("records", total=total)
+            labels = bar.add_task("labels", visible=labels_after is not None)
+            for _ in sender.run(chain.from_iterable(map(read_rows, inputs))):
+                bar.update(records, completed=sender.records.total)
+                bar.update(labels, completed=sender.labels.total, total=sender.labelled)
+    finally:
+        connection.close()
+        if sender.records.total:  # also when cut short
+            print(sender.summary())
+    if not sender.records.sent:
+        raise InputError("no record was usable" if sender.records.total else "there are no records")

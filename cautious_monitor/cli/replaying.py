@@ -1,0 +1,186 @@
+"""Rows to a monitor at a set pace, with their truth held back and sent later."""
+
+import math
+import secrets
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.arrays import Bools
+from cautious_monitor.client.connection import Connection, Route, UnavailableError, to_json
+from cautious_monitor.client.fields import LABEL_FIELDS, PREDICTION_FIELDS
+from cautious_monitor.records import Rows
+from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.refusals import Faults
+
+_TRUTH = [name for name in LABEL_FIELDS if name != "id"]
+_REQUESTS_PER_SECOND = 20
+# A monitor that has answered may be restarting. One that never has is likelier a wrong URL.
+_FIRST_CONTACT_SECONDS = 2.0
+_OUTAGE_SECONDS = 120.0
+
+
+@dataclass
+class Tally:
+    sent: int = 0
+    refused: Counter[str] = field(default_factory=Counter)
+    """By the field at fault."""
+    examples: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def total(self) -> int:
+        return self.sent + self.refused.total()
+
+    def refuse(self, error: str) -> None:
+        reason = error.partition(":")[0]
+        self.refused[reason] += 1
+        self.examples.setdefault(reason, error)
+
+    def lines(self, noun: str) -> Iterator[str]:
+        yield f"{noun}: {self.sent:,} sent, {self.refused.total():,} refused"
+        for reason, count in self.refused.most_common():
+            yield f"  {count:,} like: {self.examples[reason]}"
+
+
+class Replay:
+    def __init__(
+        self,
+        connection: Connection,
+        rate: float | None = None,
+        labels_after: float | None = None,
+        fresh_ids: bool = False,
+        keep_timestamps: bool = False,
+    ) -> None:
+        self.records = Tally()
+        self.labels = Tally()
+        self.labelled = 0
+        """How many of the records sent came with some truth."""
+        self._connection = connection
+        self._rate = rate or math.inf
+        self._labels_after = labels_after
+        self._fresh_ids = fresh_ids
+        left_out = ("id",) if keep_timestamps else ("id", "timestamp")
+        self._fields = [name for name in PREDICTION_FIELDS if name not in left_out]
+        self._held: deque[tuple[float, Rows]] = deque()
+        self._has_answered = False
+
+    def run(self, batches: Iterable[Rows]) -> Iterator[None]:
+        """Yields after each request, for the caller to show progress."""
+        due = time.monotonic()
+        for rows in batches:
+            step = max(1, int(min(len(rows), self._rate / _REQUESTS_PER_SECOND)))
+            for start in range(0, len(rows), step):
+                part = rows[start : start + step]
+                # After a stall, carry on at the rate and do not catch up in a burst.
+                due = max(due + len(part) / self._rate, time.monotonic())
+                yield from self._send_labels(until=due)
+                _sleep_until(due)
+                self._send_records(part)
+                yield
+        yield from self._send_labels(until=math.inf)
+
+    def summary(self) -> str:
+        lines = list(self.records.lines("Records"))
+        if self._labels_after is not None:
+            lines += self.labels.lines("Labels")
+        elif self.labelled:
+            lines.append(f"Labels: {self.labelled:,} not sent; add --labels-after SECONDS")
+        return "\n".join(lines)
+
+    def _send_records(self, rows: Rows) -> None:
+        columns = Columns(rows)
+        ids = _fill_ids(
+            pa.nulls(len(rows), pa.string()) if self._fresh_ids else columns.names("id")
+        )
+        records, truth = _select(rows, self._fields, ids), _select(rows, _TRUTH, ids)
+        if not isinstance(records, pa.Table):
+            _note_unsendable(zip(records, truth, strict=True), columns.faults)
+        for refusal in columns.faults.refusals():
+            self.records.refuse(refusal.message)
+        wanted = columns.faults.usable
+        if wanted.any():
+            wanted[wanted] = self._send("predictions", _filter(records, wanted), self.records)
+        wanted &= _has_truth(truth)
+        self.labelled += int(wanted.sum())
+        if self._labels_after is not None and wanted.any():
+            self._held.append((time.monotonic() + self._labels_after, _filter(truth, wanted)))
+
+    def _send_labels(self, until: float) -> Iterator[None]:
+        while self._held and self._held[0][0] <= until:
+            due, labels = self._held.popleft()
+            _sleep_until(due)
+            self._send("labels", labels, self.labels)
+            yield
+
+    def _send(self, route: Route, rows: Rows, tally: Tally) -> Bools:
+        """Which rows were accepted."""
+        started = time.monotonic()
+
+        def wait(error: UnavailableError, seconds: float) -> None:
+            self._has_answered |= error.status is not None
+            if not self._has_answered and time.monotonic() - started > _FIRST_CONTACT_SECONDS:
+                raise error
+            time.sleep(seconds)
+
+        results = self._connection.send(route, rows, deadline=started + _OUTAGE_SECONDS, wait=wait)
+        self._has_answered = True
+        errors = results["error"].combine_chunks()
+        tally.sent += errors.null_count
+        for error in errors.drop_null().to_pylist():
+            tally.refuse(error)
+        return ~is_present(errors)
+
+
+def _fill_ids(given: pa.Array) -> pa.Array:
+    """Here and not in the monitor, so that a retry counts once and a label finds its record."""
+    numbers = pa.array(np.arange(len(given))).cast(pa.string())
+    generated = pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-")
+    return pc.if_else(pc.not_equal(given, "").fill_null(False), given, generated)
+
+
+def _select(rows: Rows, names: list[str], ids: pa.Array) -> Rows:
+    if isinstance(rows, pa.Table):
+        return pa.table({"id": ids} | {n: rows[n] for n in names if n in rows.column_names})
+    dicts = (row if isinstance(row, dict) else {} for row in rows)
+    return [
+        {"id": id} | {name: row[name] for name in names if name in row}
+        for id, row in zip(ids.to_pylist(), dicts, strict=True)
+    ]
+
+
+def _filter(rows: Rows, wanted: Bools) -> Rows:
+    return rows.filter(wanted) if isinstance(rows, pa.Table) else list(compress(rows, wanted))
+
+
+def _note_unsendable(rows: Iterable[object], faults: Faults) -> None:
+    for position, row in enumerate(rows):
+        try:
+            to_json(row)
+        except orjson.JSONEncodeError as error:
+            faults.add(position, "record", f"cannot be sent as JSON: {error}")
+
+
+def _has_truth(rows: Rows) -> Bools:
+    if not isinstance(rows, pa.Table):
+        dicts = [row for row in rows if isinstance(row, dict)]
+        return np.array([any(_is_said(row.get(name)) for name in _TRUTH) for row in dicts])
+    said = np.zeros(len(rows), bool)
+    for name in set(_TRUTH).intersection(rows.column_names):
+        said |= ~pc.is_null(rows[name], nan_is_null=True).to_numpy()
+    return said
+
+
+def _is_said(value: object) -> bool:
+    return value not in (None, "") and value == value
+
+
+def _sleep_until(moment: float) -> None:
+    while (seconds := moment - time.monotonic()) > 0:
+        time.sleep(min(seconds, 60))
