@@ -14,6 +14,7 @@ import torch
 from cautious_monitor.arrays import finite_rows
 from cautious_monitor.backbones.backbone import Embedded
 from cautious_monitor.backbones.runtime import Runtime, is_out_of_memory
+from cautious_monitor.errors import InputError
 from cautious_monitor.records import RawInput, Refusal
 from cautious_monitor.records.refusals import Faults
 
@@ -37,22 +38,20 @@ class BatchedBackbone(ABC, Generic[T]):
     """A subclass sets itself up and then calls this constructor, which tries the network once."""
 
     raw_input: RawInput
+    _shrinkage = 1
+    """What batch sizes are divided by, since memory ran out."""
 
     def __init__(
         self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
     ) -> None:
         self.device = str(runtime.device)
         self._runtime = runtime
-        self._shrinkage = 1
-        """What batch sizes are divided by, since memory ran out."""
-        with torch.inference_mode():
-            batch = next(self._batches(self._examples(1), Faults(1)))
-            embeddings, logits = self._forward([prepared.value for prepared in batch])
+        embeddings, logits = self._try_example()
         self.dimension = embeddings.shape[1]
         self.gives_scores = logits is not None
         fixed_classes = logits is not None and self.raw_input != "question"
         self.class_count = logits.shape[1] if logits is not None and fixed_classes else None
-        self.class_names = tuple(class_names) if fixed_classes else ()
+        self.class_names = tuple(class_names) if self.class_count else ()
         self.pin: dict[str, Any] = json.loads(json.dumps(pin)) | {
             "raw_input": self.raw_input,
             "precision": runtime.precision,
@@ -69,7 +68,13 @@ class BatchedBackbone(ABC, Generic[T]):
         """Batches that are not empty. An input that is left out is noted in `faults`."""
 
     @abstractmethod
-    def _forward(self, values: list[T]) -> Output: ...
+    def _forward(self, values: list[T]) -> Output:
+        """An `InputError` says that one of the values is at fault."""
+
+    def _try_example(self) -> Output:
+        batch = next(self._batches(self._examples(1), Faults(1)))
+        with torch.inference_mode():
+            return self._forward([prepared.value for prepared in batch])
 
     def warm_up(self) -> None:
         for count in (1, 16):
@@ -88,22 +93,23 @@ class BatchedBackbone(ABC, Generic[T]):
         try:
             with torch.inference_mode():
                 return [self._checked(batch, self._forward([p.value for p in batch]), faults)]
+        except InputError as error:
+            reason, detail = str(self.raw_input), str(error)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
+            reason, detail = "scorer", f"{self.device} has too little memory for this record"
         # Retry outside the handler, whose traceback still holds the tensors.
         if len(batch) == 1:
-            faults.add(batch[0].row, "scorer", f"{self.device} has too little memory for it")
+            faults.add(batch[0].row, reason, detail)
             return []
-        if 2 * shrinkage > self._shrinkage:
-            self._shrinkage = 2 * shrinkage
+        if reason == "scorer" and (shrinkage := 2 * shrinkage) > self._shrinkage:
+            self._shrinkage = shrinkage
             _log.warning("Out of memory on %s with %d records; halving.", self.device, len(batch))
         half = (len(batch) + 1) // 2
-        return [
-            part
-            for smaller in (batch[:half], batch[half:])
-            for part in self._run(smaller, faults, 2 * shrinkage)
-        ]
+        return self._run(batch[:half], faults, shrinkage) + self._run(
+            batch[half:], faults, shrinkage
+        )
 
     def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:
         embeddings, logits = output

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
 from cautious_monitor.backbones.options import BackboneOptions
@@ -22,7 +22,6 @@ from cautious_monitor.backbones.tokens import (
     padded,
     tokenise,
 )
-from cautious_monitor.errors import InputError
 from cautious_monitor.records.refusals import Faults
 
 DEFAULT_TEMPLATE = "{}\nAnswer:"
@@ -51,14 +50,12 @@ class CausalBackbone(BatchedBackbone[_Question]):
 
     def __init__(self, source: Pretrained, options: BackboneOptions) -> None:
         runtime = choose_runtime(options)
-        template, *others = options.templates or [DEFAULT_TEMPLATE]
-        if others:
-            raise InputError("hf-causal takes one --template")
+        template = options.only_template(DEFAULT_TEMPLATE)
         self._template = template.rstrip(" ")  # tokenizers attach a space to the next word
         self._with_scores = options.own_head is not False
         self._model = source.model(AutoModelForCausalLM, runtime)
         _keep_sums_precise(self._model)
-        self._tokenizer = source.part(AutoTokenizer)
+        self._tokenizer = source.tokenizer()
         arguments = inspect.signature(self._model.forward).parameters
         self._cache_name = "cache" if "cache" in arguments else "past_key_values"
 
@@ -174,8 +171,7 @@ class CausalBackbone(BatchedBackbone[_Question]):
         return likelihoods.masked_fill(mask[:, 1:] == 0, 0).sum(dim=1)
 
     def _call(self, **arguments: Any) -> Any:
-        runtime = self._runtime
-        with torch.autocast(runtime.device.type, runtime.dtype, runtime.precision != "fp32"):
+        with self._runtime.autocast():
             return self._model(**arguments)
 
 

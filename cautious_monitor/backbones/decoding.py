@@ -38,6 +38,14 @@ def decode_image(data: bytes) -> Image.Image:
         raise InputError(f"is damaged or cut off ({error})") from error
 
 
+def example_image() -> bytes:
+    """Something to try a network on."""
+    ramp = Image.linear_gradient("L")
+    encoded = io.BytesIO()
+    Image.merge("RGB", [ramp, ramp.rotate(90), Image.radial_gradient("L")]).save(encoded, "BMP")
+    return encoded.getvalue()
+
+
 def _check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise InputError(f"is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")

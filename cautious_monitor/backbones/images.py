@@ -1,6 +1,5 @@
 """Runs any image network, decoding the next batch while it computes."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from PIL import Image
 from torchvision import transforms
 
 from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
-from cautious_monitor.backbones.decoding import decode_image
+from cautious_monitor.backbones.decoding import decode_image, example_image
 from cautious_monitor.backbones.runtime import Runtime
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.refusals import Faults
@@ -37,6 +36,39 @@ class Preprocessing:
         *steps, _, normalise = pipeline.transforms
         return cls(transforms.Compose(steps), normalise.mean, normalise.std)
 
+    @classmethod
+    def whole(cls, prepare: Callable[[Image.Image], np.ndarray]) -> "Preprocessing":
+        """From a function that also normalises, which leaves nothing to do per batch."""
+        return cls(prepare, [0], [1 / 255])
+
+
+class Decoder:
+    """Decodes and converts images on other threads, one batch ahead of the caller."""
+
+    def __init__(self, convert: Callable[[Image.Image], Any], threads: int) -> None:
+        self._convert = convert
+        self._pool = ThreadPoolExecutor(threads, "decode")
+
+    def batches(self, inputs: pa.Array, faults: Faults, size: int) -> Iterator[list[Prepared[Any]]]:
+        def decode_from(start: int) -> dict[int, Future[Any]]:
+            rows = range(start, min(start + size, len(inputs)))
+            return {row: self._pool.submit(self._decode, inputs[row]) for row in rows}
+
+        upcoming = decode_from(0)
+        while upcoming:
+            current, upcoming = upcoming, decode_from(max(upcoming) + 1)
+            batch = []
+            for row, decoded in current.items():
+                try:
+                    batch.append(Prepared(row, decoded.result()))
+                except InputError as error:
+                    faults.add(row, "image", str(error))
+            if batch:
+                yield batch
+
+    def _decode(self, encoded: pa.Scalar) -> Any:
+        return self._convert(decode_image(encoded.as_py()))
+
 
 class ImageBackbone(BatchedBackbone[np.ndarray]):
     raw_input = "image"
@@ -52,42 +84,23 @@ class ImageBackbone(BatchedBackbone[np.ndarray]):
         """`network` takes normalised pixels (n, 3, height, width) to an `Output`."""
         self._network = network.eval().to(runtime.device, runtime.dtype)
         self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._resize = preprocessing.resize
         mean, std = (
             torch.as_tensor(values, dtype=torch.float32, device=runtime.device).view(-1, 1, 1)
             for values in (preprocessing.mean, preprocessing.std)
         )
         self._scale, self._shift = 1 / (255 * std), -mean / std
-        self._decoders = ThreadPoolExecutor(runtime.threads, "decode")
+        self._decoder = Decoder(
+            lambda image: np.asarray(preprocessing.resize(image)), runtime.threads
+        )
         super().__init__(runtime, pin, class_names)
 
     def _examples(self, count: int) -> pa.Array:
-        encoded = io.BytesIO()
-        Image.linear_gradient("L").save(encoded, "PNG")
-        return pa.array([encoded.getvalue()] * count)
+        return pa.array([example_image()] * count)
 
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[np.ndarray]]]:
         usual = _CPU_BATCH_SIZE if self._runtime.on_cpu else _GPU_BATCH_SIZE
-
-        def decode_from(start: int) -> dict[int, Future[np.ndarray]]:
-            size = max(1, (self._runtime.batch_size or usual) // self._shrinkage)
-            rows = range(start, min(start + size, len(inputs)))
-            return {row: self._decoders.submit(self._pixels, inputs[row]) for row in rows}
-
-        upcoming = decode_from(0)
-        while upcoming:
-            current, upcoming = upcoming, decode_from(max(upcoming) + 1)
-            batch = []
-            for row, pixels in current.items():
-                try:
-                    batch.append(Prepared(row, pixels.result()))
-                except InputError as error:
-                    faults.add(row, "image", str(error))
-            if batch:
-                yield batch
-
-    def _pixels(self, encoded: pa.Scalar) -> np.ndarray:
-        return np.asarray(self._resize(decode_image(encoded.as_py())))
+        size = max(1, (self._runtime.batch_size or usual) // self._shrinkage)
+        return self._decoder.batches(inputs, faults, size)
 
     def _forward(self, values: list[np.ndarray]) -> Output:
         # Images are stored (height, width, channel), so this view is channels-last for free.

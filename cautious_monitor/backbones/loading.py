@@ -3,6 +3,7 @@
 import importlib
 import json
 import logging
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ _MODULES = {
     "python": "user_models",
 }
 _FORMS = "timm:NAME, open_clip:ARCH/PRETRAINED, hf:NAME, hf-causal:NAME or python:module:factory"
+_PROBE_TOLERANCE = 0.03  # room for other hardware and for 16-bit rounding
 _EXTRA = {"huggingface_hub", "open_clip", "timm", "torch", "torchvision", "transformers"}
 
 
@@ -79,7 +81,19 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
     except Exception as error:  # the model libraries raise anything at a model that they dislike
         reason = next(iter(str(error).strip().splitlines()), "")
         raise InputError(f"cannot load {spec}: {type(error).__name__}: {reason}") from error
+    _check_options_apply(spec, options, backbone)
     return backbone
+
+
+def _check_options_apply(spec: str, options: BackboneOptions, backbone: Backbone) -> None:
+    flags = {"templates": "--template", "image_size": "--image-size", "max_tokens": "--max-tokens"}
+    for name, flag in flags.items():
+        if getattr(options, name) and name not in backbone.pin:
+            raise InputError(f"{flag} does not apply to {spec}")
+    if options.own_head and not backbone.gives_scores:
+        zero_shot = "class_names" in backbone.pin
+        remedy = "name the classes with --classes" if zero_shot else "leave out --own-head"
+        raise InputError(f"{spec} gives no class scores; {remedy}")
 
 
 def _differences(pinned: dict[str, Any], found: dict[str, Any], within: str = "") -> list[str]:
@@ -88,6 +102,9 @@ def _differences(pinned: dict[str, Any], found: dict[str, Any], within: str = ""
         was, now = pinned.get(key), found.get(key)
         if isinstance(was, dict) and isinstance(now, dict):
             changes += _differences(was, now, f"{within}{key}.")
+        elif key == "probe" and was and now:
+            if len(was) != len(now) or math.dist(was, now) > _PROBE_TOLERANCE * math.hypot(*was):
+                changes.append("it embeds a test input differently")
         elif was != now:
             changes.append(f"{within}{key} was {json.dumps(was)} and is {json.dumps(now)}")
     return changes

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cautious_monitor.errors import InputError
+
 
 @dataclass(frozen=True)
 class BackboneOptions:
@@ -22,7 +24,7 @@ class BackboneOptions:
     class_names: tuple[str, ...] = ()
     """The user's classes. `open_clip:` scores them zero-shot."""
     templates: tuple[str, ...] = ()
-    """Prompts with {} for the class name (`open_clip:`) or the question (`hf-causal:`)."""
+    """Prompts with {} for the class name (`open_clip:`), or else for the text or question."""
     own_head: bool | None = None
     """Whether the model's own class scores are wanted.
 
@@ -35,6 +37,16 @@ class BackboneOptions:
     """Pixels a side, in place of the model's own input size."""
     max_tokens: int | None = None
     """A text keeps its first tokens, and a question its last. None is the model's own limit."""
+
+    def __post_init__(self) -> None:
+        for template in self.templates:
+            if "{}" not in template:
+                raise InputError(f"--template {template!r} has no {{}} to fill in")
+
+    def only_template(self, default: str) -> str:
+        if len(self.templates) > 1:
+            raise InputError("only open_clip backbones take more than one --template")
+        return self.templates[0] if self.templates else default
 
     def wants_head(self, class_count: int, class_names: Sequence[str] = ()) -> bool:
         """Whether to use a head with this many classes, and these names if it has any."""

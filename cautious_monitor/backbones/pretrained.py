@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -37,8 +38,10 @@ class Pretrained:
                 "load it yourself in a python:module:factory backbone"
             ) from error
 
-    def model(self, auto_class: Any, runtime: Runtime) -> Any:
-        model, report = self.part(auto_class, dtype=runtime.dtype, output_loading_info=True)
+    def model(self, auto_class: Any, runtime: Runtime, **settings: Any) -> Any:
+        model, report = self.part(
+            auto_class, dtype=runtime.dtype, output_loading_info=True, **settings
+        )
         # transformers fills gaps with random numbers, which would differ at every load.
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise InputError(
@@ -49,8 +52,14 @@ class Pretrained:
             model.base_model.pooler = None
         return model.eval().to(runtime.device)
 
-    def settings(self, filename: str) -> Any:
-        """The contents of a JSON file, or None if the model has no such file."""
+    def tokenizer(self) -> Any:
+        tokenizer = self.part(transformers.AutoTokenizer)
+        # Without its files, transformers makes one that knows only the special tokens.
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise InputError(f"{self.weights.location} has no tokenizer; save one beside the model")
+        return tokenizer
+
+    def file(self, filename: str) -> Path | None:
         path = cached_file(
             self.weights.location,
             filename,
@@ -58,7 +67,9 @@ class Pretrained:
             _raise_exceptions_for_missing_entries=False,
             _raise_exceptions_for_connection_errors=False,
         )
-        if path is None:
-            return None
-        with open(path, encoding="utf-8") as file:  # noqa: PTH123
-            return json.load(file)
+        return None if path is None else Path(path)
+
+    def settings(self, filename: str) -> Any:
+        """The contents of a JSON file, or None if the model has no such file."""
+        file = self.file(filename)
+        return file and json.loads(file.read_bytes())

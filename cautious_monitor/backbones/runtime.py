@@ -31,6 +31,10 @@ class Runtime:
     def on_cpu(self) -> bool:
         return self.device.type == "cpu"
 
+    def autocast(self) -> torch.autocast:
+        enabled = self.precision != "fp32"
+        return torch.autocast(self.device.type, self.dtype if enabled else None, enabled)
+
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """To the device. CUDA copies faster from pinned memory, and without making us wait."""
         if self.device.type == "cuda":

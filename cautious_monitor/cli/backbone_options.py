@@ -65,8 +65,8 @@ Templates = Annotated[  # = None
     list[str] | None,
     typer.Option(
         "--template",
-        help="A prompt with {} for the class name (open_clip, repeatable) or for the question "
-        "(hf-causal).",
+        help="A prompt with {} for the class name (open_clip, repeatable) or else for the text "
+        "or question.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -1,0 +1,204 @@
+"""`hf:NAME`: a transformers encoder or classifier, of text or of images."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+import transformers
+from PIL import Image
+
+from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
+from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
+from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.backbones.pooling import last_token, read_pooling
+from cautious_monitor.backbones.pretrained import Pretrained
+from cautious_monitor.backbones.runtime import choose_runtime
+from cautious_monitor.backbones.tokens import batch_tokens, group_by_length, padded, tokenise
+from cautious_monitor.errors import InputError
+from cautious_monitor.records.refusals import Faults
+
+_MAX_TOKENS = 8192
+"""For a model that states no limit, or one that no batch would survive."""
+
+
+class _Head:
+    """A classifier's scores, and as its embedding what its last linear layer reads."""
+
+    def __init__(self, model: Any, options: BackboneOptions) -> None:
+        count = model.config.num_labels
+        names = [str(model.config.id2label[index]) for index in range(count)]
+        self.class_names = names if names[0] != "LABEL_0" and len(set(names)) == count else []
+        self._wanted = options.wants_head(count, self.class_names)
+        self._layer = [
+            layer
+            for layer in model.modules()
+            if isinstance(layer, torch.nn.Linear) and layer.out_features == count
+        ][-1]
+
+    def run(self, classify: Callable[[], Any]) -> Output:
+        seen: list[torch.Tensor] = []
+        with self._layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            logits = classify().logits
+        return seen[-1], logits if self._wanted else None
+
+
+class TextBackbone(BatchedBackbone[list[int]]):
+    raw_input = "text"
+
+    def __init__(self, source: Pretrained, config: Any, options: BackboneOptions) -> None:
+        runtime = choose_runtime(options)
+        self._template = options.only_template("{}")
+        self._tokenizer = source.tokenizer()
+        self._tokenizer.truncation_side = "right"
+        self._head = None
+        if _is_a(config, "ForSequenceClassification"):
+            self._model = source.model(transformers.AutoModelForSequenceClassification, runtime)
+            self._head = _Head(self._model, options)
+        elif type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+            self._model = source.model(transformers.AutoModelForTextEncoding, runtime)
+        else:
+            model = source.model(transformers.AutoModel, runtime)
+            self._model = model.get_encoder() if config.is_encoder_decoder else model
+        self._filler = _padding_token(self._model.config, self._tokenizer)
+        self._pooling = read_pooling(source)
+        self._pooling.layers.to(runtime.device)
+
+        stated = source.settings("sentence_bert_config.json") or {}
+        self._lower_case = bool(stated.get("do_lower_case"))
+        self._limit = min(
+            options.max_tokens or stated.get("max_seq_length") or _MAX_TOKENS,
+            self._tokenizer.model_max_length,
+            _position_count(self._model),
+        )
+        if self._limit <= (special := self._tokenizer.num_special_tokens_to_add()):
+            raise InputError(f"--max-tokens must exceed the model's {special} special tokens")
+        pooling = ["head"] if self._head else self._pooling.modes + self._pooling.steps
+        pin = {
+            "spec": f"hf:{source.weights.location}",
+            **source.weights.identity,
+            "preprocessing": {"pooling": pooling, "lower_case": self._lower_case},
+            "templates": [self._template],
+            "max_tokens": self._limit,
+        }
+        super().__init__(runtime, pin, self._head.class_names if self._head else ())
+
+    def _examples(self, count: int) -> pa.Array:
+        return pa.array(["A short sentence to begin with."] * count)
+
+    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[list[int]]]]:
+        texts = [self._template.replace("{}", text) for text in inputs.to_pylist()]
+        texts = [text.lower() for text in texts] if self._lower_case else texts
+        # A classifier may look for its end token, so a text that spells one must not make one.
+        tokens, cut = tokenise(self._tokenizer, texts, self._limit, split_special_tokens=True)
+        faults.where(np.array([not ids for ids in tokens], bool), "text", "is empty")
+        lengths = {row: len(ids) for row, ids in enumerate(tokens) if ids}
+        max_tokens = batch_tokens(self._runtime) // self._shrinkage
+        for rows in group_by_length(lengths, max_tokens, self._runtime.batch_size):
+            yield [Prepared(row, tokens[row], cut[row]) for row in rows]
+
+    def _forward(self, values: list[list[int]]) -> Output:
+        tokens, mask = padded(values, self._runtime, filler=self._filler)
+        if self._head is None:
+            states = self._model(input_ids=tokens, attention_mask=mask).last_hidden_state
+            return self._pooling(states, mask), None
+        features, logits = self._head.run(
+            lambda: self._model(input_ids=tokens, attention_mask=mask)
+        )
+        # A decoder classifies every token, and answers with the last.
+        return last_token(features, mask) if features.ndim == 3 else features, logits
+
+
+def _padding_token(config: Any, tokenizer: Any) -> int:
+    """A decoder's classifier finds each text's end by the token that its config names."""
+    if getattr(config, "pad_token_id", None) is None:
+        config.pad_token_id = tokenizer.pad_token_id or tokenizer.eos_token_id or 0
+    return int(config.pad_token_id)
+
+
+def _position_count(model: Any) -> int:
+    stated = max(getattr(model.config, "max_position_embeddings", 0), 0) or _MAX_TOKENS
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    # RoBERTa and its kin count positions from after the padding token's.
+    reserved = getattr(table, "padding_idx", None)
+    return int(stated if reserved is None else stated - reserved - 1)
+
+
+class _ImageNetwork(torch.nn.Module):
+    def __init__(self, model: Any, head: _Head | None, resized: bool) -> None:
+        super().__init__()
+        self.model = model
+        self.head = head
+        can_stretch = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        self.settings = {"interpolate_pos_encoding": True} if resized and can_stretch else {}
+
+    def forward(self, pixels: torch.Tensor) -> Output:
+        if self.head is not None:
+            features, logits = self.head.run(lambda: self.model(pixels, **self.settings))
+            return features.flatten(1), logits
+        # A model with two towers has a method for the one that we want.
+        output = getattr(self.model, "get_image_features", self.model)(pixels, **self.settings)
+        if getattr(output, "pooler_output", None) is not None:
+            return output.pooler_output.flatten(1), None
+        states = output.last_hidden_state
+        if hasattr(getattr(self.model, "embeddings", None), "cls_token"):
+            return states[:, 0], None
+        return states.float().mean(dim=(2, 3) if states.ndim == 4 else 1), None
+
+
+def _load_for_images(
+    source: Pretrained, config: Any, stated: dict[str, Any], options: BackboneOptions
+) -> ImageBackbone:
+    runtime = choose_runtime(options)
+    head = None
+    if hasattr(config, "mask_ratio"):
+        config.mask_ratio = 0.0  # a masked autoencoder would hide patches at random
+    if _is_a(config, "ForImageClassification"):
+        model = source.model(transformers.AutoModelForImageClassification, runtime, config=config)
+        head = _Head(model, options)
+    else:
+        model = source.model(transformers.AutoModel, runtime, config=config)
+    processor = source.part(transformers.AutoImageProcessor)
+    sizes: dict[str, dict[str, int]] = {}
+
+    def prepare(image: Image.Image) -> np.ndarray:
+        pixels: torch.Tensor = processor(image, return_tensors="pt", **sizes)["pixel_values"]
+        return pixels[0].permute(1, 2, 0).numpy()
+
+    wide, tall = (prepare(Image.new("RGB", size)).shape for size in ((48, 32), (32, 48)))
+    if wide != tall:
+        raise InputError(
+            f"{source.weights.location} takes images of varying size, which cannot share a batch; "
+            "load it yourself in a python:module:factory backbone"
+        )
+    if options.image_size:
+        scale = options.image_size / wide[0]
+        for name in ("size", "crop_size"):
+            if edges := dict(getattr(processor, name, None) or {}):
+                sizes[name] = {edge: round(px * scale) for edge, px in edges.items() if px}
+    pin = {
+        "spec": f"hf:{source.weights.location}",
+        **source.weights.identity,
+        "preprocessing": stated,
+        "image_size": options.image_size,
+    }
+    network = _ImageNetwork(model, head, resized=bool(options.image_size))
+    names = head.class_names if head else ()
+    return ImageBackbone(network, Preprocessing.whole(prepare), runtime, pin, names)
+
+
+def _is_a(config: Any, task: str) -> bool:
+    return any(task in architecture for architecture in config.architectures or ())
+
+
+def load(name: str, revision: str | None, options: BackboneOptions) -> BatchedBackbone[Any]:
+    source = Pretrained.find(name, revision)
+    config = source.part(transformers.AutoConfig)
+    for_images = source.settings("preprocessor_config.json") or (
+        source.settings("processor_config.json") or {}
+    ).get("image_processor")
+    if for_images:
+        return _load_for_images(source, config, for_images, options)
+    return TextBackbone(source, config, options)

@@ -1,0 +1,140 @@
+"""`python:module:factory`: the user's own model. docs/backbones.md has the contract."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import pyarrow as pa
+import torch
+
+from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
+from cautious_monitor.backbones.decoding import example_image
+from cautious_monitor.backbones.images import Decoder
+from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.backbones.runtime import choose_runtime, is_out_of_memory
+from cautious_monitor.errors import InputError
+from cautious_monitor.records import RawInput
+from cautious_monitor.records.refusals import Faults
+
+_BATCH_SIZE = 32
+_PROBE_VALUES = 32
+
+
+class UserBackbone(BatchedBackbone[Any]):
+    def __init__(self, name: str, options: BackboneOptions) -> None:
+        if options.precision == "auto":  # nothing says that this model can bear less
+            options = replace(options, precision="fp32")
+        runtime = choose_runtime(options)
+        factory = _import(name)
+        takes_device = "device" in inspect.signature(factory).parameters
+        self._model = factory(device=str(runtime.device)) if takes_device else factory()
+        if isinstance(self._model, torch.nn.Module):
+            self._model.eval()
+        raw_input = getattr(self._model, "raw_input", None)
+        if not callable(self._model) or raw_input not in get_args(RawInput):
+            raise InputError(
+                f"{name} must return a callable whose raw_input is 'image', 'text' or 'question'"
+            )
+        self.raw_input = self._model.raw_input
+        self._decoder = Decoder(lambda image: image, runtime.threads)
+        self._runtime = runtime
+        self._with_scores = True
+        self._widths: tuple[int, int | None] | None = None
+
+        embeddings, logits = self._try_example()
+        class_count = None if logits is None else logits.shape[1]
+        names = [str(each) for each in getattr(self._model, "class_names", ())]
+        if names and len(names) != class_count:
+            raise InputError(f"{name} has {len(names)} class_names but {class_count or 0} logits")
+        self._widths = embeddings.shape[1], class_count
+        self._with_scores = class_count is not None and options.wants_head(class_count, names)
+        # The weights are out of our sight, so the model is known by its answer to one input.
+        probe = embeddings[0, :: -(-embeddings.shape[1] // _PROBE_VALUES)].nan_to_num()
+        pin = {"spec": f"python:{name}", "probe": [float(f"{v:.5g}") for v in probe.tolist()]}
+        super().__init__(runtime, pin, names)
+
+    def _examples(self, count: int) -> pa.Array:
+        examples = {
+            "image": example_image(),
+            "text": "A short sentence to begin with.",
+            "question": {"question": "Ready?", "choices": ["yes", "not quite yet"]},
+        }
+        return pa.array([examples[self.raw_input]] * count)
+
+    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[Any]]]:
+        size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._shrinkage)
+        if self.raw_input == "image":
+            yield from self._decoder.batches(inputs, faults, size)
+            return
+        for start in range(0, len(inputs), size):
+            values = inputs.slice(start, size).to_pylist()
+            yield [Prepared(row, value) for row, value in enumerate(values, start)]
+
+    def _forward(self, values: list[Any]) -> Output:
+        try:
+            with self._runtime.autocast():
+                output = self._model(values)
+            embeddings, logits = output if isinstance(output, tuple) else (output, None)
+            embeddings = torch.as_tensor(embeddings)
+            if logits is not None:
+                logits = self._as_matrix(logits, values)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise InputError(f"the backbone raised {error!r}") from error
+        self._check_shapes(len(values), embeddings, logits)
+        return embeddings, logits if self._with_scores else None
+
+    def _as_matrix(self, logits: Any, values: list[Any]) -> torch.Tensor:
+        if self.raw_input != "question":
+            return torch.as_tensor(logits)
+        counts = [len(value["choices"]) for value in values]
+        matrix = torch.full((len(values), max(counts)), -torch.inf, dtype=torch.float64)
+        for row, (scores, count) in enumerate(zip(logits, counts, strict=True)):
+            matrix[row, :count] = torch.as_tensor(scores)[:count].reshape(count)
+        return matrix
+
+    def _check_shapes(
+        self, count: int, embeddings: torch.Tensor, logits: torch.Tensor | None
+    ) -> None:
+        dimension, class_count = self._widths or (None, None)
+        _check_shape("embeddings", embeddings, count, dimension)
+        if logits is not None:
+            fixed = self.raw_input != "question"
+            _check_shape("logits", logits, count, class_count if fixed else None)
+        elif class_count is not None:
+            raise InputError("the backbone returned no logits this time")
+
+
+def _check_shape(what: str, matrix: torch.Tensor, rows: int, width: int | None) -> None:
+    shape = tuple(matrix.shape)
+    if len(shape) != 2 or 0 in shape or shape != (rows, width or shape[1]):
+        raise InputError(
+            f"the backbone returned {what} of shape {shape}, expected ({rows}, {width or 'any'})"
+        )
+
+
+def _import(name: str) -> Any:
+    module_name, _, attribute = name.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), attribute)):
+        raise InputError(f"backbone 'python:{name}' is not of the form python:module:factory")
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"python:{name} needs the module {error.name}; install it, add its folder to "
+            "PYTHONPATH, or run from that folder"
+        ) from error
+    if not callable(factory := getattr(module, attribute, None)):
+        raise InputError(f"the module {module_name} has no function {attribute}")
+    return factory
+
+
+def load(name: str, revision: str | None, options: BackboneOptions) -> UserBackbone:
+    return UserBackbone(name, options)
