@@ -96,7 +96,10 @@ class Client:
         self._timeout_seconds = timeout_seconds
         self._max_buffer_bytes = max_buffer_bytes
         self._processes: dict[int, _Process] = {}
-        self._process()  # a bad URL or token fails here, and not in `log`
+        # Here, so that a bad URL or token fails early, and so that httpx and Arrow finish their
+        # lazy imports: a fork in the middle of another thread's import leaves the child stuck.
+        self._process().connection.open()
+        next(to_tables([{"id": ""}]))
 
     def score(self, **fields: Unpack[Fields]) -> Any:
         """Waits for a `Result`, or a list of them for a batch. The record is counted, as by `log`.

@@ -88,6 +88,20 @@ class Connection:
         results = [self.send(route, half, deadline=deadline, wait=wait) for half in halves]
         return pa.concat_tables(results, promote_options="permissive")
 
+    def open(self) -> httpx.Client:
+        """Done by `send` if need be: loading certificates takes longer than `log` may."""
+        with self._opening:
+            if self._http is None:
+                host = self._base.host
+                is_local = host in ("localhost", "::1") or host.startswith("127.")
+                self._http = httpx.Client(
+                    base_url=self._base,
+                    headers=self._headers,
+                    # A proxy cannot reach this machine's loopback.
+                    trust_env=not (is_local and self._base.scheme == "http"),
+                )
+            return self._http
+
     def close(self) -> None:
         with self._opening:
             http, self._http = self._http, None
@@ -123,7 +137,7 @@ class Connection:
             min(seconds, _ANSWER_SECONDS), connect=min(seconds, _CONNECT_SECONDS)
         )
         try:
-            reply = self._open().post(
+            reply = self.open().post(
                 f"{self._path}/{route}",
                 content=body,
                 headers={"Content-Type": media_type},
@@ -135,20 +149,6 @@ class Connection:
         if reply.status_code in _PASSING or reply.is_server_error:
             raise UnavailableError(self._describe(reply), reply.status_code, _retry_after(reply))
         return reply
-
-    def _open(self) -> httpx.Client:
-        """On first use, since loading certificates takes longer than `log` may."""
-        with self._opening:
-            if self._http is None:
-                host = self._base.host
-                is_local = host in ("localhost", "::1") or host.startswith("127.")
-                self._http = httpx.Client(
-                    base_url=self._base,
-                    headers=self._headers,
-                    # A proxy cannot reach this machine's loopback.
-                    trust_env=not (is_local and self._base.scheme == "http"),
-                )
-            return self._http
 
     def _results(self, reply: httpx.Response, count: int) -> pa.Table:
         results = _decode(reply) if reply.status_code in (200, 422) else None
