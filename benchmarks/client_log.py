@@ -1,0 +1,123 @@
+"""What `Client.log` costs its caller, with a real monitor up and with it down.
+
+python -m benchmarks.client_log
+"""
+
+import argparse
+import logging
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from cautious_monitor import Client, fit
+
+DIMENSION = 512
+CLASSES = 10
+TARGET_MICROSECONDS = 20
+RECORDS_PER_SECOND = 4000
+BURST = 64
+
+
+@contextmanager
+def monitor_up(rng: np.random.Generator) -> Iterator[str]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory() as folder:
+        embeddings = rng.normal(size=(2500, DIMENSION))
+        probabilities = rng.dirichlet(np.ones(CLASSES), 2500)
+        fit(embeddings, probabilities, rng.integers(CLASSES, size=2500)).save(Path(folder, "m"))
+        command = [sys.executable, "-m", "cautious_monitor", "serve", f"{folder}/m"]
+        command += ["--port", str(port), "--state", f"{folder}/state"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+            try:
+                while not is_ready(url):
+                    if server.poll() is not None:
+                        sys.exit("the monitor did not start")
+                    time.sleep(0.2)
+                yield url
+            finally:
+                server.terminate()
+
+
+def is_ready(url: str) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{url}/readyz", trust_env=False).status_code == 200
+    return False
+
+
+@contextmanager
+def monitor_down() -> Iterator[str]:
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def inputs(rng: np.random.Generator) -> dict[str, tuple[int, dict[str, object]]]:
+    """By name: the records in a call, and its fields."""
+    batch = {
+        "embedding": rng.normal(size=(BURST, DIMENSION)).astype(np.float32),
+        "probabilities": rng.dirichlet(np.ones(CLASSES), BURST).astype(np.float32),
+    }
+    cases = {
+        "NumPy": (1, {name: rows[0] for name, rows in batch.items()}),
+        "lists": (1, {name: rows[0].tolist() for name, rows in batch.items()}),
+        f"NumPy, {BURST} a call": (BURST, batch),
+    }
+    if find_spec("torch"):
+        import torch
+
+        cases["torch"] = 1, {name: torch.from_numpy(rows[0]) for name, rows in batch.items()}
+    return cases
+
+
+def measure(client: Client, size: int, fields: dict[str, object], seconds: float) -> np.ndarray:
+    """Microseconds a record, in bursts at a rate that the monitor keeps up with."""
+    costs = []
+    for _ in range(int(seconds * RECORDS_PER_SECOND / BURST)):
+        for _ in range(BURST // size):
+            start = time.perf_counter_ns()
+            client.log(**fields)
+            costs.append(time.perf_counter_ns() - start)
+        time.sleep(BURST / RECORDS_PER_SECOND)
+    return np.array(costs) / 1000 / size
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=2, help="for each row of the table")
+    seconds = parser.parse_args().seconds
+    logging.getLogger("cautious_monitor").setLevel(logging.ERROR)
+    rng = np.random.default_rng(0)
+    cases, medians = inputs(rng), []
+    print("| Monitor | Input | Median µs | p99 µs | Process CPU µs | Sent | Dropped |")
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
+    for state, monitor in ("up", monitor_up(rng)), ("down", monitor_down()):
+        with monitor as url:
+            for name, (size, fields) in cases.items():
+                # A buffer that fills half way through, so that both paths of an outage are timed.
+                room = int(seconds * RECORDS_PER_SECOND * DIMENSION * 4 / 2)
+                with Client(url, "m", timeout_seconds=1, max_buffer_bytes=room) as client:
+                    start = time.process_time()
+                    costs = measure(client, size, fields, seconds)
+                cpu = (time.process_time() - start) * 1e6 / (len(costs) * size)
+                median, p99 = np.percentile(costs, [50, 99])
+                medians.append(median)
+                counts = f"{client.counts.sent:,} | {client.counts.dropped:,}"
+                print(f"| {state} | {name} | {median:.1f} | {p99:.0f} | {cpu:.0f} | {counts} |")
+    if max(medians) > TARGET_MICROSECONDS:
+        sys.exit(f"over the target of {TARGET_MICROSECONDS} µs a record")
+
+
+if __name__ == "__main__":
+    main()
