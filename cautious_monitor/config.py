@@ -113,7 +113,7 @@ class LimitSettings(Section):
     """The most records or labels in one request."""
     max_queue_bytes: PositiveInt = 256 * MIB
     """The request bodies that one model may hold at once. Beyond it the reply is 429."""
-    request_deadline_seconds: PositiveFloat = 120
+    request_deadline_seconds: PositiveFloat = 180
     """A request that is not journalled by then gets 503."""
 
 

@@ -9,8 +9,16 @@ class InputError(MonitorError, ValueError):
     """The input or a setting is wrong: correct it and call again."""
 
 
+class TooLargeError(InputError):
+    """The input is past a stated limit: send it in smaller parts."""
+
+
 class RetryLaterError(MonitorError):
     """Nothing was acknowledged, and the same call may succeed later."""
+
+
+class OverloadedError(RetryLaterError):
+    """A queue is full: send more slowly."""
 
 
 class DeploymentError(MonitorError):

@@ -1,13 +1,14 @@
 """One result per input row, in input order: scores, or the reason for a refusal."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Ints
-from cautious_monitor.records import Refusal, Rows
+from cautious_monitor.records import Labels, Refusal, Rows
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.scoring.scores import Scores
 
@@ -19,6 +20,13 @@ _NUMBER_FIELDS = (
     "p_value",
     "ood_score",
 )
+
+
+class LabelStatus(IntEnum):
+    JOINED = 0
+    REPLACED = 1
+    WAITING = 2
+    NO_ROOM = 3
 
 
 def result_table(
@@ -40,10 +48,37 @@ def result_table(
         table = table.add_column(
             2, "predicted_class", pa.array(class_names).take(scores.prediction)
         )
+    return _in_input_order(rows, table, positions, refusals)
+
+
+def label_result_table(
+    rows: Rows, labels: Labels, statuses: Ints, refusals: Sequence[Refusal]
+) -> pa.Table:
+    taken = statuses != LabelStatus.NO_ROOM
+    no_room = "is not a known record's, and too many labels are waiting for theirs"
+    refusals = [*refusals, *(Refusal(p, "id", no_room) for p in labels.positions[~taken].tolist())]
+    names = pa.array([status.name.lower() for status in LabelStatus])
+    table = pa.table({"id": labels.ids, "status": names.take(statuses)}).filter(taken)
+    return _in_input_order(rows, table, labels.positions[taken], refusals)
+
+
+def result_dicts(rows: Sequence[object], table: pa.Table) -> list[object]:
+    """The same results for JSON, without the fields that do not apply."""
+    errors, answers = table["error"].to_pylist(), table.drop_columns("error").to_pylist()
+    results: list[object] = []
+    for row, answer, error in zip(rows, answers, errors, strict=True):
+        if isinstance(row, dict) and type(row.get("id")) is int and abs(row["id"]) < 2**63:
+            answer["id"] = row["id"]
+        results.append(answer if error is None else {"id": answer["id"], "error": error})
+    return results
+
+
+def _in_input_order(
+    rows: Rows, answers: pa.Table, positions: Ints, refusals: Sequence[Refusal]
+) -> pa.Table:
     places = np.full(len(rows), -1)
     places[positions] = np.arange(len(positions))
-    table = table.take(pa.array(places, mask=places < 0))
-
+    table = answers.take(pa.array(places, mask=places < 0))
     errors: list[str | None] = [None] * len(rows)
     for refusal in refusals:
         errors[refusal.position] = refusal.message

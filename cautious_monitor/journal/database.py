@@ -1,0 +1,203 @@
+"""The journal's SQLite file: its format, its one writer, and what its failures mean."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cautious_monitor.errors import DeploymentError, RetryLaterError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"CauM")
+# Large pages make embeddings cheaper to write, and every small commit dearer.
+_PAGE_BYTES = 16_384
+_WAL_BYTES = 32 << 20
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+BEGIN;
+CREATE TABLE writer (epoch INTEGER NOT NULL);
+INSERT INTO writer VALUES (0);
+CREATE TABLE documents (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE sums (
+    name TEXT, seconds INTEGER, bucket INTEGER, body BLOB NOT NULL,
+    PRIMARY KEY (name, seconds, bucket)
+);
+-- Records are numbered in order of arrival, and stored a batch to a row.
+CREATE TABLE batches (
+    first_row INTEGER PRIMARY KEY, count INTEGER NOT NULL, received REAL NOT NULL,
+    generation INTEGER NOT NULL, version TEXT NOT NULL,
+    ids BLOB NOT NULL, segments BLOB, scores BLOB NOT NULL
+);
+CREATE TABLE truths (first_row INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE payloads (first_row INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE waiting (id TEXT PRIMARY KEY, received REAL NOT NULL, body BLOB NOT NULL);
+CREATE INDEX waiting_by_age ON waiting (received);
+COMMIT;
+PRAGMA journal_mode = WAL;
+"""
+
+
+class Database:
+    """A connection for reading. It never holds up the writer."""
+
+    def __init__(self, path: Path, mode: str = "ro") -> None:
+        self.path = path
+        with self.explained():
+            self._connection = sqlite3.connect(
+                f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None
+            )
+            try:
+                self._check_format()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(statement, values)
+
+    def value(self, statement: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.execute(statement, *values).fetchone()
+        return row and row[0]
+
+    def unseal(self, sealed: object, what: str) -> memoryview:
+        """The reverse of `seal`."""
+        if isinstance(sealed, bytes) and len(sealed) >= 4:
+            body = memoryview(sealed)[:-4]
+            if zlib.crc32(body).to_bytes(4) == sealed[-4:]:
+                return body
+        raise self.damaged(f"the checksum of {what} is wrong")
+
+    def damaged(self, how: str) -> DeploymentError:
+        return DeploymentError(
+            f"the journal {self.path} is damaged ({how}); restore it from a backup, or move its "
+            "folder away to start afresh"
+        )
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turns SQLite's errors into ones that say whether trying again can help."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+                raise self.damaged(str(error)) from error
+            raise RetryLaterError(f"cannot use the journal {self.path}: {error}") from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _check_format(self) -> None:
+        if self.value("PRAGMA application_id") != _APPLICATION_ID:
+            raise self.damaged("it does not begin like a journal")
+        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+            raise DeploymentError(
+                f"the journal {self.path} has format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade cautious-monitor"
+            )
+
+
+class WritableDatabase(Database):
+    """The one connection that may write.
+
+    A file lock keeps a second writer waiting. Where locks fail, as on some network disks, the
+    epoch that each transaction checks stops the older writer.
+    """
+
+    def __init__(self, path: Path, wait_seconds: float) -> None:
+        self._lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+        self._epoch: int | None = None
+        try:
+            self._lock.acquire(wait_seconds)
+            if not path.exists():
+                _create(path)
+            super().__init__(path, "rw")
+        except Timeout:
+            raise RetryLaterError(f"another process still holds the journal {path}") from None
+        except (OSError, sqlite3.Error) as error:
+            self._lock.release()
+            raise RetryLaterError(f"cannot create the journal {path}: {error}") from error
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def take_over(self) -> None:
+        """Checks the file and supersedes any earlier writer. Nothing is written before this."""
+        with self.explained():
+            if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
+                raise self.damaged(finding.splitlines()[-1])
+            self.execute("PRAGMA synchronous = FULL")
+            self.execute("PRAGMA secure_delete = OFF")  # or each deleted byte is written again
+            self.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES}")
+            self.execute(f"PRAGMA journal_size_limit = {2 * _WAL_BYTES}")
+            self.execute("PRAGMA busy_timeout = 100")
+            self.execute("UPDATE writer SET epoch = epoch + 1")
+            self._epoch = self.value("SELECT epoch FROM writer")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is written inside is on the disk when this returns, or none of it is."""
+        with self.explained():
+            self.execute("BEGIN IMMEDIATE")
+            try:
+                if self.value("SELECT epoch FROM writer") != self._epoch:
+                    raise DeploymentError(f"another aggregator has taken over {self.path}")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self._connection.rollback()
+
+    def execute_many(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
+        self._connection.executemany(statement, rows)
+
+    def used_bytes(self) -> int:
+        pages: int = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return pages * _PAGE_BYTES
+
+    def file_bytes(self) -> int:
+        files = (self.path, self.path.with_name(self.path.name + "-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def give_back_space(self) -> None:
+        """Shrinks the file once much of it is free. Under steady traffic, free pages are reused."""
+        with self.explained():
+            if self.value("PRAGMA freelist_count") * 4 > self.value("PRAGMA page_count"):
+                # In slices, so that no request waits long behind it.
+                self._connection.executescript("PRAGMA incremental_vacuum(8192)")
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def close(self) -> None:
+        super().close()
+        self._lock.release()
+
+
+def seal(*parts: Any) -> bytes:
+    """The parts' bytes with a checksum after them, since SQLite keeps none of its own."""
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([*parts, checksum.to_bytes(4)])
+
+
+def _create(path: Path) -> None:
+    # Made aside, so that whatever stands at `path` without the schema is known to be damaged.
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        connection.executescript(_SCHEMA)
+    draft.rename(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

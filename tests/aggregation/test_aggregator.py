@@ -1,0 +1,161 @@
+import resource
+import sqlite3
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+from cautious_monitor.errors import DeploymentError, RetryLaterError
+from cautious_monitor.journal import ledger
+from cautious_monitor.journal.folder import ModelFolder
+from tests.aggregation.rig import NOW, bundle, open_aggregator, send, send_labels
+from tests.synthetic import task_table
+
+
+@contextmanager
+def no_file_may_grow():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "hash_ids", lambda ids: np.zeros(len(ids), np.int64))
+    aggregator, table = open_aggregator(tmp_path), task_table(30, seed=1)
+    first = send(aggregator, table[:20])
+    again = send(aggregator, table)
+    assert again.ood_score[:20].tolist() == first.ood_score.tolist()
+    assert aggregator.snapshot(NOW).counters.records == 30
+
+
+def test_label_statuses_and_the_bound_on_waiting(tmp_path):
+    aggregator = open_aggregator(tmp_path, journal={"max_waiting_labels": 1})
+    send(aggregator, task_table(1, seed=1))
+    labels = [{"id": id, "label": 0} for id in ("1-0", "early", "surplus")]
+    assert send_labels(aggregator, labels) == ["joined", "waiting", "no_room"]
+    assert send_labels(aggregator, labels) == ["replaced", "waiting", "no_room"]
+    assert aggregator.snapshot(NOW + 86401).counters.expired_labels == 1
+    assert send_labels(aggregator, labels[2:], NOW + 86401) == ["waiting"]
+
+
+def test_selected_labels_stay_out_of_the_windows_unless_already_in(tmp_path):
+    aggregator = open_aggregator(tmp_path)
+    send(aggregator, task_table(3, seed=1))
+    send_labels(aggregator, [{"id": "1-0", "label": 0}])
+    send_labels(aggregator, [{"id": f"1-{i}", "ood": True, "selected": True} for i in range(3)])
+    snapshot = aggregator.snapshot(NOW)
+    assert (snapshot.counters.labels, snapshot.view.windows["5m"].labels) == (3, 1)
+
+
+def test_a_full_disk_acknowledges_nothing_and_recovers(tmp_path):
+    aggregator, table = open_aggregator(tmp_path), task_table(200, seed=1, ood=True)
+    send_labels(aggregator, [{"id": "1-0", "label": 0}])
+    with no_file_may_grow():
+        with pytest.raises(RetryLaterError, match=r"journal\.sqlite"):
+            send(aggregator, table)
+        snapshot = aggregator.snapshot(NOW)
+    assert snapshot.journal.error
+    assert (snapshot.counters.records, snapshot.view.windows["5m"].records) == (0, 0)
+    assert snapshot.view.drift["ood"].state != "firing"
+    send(aggregator, table)
+    snapshot = aggregator.snapshot(NOW)
+    assert snapshot.journal.error is None
+    assert (snapshot.counters.records, snapshot.counters.labels) == (200, 1)
+
+
+def test_a_second_writer_waits_and_is_refused(tmp_path):
+    first = open_aggregator(tmp_path)
+    with pytest.raises(RetryLaterError, match="still holds"):
+        open_aggregator(tmp_path)
+    first.close()
+
+
+def test_a_superseded_aggregator_cannot_write(tmp_path):
+    old = open_aggregator(tmp_path)
+    (tmp_path / "journal.lock").unlink()  # as on a disk where locks do not hold
+    new = open_aggregator(tmp_path)
+    with pytest.raises(DeploymentError, match="taken over"):
+        send(old, task_table(5, seed=1))
+    send(new, task_table(3, seed=2))
+    assert new.snapshot(NOW).counters.records == 3
+
+
+def zero_the_scores(data):
+    start = data.index(np.float64(NOW).tobytes())
+    return data[:start] + bytes(1000) + data[start + 1000 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: b"junk" * 9999, lambda data: data[:-20_000], zero_the_scores],
+    ids=["empty", "junk", "cut off", "zeroed"],
+)
+def test_a_damaged_journal_is_named_and_left_as_it_is(tmp_path, damage):
+    aggregator, journal = open_aggregator(tmp_path), tmp_path / "journal.sqlite"
+    send(aggregator, task_table(500, seed=1))
+    aggregator.close()
+    journal.write_bytes(damaged := damage(journal.read_bytes()))
+    with pytest.raises(DeploymentError, match=r"journal\.sqlite is damaged"):
+        open_aggregator(tmp_path)
+    assert journal.read_bytes() == damaged
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    open_aggregator(tmp_path).close()
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(DeploymentError, match="has format 99"):
+        open_aggregator(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("limits", "age", "kept"),
+    [
+        ({"horizon_seconds": 100}, 118.5, range(1000, 1001)),
+        ({"max_records": 2500}, 20, range(2000, 2001)),
+        ({"max_record_bytes": 800_000}, 20, range(1000, 8001)),
+    ],
+)
+def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits, age, kept):
+    aggregator = open_aggregator(tmp_path, journal=limits)
+    for batch in range(20):
+        send(aggregator, task_table(1000, seed=batch), NOW + batch)
+    before = sum(file.stat().st_size for file in tmp_path.glob("journal.*"))
+    snapshot = aggregator.snapshot(NOW + age)
+    assert snapshot.journal.records in kept
+    assert sum(file.stat().st_size for file in tmp_path.glob("journal.*")) < before / 4
+    assert snapshot.view.windows["5m"].records == 20_000
+    labels = [{"id": id, "label": 0} for id in ("0-0", "19-0")]
+    assert send_labels(aggregator, labels, NOW + age) == ["waiting", "joined"]
+
+
+def test_embeddings_stay_within_their_budget(tmp_path):
+    aggregator = open_aggregator(tmp_path, journal={"max_payload_bytes": 200_000})
+    for batch in range(10):
+        send(aggregator, task_table(1000, seed=batch))
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
+        assert connection.execute("SELECT first_row FROM payloads").fetchall() == [(8000,), (9000,)]
+
+
+def test_a_new_bundle_restarts_the_tests_and_keeps_the_windows(tmp_path):
+    aggregator, successor = open_aggregator(tmp_path), bundle(seed=9)
+    send(aggregator, task_table(300, seed=1, ood=True))
+    assert aggregator.snapshot(NOW).view.drift["ood"].state == "firing"
+    ModelFolder(tmp_path).shelve(successor)
+    aggregator.record(aggregator.lineage().followed_by(successor.version), {})
+    send(aggregator, task_table(300, seed=2, ood=True))  # still on its way from the old bundle
+    send(aggregator, task_table(300, seed=3), scored_by=successor)
+    send_labels(aggregator, task_table(300, seed=1, ood=True))
+    aggregator.close()
+    aggregator = open_aggregator(tmp_path)
+    view = aggregator.snapshot(NOW).view
+    assert aggregator.lineage().serving == successor.version
+    assert [verdict.state for verdict in view.drift.values()] == [
+        "quiet",
+        "quiet",
+        "too_few_labels",
+    ]
+    assert (view.windows["5m"].records, view.windows["5m"].labels) == (900, 300)
