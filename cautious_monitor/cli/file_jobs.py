@@ -15,7 +15,7 @@ from rich.table import Table
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
-from cautious_monitor.fitting.wording import Line
+from cautious_monitor.fitting.wording import Grid, Line
 from cautious_monitor.scoring.settings import CalibratorName, Ignorance
 
 if TYPE_CHECKING:
@@ -119,6 +119,18 @@ def print_lines(lines: Iterable[Line]) -> None:
     table.add_column(style="dim")
     for line in lines:
         table.add_row(line.name, line.value, printable(line.meaning))
+    plain_console().print(table)
+
+
+def print_grid(grid: Grid) -> None:
+    table = Table(box=None, padding=(0, 0, 0, 2), header_style="dim")
+    for place, heading in enumerate(grid.header):
+        table.add_column(
+            heading, justify="left" if place < grid.names else "right", overflow="fold"
+        )
+    for row in grid.rows:
+        table.add_row(*map(printable, row))
+    print(f"\n{grid.title}")
     plain_console().print(table)
 
 

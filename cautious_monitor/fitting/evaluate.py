@@ -1,13 +1,13 @@
 """How a bundle does on records: what a window would show, and what only the truth can tell."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from cautious_monitor.arrays import Columnar
-from cautious_monitor.fitting.separation import Separation, separation
+from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.records import Truth
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
@@ -66,14 +66,16 @@ def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[
 
     known = evaluated.take(evaluated.truth.given)
     ood, flagged = known.truth.ood, known.scores.ood_probability > 0
-    apart = separation(known.scores.ood_score, ood)
+    apart = Separation.of(known.scores.ood_score, ood)
     return {
         **asdict(window),
         "ecaue_adaptive": adaptive and adaptive.ecaue,
         "labelled_ood_fraction": _share(ood),
         "id_flagged_fraction": _share(flagged[~ood]),
         "ood_flagged_fraction": _share(flagged[ood]),
-        **(asdict(apart) if apart else dict.fromkeys(f.name for f in fields(Separation))),
+        "auroc": apart and apart.auroc,
+        "prauc": apart and apart.prauc,
+        "fpr95": apart and apart.fpr95,
         "positive_class": "ood",
     }
 

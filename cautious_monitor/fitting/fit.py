@@ -11,7 +11,7 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.findings import ReferenceFigures, warnings_about
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.progress import Progress, counter, no_progress
-from cautious_monitor.fitting.separation import separation
+from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
@@ -46,7 +46,7 @@ def fit_bundle(
     if layout.expected.scores_from == "head":
         head, reference = fit_head(reference, layout, folds, progress)
     inferences, correct = reference.inferences, reference.correct
-    class_count = _usual_class_count(inferences.class_counts, layout, settings)
+    class_count = usual_class_count(inferences.class_counts, layout, settings)
 
     calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
     advance = counter(progress, f"Fitting {settings.discriminator}", FOLDS + 1)
@@ -54,6 +54,7 @@ def fit_bundle(
         settings.discriminator,
         inferences,
         correct,
+        reference.truth.labels,
         folds,
         fixed_classes=not layout.multiple_choice,
         advance=advance,
@@ -66,7 +67,7 @@ def fit_bundle(
     own_ecaue = ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure)
     known_ood = dataset.take(dataset.truth.ood).scored_by(head).inferences
     scores = np.concatenate([verdicts.ood_score, discriminator.judge(known_ood).ood_score])
-    apart = separation(scores, np.arange(len(scores)) >= len(reference))
+    apart = Separation.of(scores, np.arange(len(scores)) >= len(reference))
     figures = ReferenceFigures(
         rows=len(reference),
         distinct_rows=int(folds.distinct.sum()),
@@ -77,7 +78,7 @@ def fit_bundle(
         ece_after=ece(held_out_f, correct),
         ecaue=own_ecaue,
         flagged_fraction=float((g[folds.distinct] > 0).mean()),
-        auroc=apart and apart.auroc,
+        auroc=apart.auroc if apart else None,
     )
     warnings = warnings_about(figures, dataset, reference, f, layout, settings)
     return Bundle(
@@ -138,7 +139,7 @@ def fit_head(
     return head, scored
 
 
-def _usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) -> int:
+def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) -> int:
     if class_counts.any():
         return int(np.bincount(class_counts[class_counts > 0]).argmax())
     if settings.ignorance == "chance" and layout.expected.class_count is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Is told the step in hand, how many of its parts are done, and how many it has if that is known."""
+"""Is told the step in hand, how many of its parts are done, and how many it has, if known."""
 
 
 def no_progress(step: str, done: int, total: int | None) -> None:

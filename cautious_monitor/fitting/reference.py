@@ -1,4 +1,4 @@
-"""A reference from a file or an image folder, and the choice of where its class scores come from."""
+"""A reference from a file or an image folder, and where its class scores come from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,6 +1,7 @@
 """How well a score tells OoD records from in-distribution ones. OoD is the positive class."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,22 +10,31 @@ from cautious_monitor.arrays import Bools, Floats
 
 @dataclass(frozen=True)
 class Separation:
-    auroc: float
-    prauc: float
-    """Average precision."""
-    fpr95: float
-    """The share of in-distribution records flagged where 95% of the OoD ones are."""
+    """The ROC and precision-recall curves: a point for each distinct score, highest first."""
 
+    false_rate: Floats
+    true_rate: Floats
+    precision: Floats
 
-def separation(scores: Floats, ood: Bools) -> Separation | None:
-    """None unless there are records of both kinds."""
-    if ood.all() or not ood.any():
-        return None
-    from sklearn.metrics import auc, average_precision_score, roc_curve
+    @classmethod
+    def of(cls, scores: Floats, ood: Bools) -> Self | None:
+        """None unless there are records of both kinds."""
+        if ood.all() or not ood.any():
+            return None
+        _, places = np.unique(-scores, return_inverse=True)
+        caught, wronged = (np.bincount(places, kind).cumsum() for kind in (ood, ~ood))
+        return cls(wronged / wronged[-1], caught / caught[-1], caught / (caught + wronged))
 
-    false_rate, true_rate, _ = roc_curve(ood, scores, drop_intermediate=False)
-    return Separation(
-        auroc=float(auc(false_rate, true_rate)),
-        prauc=float(average_precision_score(ood, scores)),
-        fpr95=float(false_rate[np.searchsorted(true_rate, 0.95)]),
-    )
+    @property
+    def auroc(self) -> float:
+        return float(np.trapezoid(np.append(0, self.true_rate), np.append(0, self.false_rate)))
+
+    @property
+    def prauc(self) -> float:
+        """Average precision."""
+        return float(np.diff(self.true_rate, prepend=0) @ self.precision)
+
+    @property
+    def fpr95(self) -> float:
+        """The share of in-distribution records flagged where 95% of the OoD ones are."""
+        return float(self.false_rate[np.searchsorted(self.true_rate, 0.95)])

@@ -1,4 +1,4 @@
-"""The names and meanings of `evaluate`'s figures, shared by the terminal and the report."""
+"""The names and meanings of figures, shared by the terminal and the reports."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -52,3 +52,77 @@ def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Li
         heading: [Line(name, show(figures[key]), meaning) for name, show, key, meaning in lines]
         for heading, lines in sections.items()
     }
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    names: int = 1
+    """How many of the first columns are names and not numbers."""
+
+
+def method_names(alpha: float) -> dict[str, str]:
+    return {
+        "without_g": "f alone",
+        "x2_0": "x2 (X2-0)",
+        "x2": f"x2 (X2-{100 * (1 - alpha):g})",
+        "mahalanobis": "mahalanobis",
+        "knn": "knn",
+        "fused": "fused",
+        "fused_adaptive": "fused, adaptive",
+    }
+
+
+def comparison_grids(comparison: dict[str, Any]) -> tuple[Grid, Grid, Grid]:
+    """ECauE by method, the quality of g by method, and ECauE by pair."""
+    names, summary = method_names(comparison["alpha"]), comparison["summary"]
+    pairs = comparison["pairs"]
+
+    def cells(method: str, *keys: str) -> list[str]:
+        return [_with_spread(summary[method].get(key)) for key in keys]
+
+    def improved(method: str) -> str:
+        count = summary[method].get("pairs_improved")
+        return "" if count is None else f"{count} of {len(pairs)}"
+
+    def flagged(method: str) -> str:
+        share = summary[method].get("id_flagged_fraction")
+        return percent(share["mean"]) if share else ""
+
+    by_method = Grid(
+        "ECauE, mean over pairs ± standard deviation over splits",
+        ["", "50/50 mix", "ID only", "OoD only", "Beats f alone"],
+        [
+            [name, *cells(method, "ecaue", "ecaue_id_only", "ecaue_ood_only"), improved(method)]
+            for method, name in names.items()
+        ],
+    )
+    of_g = Grid(
+        "g on the 50/50 mix (OoD is the positive class)",
+        ["", "ECE of g", "PRAUC of g", "AUROC of score", "ID flagged"],
+        [
+            [name, *cells(method, "g_ece", "g_prauc", "auroc"), flagged(method)]
+            for method, name in names.items()
+            if "g_ece" in summary[method]
+        ],
+    )
+    shown = [method for method in names if method != "x2_0"]
+    by_pair = Grid(
+        "ECauE on the 50/50 mix, by pair",
+        ["ID", "OoD", *(names[method] for method in shown)],
+        [
+            [pair["id"], pair["ood"], *(_with_spread(pair["methods"][m]["ecaue"]) for m in shown)]
+            for pair in pairs
+        ],
+        names=2,
+    )
+    return by_method, of_g, by_pair
+
+
+def _with_spread(figure: dict[str, Any] | None) -> str:
+    if figure is None:
+        return ""
+    spread = "" if figure["std"] is None else f" ± {decimal(figure['std'])}"
+    return decimal(figure["mean"]) + spread

@@ -25,12 +25,13 @@ from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.scoring.settings import Settings
-from cautious_monitor.scoring.x2 import X2, Gaussian
+from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
 _STORED_KINDS = (
     *(Settings, Expected, ReferenceProfile, LinearHead),
     *(Histogram, Isotonic, Temperature),
-    *(Ranked, Sphere, Mahalanobis, Neighbours, Fusion, NullDistribution, X2, Gaussian),
+    *(Ranked, Sphere, Mahalanobis, Neighbours, Fusion, NullDistribution),
+    *(X2, Gaussians, Gaussian),
 )
 
 

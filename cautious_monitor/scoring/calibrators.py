@@ -9,8 +9,9 @@ from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.settings import CalibratorName
 
-_MAX_BINS = 15
-_MIN_BIN_ROWS = 40
+# Bins grow as the cube root of the rows, which balances their noise against their coarseness:
+# 5 for 500 rows, 10 for 2,500 and 34 for 100,000.
+_BINS_PER_CUBE_ROOT = 0.75
 # A model that is never wrong would otherwise drive the temperature to zero.
 _TEMPERATURE_RANGE = (0.05, 200.0)
 _MAX_TEMPERATURE_VALUES = 5_000_000
@@ -29,7 +30,7 @@ class Histogram:
         """Bins of equal mass, since a good model puts most confidences close to 1."""
         raw = inferences.raw_confidences
         ordered = np.sort(raw)
-        bins = int(np.clip(len(raw) // _MIN_BIN_ROWS, 1, _MAX_BINS))
+        bins = max(int(_BINS_PER_CUBE_ROOT * np.cbrt(len(raw))), 1)
         starts = np.unique(ordered[np.arange(1, bins) * len(raw) // bins])
         starts = starts[starts > ordered[0]]
         # Halfway to the value below, so that rounding cannot move a common value across an edge.

@@ -23,6 +23,8 @@ _CHUNK_ROWS = 1024
 _MIN_DISTANCE_SPREAD = 1e-5
 # A model that is always sure must not make the slightest doubt outweigh the embedding.
 _MIN_ENTROPY_SPREAD = 0.05
+# Entropy has a null of its own, which needs nearly all of the reference to be as good.
+_MIN_SCORED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,16 @@ class Ranked:
         cls,
         name: DiscriminatorName,
         inferences: Inferences,
-        fixed_classes: bool,
+        classes: Ints | None,
         folds: Folds,
         advance: Callable[[], None],
     ) -> tuple[Self, Verdicts]:
         sphere = Sphere.fit(inferences.embeddings)
         units = sphere.project(inferences.embeddings)
-        classes = inferences.predictions if fixed_classes else np.zeros(len(units), np.int64)
+        groups = np.zeros(len(units), np.int64) if classes is None else classes
 
         def measure_fold(kept: Bools, held_out: Bools) -> Floats:
-            signals = _measure(_fit_distances(name, units[kept], classes[kept]), units[held_out])
+            signals = _measure(_fit_distances(name, units[kept], groups[kept]), units[held_out])
             advance()
             return signals
 
@@ -81,12 +83,13 @@ class Ranked:
         # Copies are no further evidence of how fresh rows score, so each embedding counts once.
         without_entropy, with_entropy = Fusion.fit(signals[folds.distinct], floors), None
         scored = folds.distinct & (inferences.class_counts > 1)
-        if name == "fused" and fixed_classes and scored.sum() >= 0.9 * folds.distinct.sum():
+        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * folds.distinct.sum()
+        if name == "fused" and classes is not None and mostly_scored:
             with_entropy = Fusion.fit(
                 np.column_stack([signals, inferences.entropies])[scored],
                 [*floors, _MIN_ENTROPY_SPREAD],
             )
-        fitted = cls(sphere, _fit_distances(name, units, classes), without_entropy, with_entropy)
+        fitted = cls(sphere, _fit_distances(name, units, groups), without_entropy, with_entropy)
         return fitted, fitted._verdicts(signals, inferences)
 
     def judge(self, inferences: Inferences) -> Verdicts:
@@ -112,6 +115,7 @@ def fit_discriminator(
     name: DiscriminatorName,
     inferences: Inferences,
     correct: Bools,
+    labels: Ints,
     folds: Folds,
     *,
     fixed_classes: bool = True,
@@ -119,25 +123,31 @@ def fit_discriminator(
 ) -> tuple[Discriminator, Verdicts]:
     """The discriminator fitted on every row, and what it says of each row out of fold.
 
-    `fixed_classes` is false where class 2 of one record has nothing to do with class 2 of the
-    next, as in multiple choice. `advance` is called after each fold.
+    `labels` is negative where the true class is not known. `fixed_classes` is false where class 2
+    of one record has nothing to do with class 2 of the next, as in multiple choice. `advance` is
+    called after each fold.
     """
     if name == "x2":
         return X2.fit(inferences.embeddings, correct, folds, advance)
-    return Ranked.fit(name, inferences, fixed_classes, folds, advance)
+    classes = inferences.predictions
+    if name == "fused":
+        classes = np.where(labels >= 0, labels, classes)
+    return Ranked.fit(name, inferences, classes if fixed_classes else None, folds, advance)
 
 
 def _fit_distances(name: DiscriminatorName, units: Floats, classes: Ints) -> tuple[Distance, ...]:
     if name == "knn":
         return (Neighbours.fit(units),)
-    mahalanobis = Mahalanobis.fit(units, classes)
-    return (mahalanobis, Neighbours.fit(units)) if name == "fused" else (mahalanobis,)
+    if name == "mahalanobis":
+        return (Mahalanobis.fit(units, classes),)
+    return Mahalanobis.fit(units, classes, with_margin=True), Neighbours.fit(units)
 
 
 def _measure(distances: tuple[Distance, ...], units: Floats) -> Floats:
-    signals = np.empty((len(units), len(distances)))
-    for start in range(0, len(units), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
-        for column, distance in enumerate(distances):
-            signals[rows, column] = distance.distances(units[rows])
-    return signals
+    """(n, signals)"""
+    chunks = np.split(units, range(_CHUNK_ROWS, len(units), _CHUNK_ROWS))
+    signals = [
+        np.column_stack([signal for distance in distances for signal in distance.signals(chunk)])
+        for chunk in chunks
+    ]
+    return np.concatenate(signals, dtype=np.float64)

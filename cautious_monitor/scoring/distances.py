@@ -22,23 +22,34 @@ class Mahalanobis:
     """(d, d)"""
     means: Floats
     """(classes, d), centred and whitened."""
+    with_margin: bool
+    """Adds a second signal: the squared distance, less that to the centre of the class means.
+
+    This cancels the many directions in which classes do not differ, and shows up an input that is
+    ordinary in all of those but belongs to no class.
+    """
 
     @classmethod
-    def fit(cls, units: Floats, classes: Ints) -> Self:
+    def fit(cls, units: Floats, classes: Ints, *, with_margin: bool = False) -> Self:
         _, classes, counts = np.unique(classes, return_inverse=True, return_counts=True)
         members = np.split(np.argsort(classes, kind="stable"), np.cumsum(counts)[:-1])
         means = np.array([units[rows].mean(axis=0, dtype=np.float64) for rows in members])
         variances, axes = np.linalg.eigh(shared_covariance(units, means, classes))
         whitening = axes / np.sqrt(np.maximum(variances, _MIN_VARIANCE))
-        centre = counts @ means / len(units)
-        arrays = (centre, whitening, (means - centre) @ whitening)
-        return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+        centre = means.mean(axis=0)
+        return cls(
+            centre.astype(np.float32),
+            whitening.astype(np.float32, order="C"),
+            ((means - centre) @ whitening).astype(np.float32),
+            with_margin,
+        )
 
-    def distances(self, units: Floats) -> Floats:
+    def signals(self, units: Floats) -> list[Floats]:
         whitened = (units - self.centre) @ self.whitening
         closeness = whitened @ self.means.T - _squared_lengths(self.means) / 2
         whitened -= self.means[closeness.argmax(axis=1)]
-        return np.sqrt(_squared_lengths(whitened))
+        distances = np.sqrt(_squared_lengths(whitened))
+        return [distances, -2 * closeness.max(axis=1)] if self.with_margin else [distances]
 
 
 @dataclass(frozen=True)
@@ -53,14 +64,13 @@ class Neighbours:
             return cls(units)
         return cls(units[np.random.default_rng(0).permutation(len(units))[:MAX_BANK_ROWS]])
 
-    def distances(self, units: Floats) -> Floats:
+    def signals(self, units: Floats) -> list[Floats]:
         similarities = units @ self.bank.T
         rows = np.arange(len(units))
         # A few passes of argmax take a fraction of the time of one partition.
         for _ in range(min(NEIGHBOUR, len(self.bank)) - 1):
             similarities[rows, similarities.argmax(axis=1)] = -np.inf
-        distances: Floats = 1 - similarities.max(axis=1)
-        return distances
+        return [1 - similarities.max(axis=1)]
 
 
 Distance = Mahalanobis | Neighbours

@@ -39,43 +39,50 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
-class X2:
+class Gaussians:
     """The score is c under the likelier Gaussian, and p its upper tail under χ² with d degrees."""
 
-    gaussians: tuple[Gaussian, ...]
+    groups: tuple[Gaussian, ...]
+
+    @classmethod
+    def fit(cls, embeddings: Floats, correct: Bools) -> Self:
+        groups = (rows for rows in (~correct, correct) if rows.sum() >= _MIN_GROUP_ROWS)
+        return cls(tuple(Gaussian.fit(embeddings[rows]) for rows in groups))
+
+    def scores(self, embeddings: Floats) -> Floats:
+        distances = np.column_stack([group.squared_distances(embeddings) for group in self.groups])
+        log_likelihoods = -distances / 2 - [group.half_log_determinant for group in self.groups]
+        return distances[np.arange(len(distances)), log_likelihoods.argmax(axis=1)]
+
+    def p_values(self, scores: Floats) -> Floats:
+        from scipy.special import chdtrc
+
+        p_values: Floats = chdtrc(len(self.groups[0].mean), scores)
+        return p_values
+
+
+@dataclass(frozen=True)
+class X2:
+    gaussians: Gaussians
     null: NullDistribution
-    """For the drift test alone, which needs p-values that hold on real embeddings."""
+    """For the windows and the drift test, which need p-values that hold on real embeddings."""
 
     @classmethod
     def fit(
         cls, embeddings: Floats, correct: Bools, folds: Folds, advance: Callable[[], None]
     ) -> tuple[Self, Verdicts]:
         def score_fold(kept: Bools, held_out: Bools) -> Floats:
-            scores = _scores(_fit_groups(embeddings, correct, kept), embeddings[held_out])
+            scores = Gaussians.fit(embeddings[kept], correct[kept]).scores(embeddings[held_out])
             advance()
             return scores
 
         scores = folds.out_of_fold(score_fold)
-        gaussians = _fit_groups(embeddings, correct, np.ones(len(correct), bool))
-        fitted = cls(gaussians, NullDistribution.fit(scores[folds.distinct]))
+        null = NullDistribution.fit(scores[folds.distinct])
+        fitted = cls(Gaussians.fit(embeddings, correct), null)
         return fitted, fitted._verdicts(scores)
 
     def judge(self, inferences: Inferences) -> Verdicts:
-        return self._verdicts(_scores(self.gaussians, inferences.embeddings))
+        return self._verdicts(self.gaussians.scores(inferences.embeddings))
 
     def _verdicts(self, scores: Floats) -> Verdicts:
-        from scipy.special import chdtrc
-
-        dimension = len(self.gaussians[0].mean)
-        return Verdicts(scores, chdtrc(dimension, scores), self.null.p_value(scores))
-
-
-def _fit_groups(embeddings: Floats, correct: Bools, rows: Bools) -> tuple[Gaussian, ...]:
-    groups = (rows & ~correct, rows & correct)
-    return tuple(Gaussian.fit(embeddings[g]) for g in groups if g.sum() >= _MIN_GROUP_ROWS)
-
-
-def _scores(gaussians: tuple[Gaussian, ...], embeddings: Floats) -> Floats:
-    distances = np.column_stack([gaussian.squared_distances(embeddings) for gaussian in gaussians])
-    log_likelihoods = -distances / 2 - [gaussian.half_log_determinant for gaussian in gaussians]
-    return distances[np.arange(len(distances)), log_likelihoods.argmax(axis=1)]
+        return Verdicts(scores, self.gaussians.p_values(scores), self.null.p_value(scores))

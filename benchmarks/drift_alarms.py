@@ -1,0 +1,111 @@
+"""False alarms on clean traffic, and records to an alarm once near OoD is mixed in.
+
+Streams are drawn with replacement from each task's holdout and near OoD records.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.tasks import evaluated, print_table, read_tasks
+from cautious_monitor.config import DriftSettings, WindowSettings
+from cautious_monitor.records import Expected, validate_records
+from cautious_monitor.windows.ood_test import OodTest
+from cautious_monitor.windows.sliding import Windows
+from cautious_monitor.windows.verdict import DriftState
+
+SETTINGS = {
+    "run length 1,000, no tolerance": DriftSettings(run_length=1000, ood_tolerance=0),
+    "default run length, no tolerance": DriftSettings(ood_tolerance=0),
+    "defaults": DriftSettings(),
+}
+OOD_SHARES = (0.1, 0.3, 1.0)
+RUNS = 101
+GIVE_UP_RECORDS = 30_000
+CLEAN_RECORDS = 1_000_000
+BATCH = 1000
+# A slow stream is judged on many small windows, and a fast one on a few large ones.
+RECORDS_PER_SECOND = (2, 1000)
+
+
+def false_alarms(task, bundle, records_per_second, generator):
+    """How often each test starts to fire, through the windows that `serve` runs."""
+    scored = evaluated(bundle, task.holdout)
+    embeddings = task.holdout.inferences.embeddings
+    table = pa.table({"embedding": list(embeddings)})
+    records, _ = validate_records(table, Expected(scores_from="head"))
+    judged = scored.judged()
+    windows = Windows(bundle.profile, WindowSettings(), DriftSettings())
+    size = min(BATCH, 100 * records_per_second)
+    alarms, closest = {}, {}
+    for start in range(0, CLEAN_RECORDS, size):
+        now, rows = 2e9 + start / records_per_second, generator.integers(len(judged), size=size)
+        counted = windows.add_records(records.take(rows), scored.scores.take(rows), now)
+        windows.add_labels(judged.take(rows), counted.times, counted.slots, rows >= 0, now)
+        for test, verdict in windows.view(now).drift.items():
+            alarms.setdefault(test, set())
+            if verdict.state == DriftState.FIRING:
+                alarms[test].add(verdict.firing_since)
+            if verdict.statistic is not None:
+                closest[test] = max(closest.get(test, 0), verdict.statistic / verdict.threshold)
+    return {test: f"{len(times)} ({closest[test]:.2f})" for test, times in alarms.items()}
+
+
+def records_to_alarm(test, clean, ood, share, limit, generator):
+    """From empty statistics. Infinite if there is no alarm within `limit` records."""
+    statistics = test.start()
+    for start in range(0, limit, BATCH):
+        is_ood = generator.random(BATCH) < share
+        p_values = np.where(is_ood, generator.choice(ood, BATCH), generator.choice(clean, BATCH))
+        step = test.step(statistics, p_values)
+        if step.alarm_at is not None:
+            return start + step.alarm_at + 1
+        statistics = step.statistics
+    return np.inf
+
+
+def delays(task, bundle, settings, generator):
+    clean, ood = (
+        evaluated(bundle, rows).scores.empirical_p_value
+        for rows in (task.holdout, task.ood["near"])
+    )
+    test = OodTest(bundle.profile.rows, settings)
+
+    def run(share, limit=GIVE_UP_RECORDS):
+        return records_to_alarm(test, clean, ood, share, limit, generator)
+
+    medians = [np.median([run(share) for _ in range(RUNS)]) for share in OOD_SHARES]
+    alarms, left = 0, CLEAN_RECORDS
+    while left > 0 and (length := run(0, left)) <= left:
+        alarms, left = alarms + 1, left - length
+    shown = " / ".join(f"{median:,.0f}" if median < np.inf else "missed" for median in medians)
+    return shown, str(alarms)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path, help="a folder of tasks; see benchmarks/tasks.py")
+    tasks = [(task, task.fit()) for task in read_tasks(parser.parse_args().tasks)]
+    generator = np.random.default_rng(0)
+
+    rows = []
+    for name, settings in SETTINGS.items():
+        medians, alarms = zip(*(delays(*pair, settings, generator) for pair in tasks), strict=True)
+        rows.append([name, *medians, " / ".join(alarms)])
+    title = "Median records to alarm at " + " / ".join(f"{share:.0%}" for share in OOD_SHARES)
+    last = f"False alarms in {CLEAN_RECORDS:,}"
+    print_table([title, *(task.name for task, _ in tasks), last], rows)
+
+    rows = []
+    for task, bundle in tasks:
+        for rate in RECORDS_PER_SECOND:
+            alarms = false_alarms(task, bundle, rate, generator)
+            rows.append([f"{task.name}, {rate:,} a second", *alarms.values()])
+    title = f"Alarms in {CLEAN_RECORDS:,} clean, labelled records (highest statistic / threshold)"
+    print_table([title, *alarms], rows)
+
+
+if __name__ == "__main__":
+    main()

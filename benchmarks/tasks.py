@@ -1,0 +1,61 @@
+"""Reads a folder of tasks: TASK/{reference,holdout,ood_near,ood_far}.parquet.
+
+Each file has `embedding`, `probabilities`, and `label` or `ood`.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.evaluate import Evaluated
+from cautious_monitor.fitting.fit import fit_bundle
+from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.reading import Account
+from cautious_monitor.fitting.reference import Source, read_reference
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    layout: Layout
+    reference: Dataset
+    holdout: Dataset
+    ood: dict[str, Dataset]
+
+    def fit(self, rows=None, **settings) -> Bundle:
+        reference = self.reference if rows is None else self.reference.take(rows)
+        return fit_bundle(reference, self.layout, Settings(**settings))
+
+
+def read_tasks(folder: Path) -> list[Task]:
+    references = sorted(folder.glob("*/reference.parquet"))
+    if not references:
+        raise SystemExit(f"{folder} has no TASK/reference.parquet")
+    return [read_task(path.parent) for path in references]
+
+
+def read_task(folder: Path) -> Task:
+    def read(name):
+        path = folder / f"{name}.parquet"
+        return read_reference(
+            path, Source(), Account(), keep_probabilities=True, must_be_fittable=False
+        )
+
+    reference = read("reference")
+    ood = {kind: read(f"ood_{kind}").dataset for kind in ("near", "far")}
+    return Task(folder.name, reference.layout, reference.dataset, read("holdout").dataset, ood)
+
+
+def evaluated(bundle: Bundle, dataset: Dataset) -> Evaluated:
+    ids = np.empty(len(dataset), object)
+    return Evaluated(bundle.score_inferences(dataset.inferences, ids), dataset.truth)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print()

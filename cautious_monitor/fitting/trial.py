@@ -1,0 +1,127 @@
+"""One split of `compare`: f and every discriminator, fitted on the same half of a data set."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Columnar, Floats
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.fit import checked_folds, fit_head, usual_class_count
+from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.scoring.bundle import ignorance_levels
+from cautious_monitor.scoring.calibration_error import ecaue, ece
+from cautious_monitor.scoring.calibrators import fit_calibrator
+from cautious_monitor.scoring.discriminators import fit_discriminator
+from cautious_monitor.scoring.head import LinearHead
+from cautious_monitor.scoring.p_values import ood_probability
+from cautious_monitor.scoring.settings import DiscriminatorName, Settings
+from cautious_monitor.scoring.x2 import Gaussians
+from cautious_monitor.windows.adaptive import ood_share_at
+from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
+
+BASELINE = "without_g"
+_RANKED: tuple[DiscriminatorName, ...] = ("mahalanobis", "knn", "fused")
+_COLUMNS = ("x2", *_RANKED)
+_DISCRIMINATOR_OF = {
+    "x2_0": "x2",
+    **{name: name for name in _COLUMNS},
+    "fused_adaptive": "fused",
+}
+
+Measurements = dict[str, dict[str, float]]
+"""Figures by method and name."""
+
+
+@dataclass(frozen=True)
+class Answers(Columnar):
+    confidence: Floats
+    correct: Bools
+    ignorance: Floats
+    ood_scores: Floats
+    """(n, discriminators)"""
+    p_values: Floats
+    """(n, discriminators)"""
+
+
+class Trial:
+    def __init__(self, reference: Dataset, layout: Layout, settings: Settings) -> None:
+        folds = checked_folds(reference, offered=len(reference))
+        self.head: LinearHead | None = None
+        if layout.expected.scores_from == "head":
+            self.head, reference = fit_head(reference, layout, folds)
+        inferences, correct, labels = (
+            reference.inferences,
+            reference.correct,
+            reference.truth.labels,
+        )
+        self._settings = settings
+        self._class_count = usual_class_count(inferences.class_counts, layout, settings)
+        self._calibrator = fit_calibrator(settings.calibrator, inferences, correct, labels)
+        self._gaussians = Gaussians.fit(inferences.embeddings, correct)
+        self._ranked = [
+            fit_discriminator(
+                name, inferences, correct, labels, folds, fixed_classes=not layout.multiple_choice
+            )[0]
+            for name in _RANKED
+        ]
+
+    def score(self, dataset: Dataset, *, same_classes: bool) -> Answers:
+        """Without `same_classes`, the discriminators see the embeddings alone."""
+        dataset = dataset.scored_by(self.head)
+        inferences = dataset.inferences
+        shown = replace(inferences, class_counts=inferences.class_counts * same_classes)
+        x2 = self._gaussians.scores(inferences.embeddings)
+        verdicts = [discriminator.judge(shown) for discriminator in self._ranked]
+        return Answers(
+            confidence=self._calibrator.confidence(inferences),
+            correct=dataset.correct,
+            ignorance=ignorance_levels(self._settings, inferences.class_counts, self._class_count),
+            ood_scores=np.column_stack([x2, *(v.ood_score for v in verdicts)]),
+            p_values=np.column_stack(
+                [self._gaussians.p_values(x2), *(v.p_value for v in verdicts)]
+            ),
+        )
+
+    def measure(self, inside: Answers, outside: Answers) -> Measurements:
+        """On a 50/50 mix, and on each side alone."""
+        half = np.arange(min(len(inside), len(outside)))
+        mixed = Answers.concatenate([inside.take(half), outside.take(half)])
+        ood = np.arange(len(mixed)) >= len(half)
+        parts = {
+            "ecaue": (mixed, ood),
+            "ecaue_id_only": (inside, np.zeros(len(inside), bool)),
+            "ecaue_ood_only": (outside, np.ones(len(outside), bool)),
+        }
+        measured: Measurements = {}
+        for method in (BASELINE, *_DISCRIMINATOR_OF):
+            measured[method] = {
+                key: ecaue(
+                    part.confidence,
+                    self._g(method, part),
+                    part.correct,
+                    is_ood,
+                    ignorance=part.ignorance,
+                )
+                for key, (part, is_ood) in parts.items()
+            }
+        for method, name in _DISCRIMINATOR_OF.items():
+            g = self._g(method, mixed)
+            by_g = Separation.of(g, ood)
+            by_score = Separation.of(mixed.ood_scores[:, _COLUMNS.index(name)], ood)
+            assert by_g and by_score
+            measured[method] |= {"g_ece": ece(g, ood), "g_prauc": by_g.prauc}
+            if method == name:
+                flagged = float((self._g(method, inside) > 0).mean())
+                measured[method] |= {"auroc": by_score.auroc, "id_flagged_fraction": flagged}
+        return measured
+
+    def _g(self, method: str, answers: Answers) -> Floats:
+        if method == BASELINE:
+            return np.zeros(len(answers))
+        p_values = answers.p_values[:, _COLUMNS.index(_DISCRIMINATOR_OF[method])]
+        g = ood_probability(p_values, 1 if method == "x2_0" else self._settings.alpha)
+        if method == "fused_adaptive":
+            histogram = np.bincount(p_value_bin(p_values), minlength=len(P_VALUE_EDGES) - 1)
+            g = np.maximum(g, ood_share_at(p_values, histogram.astype(np.float64)))
+        return g
