@@ -5,20 +5,19 @@ python -m benchmarks.client_log
 
 import argparse
 import logging
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-import httpx
 import numpy as np
 
 from cautious_monitor import Client, fit
+from tests.client.stub import refusing_url
+from tests.serving import Server
 
 DIMENSION = 512
 CLASSES = 10
@@ -29,38 +28,13 @@ BURST = 64
 
 @contextmanager
 def monitor_up(rng: np.random.Generator) -> Iterator[str]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory() as folder:
         embeddings = rng.normal(size=(2500, DIMENSION))
         probabilities = rng.dirichlet(np.ones(CLASSES), 2500)
-        fit(embeddings, probabilities, rng.integers(CLASSES, size=2500)).save(Path(folder, "m"))
-        command = [sys.executable, "-m", "cautious_monitor", "serve", f"{folder}/m"]
-        command += ["--port", str(port), "--state", f"{folder}/state"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-            try:
-                while not is_ready(url):
-                    if server.poll() is not None:
-                        sys.exit("the monitor did not start")
-                    time.sleep(0.2)
-                yield url
-            finally:
-                server.terminate()
-
-
-def is_ready(url: str) -> bool:
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/readyz", trust_env=False).status_code == 200
-    return False
-
-
-@contextmanager
-def monitor_down() -> Iterator[str]:
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+        labels = rng.integers(CLASSES, size=2500)
+        fit(embeddings, probabilities, labels, name="m").save(Path(folder, "m"))
+        with Server(folder, Path(folder, "m")) as server:
+            yield server.url
 
 
 def inputs(rng: np.random.Generator) -> dict[str, tuple[int, dict[str, object]]]:
@@ -102,7 +76,7 @@ def main() -> None:
     cases, medians = inputs(rng), []
     print("| Monitor | Input | Median µs | p99 µs | Process CPU µs | Sent | Dropped |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-    for state, monitor in ("up", monitor_up(rng)), ("down", monitor_down()):
+    for state, monitor in ("up", monitor_up(rng)), ("down", refusing_url()):
         with monitor as url:
             for name, (size, fields) in cases.items():
                 # A buffer that fills half way through, so that both paths of an outage are timed.

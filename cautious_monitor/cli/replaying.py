@@ -4,7 +4,7 @@ import math
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.client.connection import Connection, Route, UnavailableError, to_json
-from cautious_monitor.client.fields import LABEL_FIELDS, PREDICTION_FIELDS
+from cautious_monitor.client.fields import PREDICTION_FIELDS, TRUTH
 from cautious_monitor.records import Rows
 from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.refusals import Faults
 
-_TRUTH = [name for name in LABEL_FIELDS if name != "id"]
 _REQUESTS_PER_SECOND = 20
 # A monitor that has answered may be restarting. One that never has is likelier a wrong URL.
 _FIRST_CONTACT_SECONDS = 2.0
@@ -99,14 +98,15 @@ class Replay:
         ids = _fill_ids(
             pa.nulls(len(rows), pa.string()) if self._fresh_ids else columns.names("id")
         )
-        records, truth = _select(rows, self._fields, ids), _select(rows, _TRUTH, ids)
+        records, truth = _select(rows, self._fields, ids), _select(rows, TRUTH, ids)
         if not isinstance(records, pa.Table):
             _note_unsendable(zip(records, truth, strict=True), columns.faults)
         for refusal in columns.faults.refusals():
             self.records.refuse(refusal.message)
         wanted = columns.faults.usable
         if wanted.any():
-            wanted[wanted] = self._send("predictions", _filter(records, wanted), self.records)
+            accepted = self._send("predictions", _filter(records, wanted), self.records)
+            wanted[np.flatnonzero(wanted)] = accepted
         wanted &= _has_truth(truth)
         self.labelled += int(wanted.sum())
         if self._labels_after is not None and wanted.any():
@@ -145,7 +145,7 @@ def _fill_ids(given: pa.Array) -> pa.Array:
     return pc.if_else(pc.not_equal(given, "").fill_null(False), given, generated)
 
 
-def _select(rows: Rows, names: list[str], ids: pa.Array) -> Rows:
+def _select(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:
     if isinstance(rows, pa.Table):
         return pa.table({"id": ids} | {n: rows[n] for n in names if n in rows.column_names})
     dicts = (row if isinstance(row, dict) else {} for row in rows)
@@ -170,9 +170,9 @@ def _note_unsendable(rows: Iterable[object], faults: Faults) -> None:
 def _has_truth(rows: Rows) -> Bools:
     if not isinstance(rows, pa.Table):
         dicts = [row for row in rows if isinstance(row, dict)]
-        return np.array([any(_is_said(row.get(name)) for name in _TRUTH) for row in dicts])
+        return np.array([any(_is_said(row.get(name)) for name in TRUTH) for row in dicts])
     said = np.zeros(len(rows), bool)
-    for name in set(_TRUTH).intersection(rows.column_names):
+    for name in set(TRUTH).intersection(rows.column_names):
         said |= ~pc.is_null(rows[name], nan_is_null=True).to_numpy()
     return said
 

@@ -14,6 +14,7 @@ from cautious_monitor.client.connection import Connection
 from cautious_monitor.client.fields import (
     LABEL_FIELDS,
     PREDICTION_FIELDS,
+    TRUTH,
     Record,
     to_records,
     to_tables,
@@ -39,6 +40,9 @@ class Fields(TypedDict, total=False):
     confidence: Any
     timestamp: Any
     segment: Any
+    label: Any
+    correct: Any
+    ood: Any
 
 
 @dataclass(frozen=True)
@@ -176,8 +180,13 @@ class Client:
         return self._processes[pid]
 
     def _prepare(self, fields: Mapping[str, Any]) -> tuple[list[Record], bool]:
-        records, is_batch = to_records(fields, PREDICTION_FIELDS)
+        """Records with their ids. Any truth that came with them is queued as labels."""
+        values = dict(fields)
+        truth = {name: value for name in TRUTH if (value := values.pop(name, None)) is not None}
+        records, is_batch = to_records(values, PREDICTION_FIELDS)
         self._process().give_ids(records)
+        if truth:
+            self.label([record["id"] for record in records], **truth)
         return records, is_batch
 
     def _score(self, records: list[Record], is_batch: bool, deadline: float) -> Any:

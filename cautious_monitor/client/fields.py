@@ -124,8 +124,9 @@ PREDICTION_FIELDS = {
     "segment": _NAME,
 }
 LABEL_FIELDS = {"id": _NAME, "label": _CLASS, "correct": _FLAG, "ood": _FLAG}
+TRUTH = ("label", "correct", "ood")
 _FIELDS = PREDICTION_FIELDS | LABEL_FIELDS
-_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", "label", "correct", "ood"}
+_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", *TRUTH}
 
 
 def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[Record], bool]:

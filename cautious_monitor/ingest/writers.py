@@ -101,6 +101,8 @@ def _common_type(earlier: pa.DataType | None, kind: pa.DataType) -> pa.DataType:
         kind = kind.value_type
     if earlier is None or earlier == kind:
         return kind
+    if pa.uint64() in (earlier, kind) and pa.null() not in (earlier, kind):
+        return pa.string()  # no signed type holds every hash that is used as an id
     schemas = [pa.schema({"column": each}) for each in (earlier, kind)]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

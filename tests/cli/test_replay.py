@@ -74,6 +74,15 @@ def test_fresh_ids_and_kept_timestamps(stub, tmp_path):
     assert "Labels: 2 not sent; add --labels-after" in finished.stdout
 
 
+def test_string_views_as_polars_writes_them(stub, tmp_path):
+    text = pa.array(["cat", None], pa.string_view())
+    table = pa.table({name: [v, v] for name, v in RECORD.items()} | {"id": text, "label": text})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    finished = replay(stub.url, tmp_path / "a.arrow", "--labels-after", 0)
+    assert stub.taken("labels") == [{"id": "cat", "label": "cat"}], finished.stderr
+
+
 def test_an_unreachable_monitor_is_one_line(tmp_path):
     with refusing_url() as url:
         finished = replay(url, save(tmp_path, [RECORD]))

@@ -155,6 +155,13 @@ def test_labels_keep_their_order_and_their_type(stub, client):
     assert client.counts == Counts(sent=4, refused=1, dropped=0, pending=0)
 
 
+def test_truth_given_with_a_record_becomes_its_label(stub, client):
+    ids = client.log(label=["cat", "dog"], correct=None, **batch(2))
+    client.flush()
+    assert [row["id"] for row in stub.taken()] == ids
+    assert stub.taken("labels") == [{"id": ids[0], "label": "cat"}, {"id": ids[1], "label": "dog"}]
+
+
 def test_a_retry_repeats_the_same_ids(stub, client):
     stub.script += [HANG_UP, (503, {}), (500, {}), (429, {"Retry-After": "soon"})]
     id = client.log(**RECORD)

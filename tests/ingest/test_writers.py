@@ -10,6 +10,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files import read_rows
 from cautious_monitor.ingest.writers import open_writer
 from cautious_monitor.records import Expected, validate_records
+from tests.ingest.test_files import as_dicts
 
 SUFFIXES = ["parquet", "arrow", "csv", "jsonl", "npz"]
 SCORED = pa.table({"id": [7], "confidence": [0.5], "error": pa.nulls(1, pa.string())})
@@ -55,6 +56,16 @@ def test_ids_stay_integers_unless_some_are_strings(tmp_path):
     path = tmp_path / "a.parquet"
     assert pq.read_table(write(path, SCORED, SCORED))["id"].to_pylist() == [7, 7]
     assert pq.read_table(write(path, SCORED, REFUSED))["id"].to_pylist() == ["7", "007"]
+    hashed = pa.table({"id": pa.array([2**63], pa.uint64())})
+    assert pq.read_table(write(path, SCORED, hashed))["id"].to_pylist() == ["7", str(2**63)]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_lists_may_differ_in_width_from_table_to_table(tmp_path, suffix):
+    lists = [[1.0], [0.5, 0.5]]
+    tables = [pa.table({"logits": pa.array([v], pa.list_(pa.float32(), len(v)))}) for v in lists]
+    path = write(tmp_path / f"a.{suffix}", *tables)
+    assert [row["logits"] for row in as_dicts(path)] == lists
 
 
 def test_a_column_may_be_missing_from_some_tables(tmp_path):

@@ -26,6 +26,12 @@ _PARSED_TYPES = {
     "confidence": pa.float64(),
     "timestamp": pa.float64(),
 }
+# Polars writes views, from which Arrow cannot select rows.
+_WITHOUT_VIEWS = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+    pa.large_list(pa.string_view()): pa.list_(pa.string()),
+}
 
 
 def tidy(rows: Rows, spelling: Spelling) -> Rows:
@@ -54,11 +60,13 @@ def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.Chunke
     if name not in FIELDS:
         return column
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        values = _WITHOUT_VIEWS.get(column.type.value_type, column.type.value_type)
+        column = column.cast(pa.dictionary(pa.int64(), values)).cast(values)
     if isinstance(column.type, pa.BaseExtensionType):  # such as tensors and UUIDs
         if column.type.extension_name == "arrow.uuid":
             return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
         column = column.combine_chunks().storage
+    column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
     if name in (*NAMES, *TEXTS) and column.type in (pa.binary(), pa.large_binary()):
