@@ -1,0 +1,3 @@
+from cautious_monitor.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `cautious-monitor` command. Heavy imports wait inside the commands."""

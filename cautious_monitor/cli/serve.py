@@ -1,0 +1,50 @@
+"""`serve`: run the monitor."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cautious_monitor.cli.backbone_options import AllowCode
+
+
+def serve(
+    bundles: Annotated[list[Path], typer.Argument(help="One bundle for each model.")],
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(help="0 picks a free one.", show_default="8000")
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where the journals live.", show_default="cautious-monitor-state"
+        ),
+    ] = None,
+    ray_address: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Join this Ray cluster: HOST:PORT or auto."),
+    ] = None,
+    allow_code: AllowCode = None,
+) -> None:
+    """Score live predictions over HTTP, watch them for drift, and export metrics."""
+    from cautious_monitor.config import load_settings
+    from cautious_monitor.scoring.bundle import load
+    from cautious_monitor.server import run
+
+    settings = load_settings(
+        config,
+        host=host,
+        port=port,
+        state=state,
+        ray_address=ray_address,
+        allow_code=allow_code or None,
+    )
+    loaded = [load(path) for path in bundles]
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("cautious_monitor").setLevel(logging.INFO)
+    names = ", ".join(bundle.name for bundle in loaded)
+    run.serve(loaded, settings, lambda url: print(f"Serving {names} at {url}", flush=True))

@@ -1,0 +1,89 @@
+"""The aggregator actor, and the driver's way to call it through its restarts."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import ray
+from ray.exceptions import RayActorError, RayError
+from threadpoolctl import threadpool_limits
+
+from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.cluster.calls import answer, current_place, on_node
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.errors import MonitorError, RetryLaterError
+from cautious_monitor.journal.folder import ModelFolder
+from cautious_monitor.status import Activity, ActorPlace
+
+_RETRY_SECONDS = 0.1
+_CLOSING_SECONDS = 5
+# Long enough to wait for the journal's lock, and then to read a large journal from a cold disk.
+_OPENING_SECONDS = 600
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class AggregatorActor:
+    def __init__(self, folder: ModelFolder, settings: ModelSettings, first_version: str) -> None:
+        threadpool_limits(1)
+        self._arguments = folder, settings, first_version
+        self._aggregator: Aggregator | None = None
+
+    def call(self, method: str, *arguments: object) -> tuple[ActorPlace, object]:
+        # Opened here: a constructor that fails would end the actor for good, and hide the reason.
+        if self._aggregator is None:
+            self._aggregator = Aggregator(*self._arguments)
+            self._place = current_place()
+        return self._place, getattr(self._aggregator, method)(*arguments)
+
+
+class AggregatorLink:
+    """Every method of `Aggregator` is safe to repeat, so a call that meets a restart is."""
+
+    def __init__(
+        self,
+        folder: ModelFolder,
+        settings: ModelSettings,
+        first_version: str,
+        node_id: str,
+        activity: Activity,
+    ) -> None:
+        self._actor: Any = (
+            ray.remote(AggregatorActor)
+            .options(num_cpus=0, max_restarts=-1, label_selector=on_node(node_id))
+            .remote(folder, settings, first_version)
+        )
+        self._deadline_seconds = settings.limits.request_deadline_seconds
+        self._activity = activity
+        self.place: ActorPlace | None = None
+
+    async def call(
+        self,
+        method: Callable[Concatenate[Aggregator, Arguments], Result],
+        *arguments: Arguments.args,
+        **_: Arguments.kwargs,
+    ) -> Result:
+        seconds = self._deadline_seconds if self.place else _OPENING_SECONDS
+        try:
+            async with asyncio.timeout(seconds):
+                while True:
+                    try:
+                        call = self._actor.call.remote(method.__name__, *arguments)
+                        place, result = await answer(call, None)
+                        break
+                    except RayActorError:
+                        await asyncio.sleep(_RETRY_SECONDS)
+        except TimeoutError:
+            raise RetryLaterError(f"the aggregator did not answer within {seconds:g} s") from None
+        self._activity.aggregator_restarts += self.place not in (None, place)
+        self.place = place
+        return cast(Result, result)
+
+    async def stop(self) -> None:
+        """Closing folds the write-ahead log into the journal, which leaves one file to back up."""
+        if self.place is not None:
+            with suppress(RayError, MonitorError, TimeoutError):
+                await answer(self._actor.call.remote("close"), _CLOSING_SECONDS)
+        ray.kill(self._actor)

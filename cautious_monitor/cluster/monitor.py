@@ -1,0 +1,45 @@
+"""The models of one `serve`, each with a pipeline of its own."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+from cautious_monitor.cluster.pipeline import Pipeline
+from cautious_monitor.cluster.sizing import share_of
+from cautious_monitor.cluster.start import Cluster
+from cautious_monitor.config import Settings
+from cautious_monitor.journal.folder import ModelFolder
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.status import ModelStatus
+
+
+class Monitor:
+    def __init__(
+        self, bundles: Sequence[Bundle], settings: Settings, state: Path, cluster: Cluster
+    ) -> None:
+        self.settings = settings
+        self.pipelines: dict[str, Pipeline] = {}
+        backbones = sum(bundle.backbone is not None for bundle in bundles)
+        for bundle in bundles:
+            own, has_backbone = settings.of_model(bundle.name), bundle.backbone is not None
+            self.pipelines[bundle.name] = Pipeline(
+                bundle,
+                ModelFolder.of(state, bundle.name),
+                own,
+                share_of(cluster, own.scorers, len(bundles), backbones, has_backbone),
+                cluster.node_id,
+                settings.allow_code,
+            )
+
+    async def start(self) -> None:
+        await asyncio.gather(*(pipeline.start() for pipeline in self.pipelines.values()))
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(pipeline.stop() for pipeline in self.pipelines.values()))
+
+    def status(self, model: str) -> ModelStatus:
+        return self.pipelines[model].status()
+
+    def statuses(self) -> list[ModelStatus]:
+        """Of the models that have started."""
+        return [self.status(name) for name, pipeline in self.pipelines.items() if pipeline.started]

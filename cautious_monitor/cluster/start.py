@@ -1,0 +1,128 @@
+"""The one place that starts Ray, or joins a cluster."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from cautious_monitor.errors import DeploymentError, InputError
+
+_OBJECT_STORE_BYTES = 200 << 20
+_CONNECT_SECONDS = 5
+# Ray puts Unix sockets under its folder, and their paths may hold only 107 bytes.
+_MAX_TEMP_PATH = 24
+
+# Ray reads these when it is imported, so nothing may import it before `running_ray` is entered.
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it uploads the working folder
+}
+_EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds loopback only, on Linux too
+    "RAY_worker_niceness": "0",
+    "RAY_enable_worker_prestart": "0",  # or it starts an idle process for every core
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_max_direct_call_object_size": str(4 << 20),  # cheaper than the object store, for a batch
+}
+# The first asks cloud metadata addresses whatever the settings say. The others serve only clusters.
+_SKIPPED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    embedded: bool
+    node_id: str
+    """The node that this process, and so the state folder, is on."""
+    cpus: float
+    gpus: float
+
+
+@contextmanager
+def running_ray(address: str | None = None) -> Iterator[Cluster]:
+    """With no address, starts a private Ray that makes no connection outside this machine.
+
+    Call it on the main thread: Ray's processes end with the thread that started them.
+    """
+    os.environ.update(_ALWAYS)
+    if address is None:
+        os.environ.update(_EMBEDDED, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    import ray
+
+    options: dict[str, Any]
+    with ExitStack() as cleanup:
+        if address is None:
+            _skip_helper_processes()
+            short = "/tmp" if len(tempfile.gettempdir()) > _MAX_TEMP_PATH else None
+            folder = tempfile.TemporaryDirectory(
+                prefix="cm-", dir=short, ignore_cleanup_errors=True
+            )
+            options = {
+                "include_dashboard": False,
+                "object_store_memory": _OBJECT_STORE_BYTES,
+                "_temp_dir": cleanup.enter_context(folder),
+            }
+        else:
+            _check_reachable(address)
+            options = {}
+        cleanup.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        try:
+            ray.init(
+                address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
+            )
+        except Exception as error:
+            action = f"join the Ray cluster at {address}" if address else "start Ray"
+            raise DeploymentError(f"cannot {action}: {' '.join(str(error).split())}") from error
+        resources = ray.cluster_resources()
+        yield Cluster(
+            embedded=address is None,
+            node_id=ray.get_runtime_context().get_node_id(),
+            cpus=resources.get("CPU", 0),
+            gpus=resources.get("GPU", 0),
+        )
+
+
+def _skip_helper_processes() -> None:
+    from ray._private.node import Node
+
+    for method in _SKIPPED_PROCESSES:
+        if not hasattr(Node, method):
+            raise DeploymentError(
+                "this version of Ray cannot be kept off the network; install the one that "
+                "cautious-monitor asks for"
+            )
+        setattr(Node, method, lambda *_, **__: None)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would retry a wrong address for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdigit() or int(port) > 65535:
+        raise InputError(
+            f"the Ray address {address!r} is neither HOST:PORT nor auto; run serve on a node of "
+            "the cluster and give it the head's address"
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error}") from None
+
+
+def _shut_down(strangers: set[psutil.Process]) -> None:
+    """Ends every process that Ray started: some would outlive `ray.shutdown` by a minute."""
+    import ray
+
+    started = set(psutil.Process().children(recursive=True)) - strangers
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(started, timeout=1)

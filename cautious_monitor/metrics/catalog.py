@@ -1,0 +1,153 @@
+"""Every metric, declared once: its name, type, labels, help and where its values come from."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Literal
+
+from cautious_monitor.records import REASONS
+from cautious_monitor.status import Histogram, ModelStatus
+from cautious_monitor.windows.verdict import DriftState
+
+PREFIX = "cautious_monitor_"
+
+Kind = Literal["counter", "gauge", "histogram"]
+Sample = tuple[tuple[str, ...], float | Histogram | None]
+"""Label values and a value. A value of None is undefined, and is not exported."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    """Beside `model`."""
+    help: str
+    samples: Callable[[ModelStatus], Iterable[Sample]]
+
+
+def _single(name: str, kind: Kind, path: str, help: str) -> Metric:
+    value = attrgetter(path)
+    return Metric(name, kind, (), help, lambda status: [((), value(status))])
+
+
+def _per_window(name: str, figure: str, help: str) -> Metric:
+    def samples(status: ModelStatus) -> Iterator[Sample]:
+        for window, figures in status.snapshot.view.windows.items():
+            yield (window,), getattr(figures, figure)
+
+    return Metric(name, "gauge", ("window",), help, samples)
+
+
+def _per_segment(figure: str, help: str) -> Metric:
+    def samples(status: ModelStatus) -> Iterator[Sample]:
+        for name, segment in status.snapshot.view.segments.items():
+            for window, figures in segment.windows.items():
+                yield (name, window), getattr(figures, figure)
+
+    return Metric(f"segment_{figure}", "gauge", ("segment", "window"), help, samples)
+
+
+def _figure(name: str, help: str) -> Metric:
+    return _per_window(name, name, help)
+
+
+def _counter(name: str, help: str) -> Metric:
+    return _single(f"{name}_total", "counter", f"snapshot.counters.{name}", help)
+
+
+def _rejections(status: ModelStatus) -> Iterator[Sample]:
+    for reason in REASONS:
+        yield (reason,), status.snapshot.counters.rejected_records.get(reason, 0)
+
+
+def _drift(status: ModelStatus) -> Iterator[Sample]:
+    for test, verdict in status.snapshot.view.drift.items():
+        yield (test,), verdict.state == DriftState.FIRING
+
+
+def _segment_drift(status: ModelStatus) -> Iterator[Sample]:
+    for name, segment in status.snapshot.view.segments.items():
+        yield (name,), segment.drift.state == DriftState.FIRING
+
+
+def _stages(status: ModelStatus) -> Iterator[Sample]:
+    for stage, histogram in status.activity.stage_seconds.items():
+        yield (stage,), histogram
+
+
+def _restarts(status: ModelStatus) -> Iterator[Sample]:
+    yield ("scorer",), status.activity.scorer_restarts
+    yield ("aggregator",), status.activity.aggregator_restarts
+
+
+def _scorers(status: ModelStatus) -> Iterator[Sample]:
+    ready = sum(scorer.place is not None for scorer in status.scorers)
+    yield ("ready",), ready
+    yield ("starting",), len(status.scorers) - ready
+
+
+def _bundle(status: ModelStatus) -> Iterator[Sample]:
+    yield (status.bundle["version"],), 1
+
+
+# fmt: off
+CATALOG = (
+    _counter("records", "Records accepted, once each."),
+    _counter("repeated_records", "Records whose id was known, and that got their first answer."),
+    _counter("truncated_records", "Texts that were cut to fit the backbone."),
+    Metric("rejected_records_total", "counter", ("reason",),
+           "Records refused, by the field at fault. An unreadable body counts once.", _rejections),
+    _counter("labels", "Records that have been labelled, once each."),
+    _counter("replaced_labels", "Labels that replaced an earlier one."),
+    _counter("rejected_labels", "Labels refused."),
+    _counter("expired_labels", "Labels whose record never came."),
+
+    _per_window("window_records", "records", "Records in the window."),
+    _per_window("window_labels", "labels", "Records in the window whose label counts in it."),
+    _figure("flagged_fraction", "Share of records with g above 0. Alpha on clean traffic."),
+    _figure("ood_fraction", "Share of OoD records, estimated without labels. A lower bound."),
+    _figure("ood_fraction_low", "Lower end of the OoD fraction's 95% interval."),
+    _figure("ood_fraction_high", "Upper end of the OoD fraction's 95% interval."),
+    _figure("ecaue", "Expected cautiousness error of the labelled records."),
+    _figure("ecaue_without_g", "What ECauE would be with calibration alone."),
+    _figure("ecaue_noise_floor", "What ECauE would read on this many labels if h were exact."),
+    _figure("ecaue_estimate", "ECauE estimated without labels."),
+    _figure("ece", "Expected calibration error of the labelled in-distribution records."),
+    _figure("accuracy", "Share of the labelled records that were answered rightly."),
+    _figure("accuracy_estimate", "Accuracy estimated without labels."),
+    Metric("drift", "gauge", ("test",), "1 while the drift test fires, else 0.", _drift),
+
+    _per_segment("records", "Records of the segment in the window."),
+    _per_segment("labels", "Labelled records of the segment in the window."),
+    _per_segment("ood_fraction", "The segment's share of OoD records."),
+    _per_segment("ecaue", "ECauE of the segment's labelled records."),
+    Metric("segment_drift", "gauge", ("segment",),
+           "1 while the ood test fires on the segment, else 0.", _segment_drift),
+
+    Metric("bundle_info", "gauge", ("version",), "The bundle that serves. Always 1.", _bundle),
+
+    _single("ready", "gauge", "ready", "1 while the model can score, else 0."),
+    Metric("stage_seconds", "histogram", ("stage",), "Time of a batch in each stage.", _stages),
+    _single("batch_records", "histogram", "activity.batch_records", "Records in a batch."),
+    _single("queue_records", "gauge", "activity.queued_records", "Rows waiting for a batch."),
+    _single("queue_bytes", "gauge", "activity.queued_bytes", "Request bodies being held."),
+    _single("queue_limit_bytes", "gauge", "max_queue_bytes", "The most that may be held."),
+    _single("overloaded_requests_total", "counter", "activity.overloaded_requests",
+            "Requests turned away with 429."),
+    Metric("scorers", "gauge", ("state",), "Scorer actors.", _scorers),
+    Metric("restarts_total", "counter", ("actor",), "Actors that failed and came back.", _restarts),
+    _single("snapshot_age_seconds", "gauge", "snapshot_age_seconds",
+            "Age of the aggregator's figures."),
+    _single("journal_bytes", "gauge", "snapshot.journal.disk_bytes", "The journal's size on disk."),
+    _single("journal_limit_bytes", "gauge", "snapshot.journal.max_disk_bytes",
+            "The size that retention holds the journal to."),
+    _single("journal_free_bytes", "gauge", "snapshot.journal.free_disk_bytes",
+            "Free space on the journal's disk."),
+    _single("journal_records", "gauge", "snapshot.journal.records",
+            "Records that can still take a label."),
+    _single("id_index_bytes", "gauge", "snapshot.journal.index_bytes", "Memory of the id index."),
+    _single("waiting_labels", "gauge", "snapshot.journal.waiting_labels",
+            "Labels that wait for their record."),
+)
+# fmt: on

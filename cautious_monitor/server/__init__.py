@@ -1,0 +1,1 @@
+"""The HTTP routes, and the process that serves them."""

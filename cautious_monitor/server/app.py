@@ -1,0 +1,24 @@
+"""The web application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+
+from cautious_monitor.cluster.monitor import Monitor
+from cautious_monitor.errors import MonitorError
+from cautious_monitor.server import record_routes, status_routes
+from cautious_monitor.server.replies import failure_reply
+
+
+def create_app(monitor: Monitor) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(
+        title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
+    )
+    app.state.monitor = monitor
+    app.include_router(record_routes.router)
+    app.include_router(status_routes.router)  # last: a model's name may end like another route
+    app.add_exception_handler(MonitorError, failure_reply)
+    app.add_exception_handler(HTTPException, failure_reply)
+    return app

@@ -1,0 +1,56 @@
+"""The routes that take predictions and labels."""
+
+from collections.abc import Awaitable, Callable
+
+import pyarrow as pa
+from fastapi import APIRouter, Request, Response
+
+from cautious_monitor.cluster.pipeline import Pipeline
+from cautious_monitor.errors import InputError
+from cautious_monitor.ingest.bodies import ARROW, decode_body, encode_arrow
+from cautious_monitor.records import Rows
+from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.requests import held_body, pipeline_of
+
+router = APIRouter()
+
+
+def _body_like(example: dict[str, object]) -> dict[str, object]:
+    content = {"application/json": {"example": [example]}, "application/x-ndjson": {}, ARROW: {}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+@router.post(
+    "/v1/models/{model:path}/predictions",
+    openapi_extra=_body_like({"id": "a1", "embedding": [0.3, -1.2], "probabilities": [0.9, 0.1]}),
+)
+async def predictions(request: Request, model: str) -> Response:
+    """Scores records, and answers in input order once they are journalled."""
+    pipeline = pipeline_of(request, model)
+    return await _answer(request, pipeline, pipeline.add_records)
+
+
+@router.post("/v1/models/{model:path}/labels", openapi_extra=_body_like({"id": "a1", "label": 0}))
+async def labels(request: Request, model: str) -> Response:
+    """Joins the truth to records by id. A label may come before its record, or replace another."""
+    pipeline = pipeline_of(request, model)
+    return await _answer(request, pipeline, pipeline.add_labels)
+
+
+async def _answer(
+    request: Request, pipeline: Pipeline, add: Callable[[Rows], Awaitable[Rows]]
+) -> Response:
+    try:
+        async with held_body(request, pipeline) as body:
+            content_type = request.headers.get("content-type", "")
+            results = await add(decode_body(body, content_type, pipeline.settings.limits))
+    except InputError:
+        pipeline.count_unreadable_body()
+        raise
+    if isinstance(results, pa.Table):
+        status = 200 if results["error"].null_count else 422
+        return Response(encode_arrow(results), status, media_type=ARROW)
+    usable = any(isinstance(result, dict) and "error" not in result for result in results)
+    if usable:
+        return json_reply({"results": results})
+    return json_reply({"error": "no record was usable", "results": results}, 422)

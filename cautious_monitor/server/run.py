@@ -1,0 +1,109 @@
+"""One `serve` from start to end: the port, the state folder, Ray, the models, and a clean stop."""
+
+import asyncio
+import signal
+import socket
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+import uvloop
+
+from cautious_monitor.cluster.start import Cluster, running_ray
+from cautious_monitor.config import Settings
+from cautious_monitor.errors import InputError
+from cautious_monitor.journal.folder import locked_state
+from cautious_monitor.scoring.bundle import Bundle
+
+_BACKLOG = 2048
+# Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 120
+
+OnReady = Callable[[str], None]
+"""Is given the monitor's URL once every model can score."""
+
+
+def serve(bundles: Sequence[Bundle], settings: Settings, on_ready: OnReady) -> None:
+    """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered."""
+    _check_names(bundles, settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        _listen(settings.host, settings.port) as listener,
+        locked_state(settings.state) as state,
+        running_ray(settings.ray_address) as cluster,
+    ):
+        # From here on a signal only asks the server to stop, and cannot cut the clean-up short.
+        stop_asked: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: stop_asked.append(number))
+        uvloop.run(_serve(bundles, settings, state, cluster, listener, on_ready, stop_asked))
+
+
+async def _serve(
+    bundles: Sequence[Bundle],
+    settings: Settings,
+    state: Path,
+    cluster: Cluster,
+    listener: socket.socket,
+    on_ready: OnReady,
+    stop_asked: list[int],
+) -> None:
+    # These import Ray, which `running_ray` had to prepare first.
+    from cautious_monitor.cluster.monitor import Monitor
+    from cautious_monitor.server.app import create_app
+
+    monitor = Monitor(bundles, settings, state, cluster)
+    config = uvicorn.Config(
+        create_app(monitor),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+    )
+    server, url = uvicorn.Server(config), _url(listener)
+    serving = asyncio.create_task(server.serve([listener]))
+    starting = asyncio.create_task(monitor.start())
+    await asyncio.sleep(0)  # uvicorn now holds the signals; one may have come just before
+    server.should_exit |= bool(stop_asked)
+    try:
+        await asyncio.wait([serving, starting], return_when=asyncio.FIRST_COMPLETED)
+        if starting.done():
+            starting.result()
+            on_ready(url)
+            await serving
+    finally:
+        starting.cancel()
+        server.should_exit = True
+        await serving
+        await monitor.stop()
+
+
+def _check_names(bundles: Sequence[Bundle], settings: Settings) -> None:
+    names = Counter(bundle.name for bundle in bundles)
+    for name, count in names.items():
+        if count > 1:
+            raise InputError(f"{count} bundles are named {name!r}; fit each with its own --name")
+        settings.of_model(name)
+    for name in settings.models.keys() - names.keys():
+        raise InputError(f"setting models.{name}: no bundle has that name")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0].lower()
+        raise InputError(f"cannot listen on {host} port {port}: {reason}") from None
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,71 @@
+"""The routes that say how the models and the monitor are doing."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from cautious_monitor.errors import InputError, MonitorError
+from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
+from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.requests import monitor_of, pipeline_of
+from cautious_monitor.status import ModelStatus
+
+_REFRESH_SECONDS = 1
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+async def healthz() -> Response:
+    """200 while the process answers."""
+    return json_reply({"alive": True})
+
+
+@router.get("/readyz")
+async def readyz(request: Request) -> Response:
+    """200 once every model can score, else 503."""
+    monitor = monitor_of(request)
+    ready = sum(status.ready for status in monitor.statuses()) == len(monitor.pipelines)
+    return json_reply({"ready": ready}, 200 if ready else 503)
+
+
+@router.get("/metrics")
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, from snapshots that are taken whether or not anybody scrapes."""
+    return Response(exposition(monitor_of(request).statuses()), media_type=CONTENT_TYPE)
+
+
+@router.get("/v1/models")
+async def models(request: Request) -> Response:
+    """The status of every model."""
+    return json_reply({"models": [_described(s) for s in monitor_of(request).statuses()]})
+
+
+@router.get("/v1/models/{model:path}/history")
+async def history(request: Request, model: str, window: str | None = None) -> Response:
+    """The figures of each time bucket in a window; by default, the shortest."""
+    pipeline = pipeline_of(request, model)
+    lengths = pipeline.settings.windows.lengths
+    if (window := window or lengths[0]) not in lengths:
+        raise InputError(f"window: is {window!r}, expected {' or '.join(lengths)}")
+    points = [{"time": p.time, **vars(p.figures)} for p in await pipeline.history(window)]
+    return json_reply({"window": window, "points": points})
+
+
+@router.get("/v1/models/{model:path}")
+async def model_status(request: Request, model: str) -> Response:
+    """The bundle, windows and drift tests, counting all that was acknowledged before."""
+    pipeline = pipeline_of(request, model)
+    with suppress(TimeoutError, MonitorError):  # the last snapshot will do, with its age
+        async with asyncio.timeout(_REFRESH_SECONDS):
+            await pipeline.refresh()
+    return json_reply(_described(monitor_of(request).status(model)))
+
+
+def _described(status: ModelStatus) -> dict[str, Any]:
+    snapshot, own = status.snapshot, dict(vars(status))
+    for internal in ("snapshot", "activity", "max_queue_bytes"):
+        del own[internal]
+    return own | {"counters": snapshot.counters, **vars(snapshot.view), "journal": snapshot.journal}

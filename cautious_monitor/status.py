@@ -1,0 +1,78 @@
+"""All that is known of one served model: what the status route, the page and the metrics show."""
+
+import bisect
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from cautious_monitor.aggregation.snapshot import Snapshot
+
+STAGES = ("queue", "validate", "score", "journal")
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_RECORDS = (1, 4, 16, 64, 256, 1024, 4096)
+
+
+@dataclass
+class Histogram:
+    bounds: tuple[float, ...]
+    counts: list[int] = field(init=False)
+    """One per bound, and one for all that is larger."""
+    total: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.counts = [0] * (len(self.bounds) + 1)
+
+    def observe(self, value: float) -> None:
+        self.counts[bisect.bisect_left(self.bounds, value)] += 1
+        self.total += value
+
+
+@dataclass
+class Activity:
+    """What the pipeline has done since `serve` started."""
+
+    stage_seconds: dict[str, Histogram] = field(
+        default_factory=lambda: {stage: Histogram(_SECONDS) for stage in STAGES}
+    )
+    batch_records: Histogram = field(default_factory=lambda: Histogram(_RECORDS))
+    queued_records: int = 0
+    queued_bytes: int = 0
+    overloaded_requests: int = 0
+    scorer_restarts: int = 0
+    aggregator_restarts: int = 0
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.stage_seconds[stage].observe(time.perf_counter() - start)
+
+
+@dataclass(frozen=True)
+class ActorPlace:
+    node: str
+    pid: int
+
+
+@dataclass
+class ScorerStatus:
+    place: ActorPlace | None = None
+    """None while it starts, or waits for room on the cluster."""
+    device: str | None = None
+    records: int = 0
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    name: str
+    ready: bool
+    bundle: dict[str, Any]
+    class_names: tuple[str, ...]
+    snapshot: Snapshot
+    snapshot_age_seconds: float
+    aggregator: ActorPlace | None
+    scorers: list[ScorerStatus]
+    activity: Activity
+    max_queue_bytes: int
