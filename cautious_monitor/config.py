@@ -24,6 +24,7 @@ from cautious_monitor.errors import InputError
 MIB = 1 << 20
 Share = Annotated[float, Field(ge=0, lt=1)]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_FILE_ONLY = {"export_command", "export_webhook"}
 
 
 class Section(BaseModel):
@@ -117,6 +118,25 @@ class LimitSettings(Section):
     """A request that is not journalled by then gets 503."""
 
 
+class RefitSettings(Section):
+    automatic: bool = False
+    """Ask for a refit when a drift test fires, with no Alertmanager."""
+    cooldown_seconds: NonNegativeFloat = 600
+    """How long after an outcome alerts are ignored. A refit asked for by hand never waits."""
+    min_labels: int = Field(200, ge=40)
+    """How many recent records must be vouched for as in distribution."""
+    max_reference_rows: int = Field(20_000, ge=100)
+    """The most rows, old and new together, that a refit learns from."""
+    needs_approval: bool = False
+    """Hold a candidate that passed the gate until a person approves it."""
+    deadline_seconds: PositiveFloat = 1800
+    """A refit that takes longer has failed."""
+    export_command: tuple[str, ...] = ()
+    """A program and its arguments, run with an exported Parquet file when a refit is asked for."""
+    export_webhook: str | None = None
+    """A URL to which that file is posted."""
+
+
 class ModelSettings(Section):
     """Set for all models at the top level, and for one under `[models.NAME]`."""
 
@@ -125,6 +145,7 @@ class ModelSettings(Section):
     journal: JournalSettings = JournalSettings()
     scorers: ScorerSettings = ScorerSettings()
     limits: LimitSettings = LimitSettings()
+    refit: RefitSettings = RefitSettings()
 
     @model_validator(mode="after")
     def _scorers_have_a_range(self) -> Self:
@@ -165,6 +186,8 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
         environment = EnvSettingsSource(_Environment)()
     except ValueError as error:
         raise InputError(f"a CAUTIOUS_MONITOR_ variable is not valid: {error}") from None
+    if hooks := _FILE_ONLY & _keys(environment):
+        raise InputError(f"setting refit.{min(hooks)}: may be set only in the config file")
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Settings.model_validate(_merged(_merged(_read(file), environment), given))
@@ -179,6 +202,10 @@ def _read(file: Path | None) -> dict[str, Any]:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def _keys(settings: dict[str, Any]) -> set[str]:
+    return set(settings).union(*(_keys(v) for v in settings.values() if isinstance(v, dict)))
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

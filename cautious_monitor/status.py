@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cautious_monitor.aggregation.snapshot import Snapshot
+from cautious_monitor.refitting.progress import RefitProgress
 
 STAGES = ("queue", "validate", "score", "journal")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -42,6 +43,13 @@ class Activity:
     overloaded_requests: int = 0
     scorer_restarts: int = 0
     aggregator_restarts: int = 0
+    kafka_lag: dict[str, int] = field(default_factory=dict)
+    """Messages not yet journalled, by topic."""
+    dead_letters: int = 0
+    pending_events: int = 0
+    """Logged requests and responses that are stored, but not yet paired and scored."""
+    unpaired_events: int = 0
+    dropped_events: int = 0
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -76,3 +84,6 @@ class ModelStatus:
     scorers: list[ScorerStatus]
     activity: Activity
     max_queue_bytes: int
+    refit: RefitProgress
+    previous_version: str | None
+    """What a rollback would return to."""

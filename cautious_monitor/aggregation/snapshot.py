@@ -35,6 +35,10 @@ class Lineage:
     def serving(self) -> str:
         return self.versions[-1]
 
+    @property
+    def previous(self) -> str | None:
+        return self.versions[-2] if len(self.versions) > 1 else None
+
     def followed_by(self, version: str, *, given: bool = False) -> "Lineage":
         changed = version != self.serving
         versions = (*self.versions, version)[-_KEPT_VERSIONS:] if changed else self.versions

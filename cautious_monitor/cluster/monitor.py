@@ -9,6 +9,7 @@ from cautious_monitor.cluster.sizing import share_of
 from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import Settings
 from cautious_monitor.journal.folder import ModelFolder
+from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.status import ModelStatus
 
@@ -38,7 +39,7 @@ class Monitor:
         await asyncio.gather(*(pipeline.stop() for pipeline in self.pipelines.values()))
 
     def status(self, model: str) -> ModelStatus:
-        return self.pipelines[model].status()
+        return self.pipelines[model].status(RefitProgress())
 
     def statuses(self) -> list[ModelStatus]:
         """Of the models that have started."""

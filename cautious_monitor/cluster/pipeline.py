@@ -19,6 +19,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
 from cautious_monitor.journal.folder import ModelFolder
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
+from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.results import label_result_table, result_table
 from cautious_monitor.scorer import Scored
 from cautious_monitor.scoring.bundle import Bundle
@@ -126,7 +127,7 @@ class Pipeline:
                 )
         self.snapshot: Snapshot = await self.aggregator.call(Aggregator.snapshot, now)
 
-    def status(self) -> ModelStatus:
+    def status(self, refit: RefitProgress) -> ModelStatus:
         age = max(0.0, time.time() - self.snapshot.time)
         return ModelStatus(
             name=self.name,
@@ -139,6 +140,8 @@ class Pipeline:
             scorers=self._scorers.statuses,
             activity=self.activity,
             max_queue_bytes=self.settings.limits.max_queue_bytes,
+            refit=refit,
+            previous_version=self.lineage.previous,
         )
 
     async def _process_records(self, rows: Rows) -> pa.Table:

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Literal
 
 from cautious_monitor.records import REASONS
+from cautious_monitor.refitting.progress import OUTCOMES, RefitState
 from cautious_monitor.status import Histogram, ModelStatus
 from cautious_monitor.windows.verdict import DriftState
 
@@ -91,6 +92,21 @@ def _bundle(status: ModelStatus) -> Iterator[Sample]:
     yield (status.bundle["version"],), 1
 
 
+def _refit_outcomes(status: ModelStatus) -> Iterator[Sample]:
+    for outcome in OUTCOMES:
+        yield (outcome,), status.refit.outcomes.get(outcome, 0)
+
+
+def _refit_state(status: ModelStatus) -> Iterator[Sample]:
+    for state in RefitState:
+        yield (state,), status.refit.state == state
+
+
+def _kafka_lag(status: ModelStatus) -> Iterator[Sample]:
+    for topic, lag in status.activity.kafka_lag.items():
+        yield (topic,), lag
+
+
 # fmt: off
 CATALOG = (
     _counter("records", "Records accepted, once each."),
@@ -126,6 +142,20 @@ CATALOG = (
            "1 while the ood test fires on the segment, else 0.", _segment_drift),
 
     Metric("bundle_info", "gauge", ("version",), "The bundle that serves. Always 1.", _bundle),
+    Metric("refits_total", "counter", ("outcome",), "Finished refits.", _refit_outcomes),
+    Metric("refit_state", "gauge", ("state",), "1 for the refit's state, else 0.", _refit_state),
+    _single("refit_labels_needed", "gauge", "refit.labels_needed",
+            "Labels that a waiting refit still needs."),
+
+    Metric("kafka_lag_messages", "gauge", ("topic",), "Messages not yet journalled.", _kafka_lag),
+    _single("dead_letters_total", "counter", "activity.dead_letters",
+            "Kafka messages that could not be used."),
+    _single("pending_events", "gauge", "activity.pending_events",
+            "Logged requests and responses not yet paired and scored."),
+    _single("unpaired_events_total", "counter", "activity.unpaired_events",
+            "Logged requests and responses whose other half never came."),
+    _single("dropped_events_total", "counter", "activity.dropped_events",
+            "Logged events that there was no room to store."),
 
     _single("ready", "gauge", "ready", "1 while the model can score, else 0."),
     Metric("stage_seconds", "histogram", ("stage",), "Time of a batch in each stage.", _stages),
