@@ -85,8 +85,9 @@ class BatchedBackbone(ABC, Generic[T]):
         no_rows = np.zeros(0, int)
         no_embeddings = np.zeros((0, self.dimension), np.float32)
         parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
+        shrinkage = self._shrinkage
         for batch in self._batches(inputs, faults):
-            parts += self._run(batch, faults, self._shrinkage)
+            parts += self._run(batch, faults, shrinkage)
         return Embedded.concatenate(parts), faults.refusals()
 
     def _run(self, batch: list[Prepared[T]], faults: Faults, shrinkage: int) -> list[Embedded]:
@@ -103,13 +104,16 @@ class BatchedBackbone(ABC, Generic[T]):
         if len(batch) == 1:
             faults.add(batch[0].row, reason, detail)
             return []
-        if reason == "scorer" and (shrinkage := 2 * shrinkage) > self._shrinkage:
-            self._shrinkage = shrinkage
-            _log.warning("Out of memory on %s with %d records; halving.", self.device, len(batch))
         half = (len(batch) + 1) // 2
-        return self._run(batch[:half], faults, shrinkage) + self._run(
-            batch[half:], faults, shrinkage
-        )
+        before, shrinkage = self._shrinkage, 2 * shrinkage
+        parts = self._run(batch[:half], faults, shrinkage)
+        parts += self._run(batch[half:], faults, shrinkage)
+        if not all(faults.usable[prepared.row] for prepared in batch):
+            self._shrinkage = before  # a record was at fault, and not the size of its batch
+        elif reason == "scorer" and shrinkage > self._shrinkage:
+            self._shrinkage = shrinkage
+            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, shrinkage)
+        return parts
 
     def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:
         embeddings, logits = output

@@ -13,6 +13,7 @@ from cautious_monitor.backbones.batched import Output
 from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.runtime import Runtime, choose_runtime
+from cautious_monitor.backbones.tuning import simplify_clip_transformer
 from cautious_monitor.backbones.weights import Weights, find_weights, is_path
 from cautious_monitor.errors import InputError
 
@@ -59,6 +60,7 @@ def load(name: str, revision: str | None, options: BackboneOptions) -> ImageBack
         "class_names": names,
         "templates": templates,
     }
+    simplify_clip_transformer(model.visual)
     network = _Network(model.visual, class_vectors)  # the text tower is let go
     return ImageBackbone(network, Preprocessing.of(pipeline), runtime, pin, names)
 

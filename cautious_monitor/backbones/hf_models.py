@@ -17,6 +17,7 @@ from cautious_monitor.backbones.pooling import last_token, read_pooling
 from cautious_monitor.backbones.pretrained import Pretrained
 from cautious_monitor.backbones.runtime import choose_runtime
 from cautious_monitor.backbones.tokens import batch_tokens, group_by_length, padded, tokenise
+from cautious_monitor.backbones.tuning import prepack_linear_layers
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.refusals import Faults
 
@@ -62,6 +63,7 @@ class TextBackbone(BatchedBackbone[list[int]]):
         else:
             model = source.model(transformers.AutoModel, runtime)
             self._model = model.get_encoder() if config.is_encoder_decoder else model
+        prepack_linear_layers(self._model, runtime)
         self._filler = _padding_token(self._model.config, self._tokenizer)
         self._pooling = read_pooling(source)
         self._pooling.layers.to(runtime.device)

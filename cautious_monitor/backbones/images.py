@@ -14,6 +14,7 @@ from torchvision import transforms
 from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
 from cautious_monitor.backbones.decoding import decode_image, example_image
 from cautious_monitor.backbones.runtime import Runtime
+from cautious_monitor.backbones.tuning import prepack_linear_layers
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.refusals import Faults
 
@@ -84,6 +85,7 @@ class ImageBackbone(BatchedBackbone[np.ndarray]):
         """`network` takes normalised pixels (n, 3, height, width) to an `Output`."""
         self._network = network.eval().to(runtime.device, runtime.dtype)
         self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        prepack_linear_layers(self._network, runtime)
         mean, std = (
             torch.as_tensor(values, dtype=torch.float32, device=runtime.device).view(-1, 1, 1)
             for values in (preprocessing.mean, preprocessing.std)

@@ -4,6 +4,7 @@ import importlib
 import json
 import logging
 import math
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -66,6 +67,10 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
     kind, _, name = spec.partition(":")
     if kind not in _MODULES or not name:
         raise InputError(f"backbone {spec!r} is none of {_FORMS}")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Read when torch loads. Its threads would spin for milliseconds at each layer, on a core
+        # that the thread they wait for needs whenever decoding or a server runs beside them.
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     try:
         module = importlib.import_module(f"{__package__}.{_MODULES[kind]}")
     except ModuleNotFoundError as error:

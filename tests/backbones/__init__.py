@@ -1,0 +1,3 @@
+from tests.prerequisites import require_module
+
+require_module("torch")

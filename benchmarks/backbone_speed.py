@@ -1,0 +1,141 @@
+"""Images a second through a backbone, against the library's plain fp32 loop at batch 1.
+
+    python -m benchmarks.backbone_speed                     # drawn images, on the best device
+    python -m benchmarks.backbone_speed IMAGES.parquet --compile
+
+Both sides start from encoded bytes. The exit status is 1 if their embeddings disagree, so with
+--device cuda this also checks the GPU path. ViT-B/32 has random weights, which run as fast.
+"""
+
+import argparse
+import io
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import pyarrow as pa
+import pyarrow.parquet as pq
+import timm
+import torch
+from PIL import Image
+
+from cautious_monitor.backbones import BackboneOptions, load_backbone
+
+CLIP = "ViT-B-32-quickgelu"
+RESNET = "resnet18.a1_in1k"
+MIN_COSINE = 0.995
+
+
+def drawn_images(count: int) -> list[bytes]:
+    random = np.random.default_rng(0)
+    images = []
+    for _ in range(count):
+        blobs = Image.fromarray(random.integers(256, size=(9, 12, 3), dtype=np.uint8))
+        blobs.resize((300, 224), Image.Resampling.BICUBIC).save(encoded := io.BytesIO(), "JPEG")
+        images.append(encoded.getvalue())
+    return images
+
+
+def plain_resnet(folder: Path):
+    model = timm.create_model(RESNET, pretrained=True, num_classes=0)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    return f"timm:{RESNET}", model, transform
+
+
+def plain_clip(folder: Path):
+    torch.manual_seed(0)
+    torch.save(open_clip.CLIP(**open_clip.get_model_config(CLIP)).state_dict(), folder / "clip.pt")
+    model, _, transform = open_clip.create_model_and_transforms(CLIP, str(folder / "clip.pt"))
+    return f"open_clip:{CLIP}/{folder / 'clip.pt'}", model.visual, transform
+
+
+@torch.no_grad()
+def plain_loop(model, transform, images: list[bytes], device: str) -> np.ndarray:
+    pixels = (transform(Image.open(io.BytesIO(image)).convert("RGB")) for image in images)
+    return np.concatenate([model(each[None].to(device)).cpu().numpy() for each in pixels])
+
+
+def measure(name: str, spec: str, model, transform, images: list[bytes], arguments) -> bool:
+    options = BackboneOptions(device=arguments.device, threads=arguments.threads)
+    backbone = load_backbone(spec, options)
+    model.eval().to(backbone.device)
+    inputs, few = pa.array(images), images[: len(images) // 4]
+    plain = plain_loop(model, transform, few, backbone.device)
+    tuned = backbone.embed(inputs)[0].embeddings[: len(few)]
+    lengths = np.linalg.norm(plain, axis=1) * np.linalg.norm(tuned, axis=1)
+    cosine = ((plain * tuned).sum(axis=1) / lengths).min()
+
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
+
+    def seconds(work) -> float:
+        started = clock()
+        work()
+        return clock() - started
+
+    def tuned_rate() -> float:
+        return len(images) / seconds(lambda: backbone.embed(inputs))
+
+    def plain_rate() -> float:
+        return len(few) / seconds(lambda: plain_loop(model, transform, few, backbone.device))
+
+    # Rounds alternate, so that both sides meet the same noise.
+    rates = np.array([(plain_rate(), tuned_rate()) for _ in range(arguments.rounds)])
+    ratios = rates[:, 1] / rates[:, 0]
+    on_cuda = backbone.device.startswith("cuda")
+    where = torch.cuda.get_device_name(backbone.device) if on_cuda else backbone.device
+    print(
+        f"{name} on {where}, {torch.get_num_threads()} threads, {backbone.pin['precision']}: "
+        f"{np.median(rates[:, 0]):.1f} images/s plain, {np.median(rates[:, 1]):.1f} tuned, "
+        f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f}); "
+        f"lowest cosine to plain {cosine:.5f}"
+    )
+    if arguments.compile:
+        eager = backbone._network
+        compiled = backbone._network = torch.compile(eager)
+        waited = seconds(lambda: backbone.embed(inputs))
+        gains = []
+        for _ in range(arguments.rounds):
+            backbone._network = eager
+            before = tuned_rate()
+            backbone._network = compiled
+            gains.append(tuned_rate() / before)
+        print(f"  torch.compile: {statistics.median(gains):.2f}× tuned, after {waited:.0f} s")
+    return cosine >= MIN_COSINE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("images", type=Path, nargs="?", help="Parquet with an image column")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--count", type=int, help="images a round: 96 on a CPU, else 1,024")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--compile", action="store_true", help="also measure torch.compile")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="count CPU seconds, for a machine that is shared"
+    )
+    arguments = parser.parse_args()
+
+    on_gpu = arguments.device != "cpu" and torch.accelerator.is_available()
+    count = arguments.count or (1024 if on_gpu else 96)
+    if arguments.images:
+        images = pq.read_table(arguments.images)["image"][:count].to_pylist()
+    else:
+        images = drawn_images(count)
+    with tempfile.TemporaryDirectory() as folder:
+        agreed = [
+            measure(name, *build(Path(folder)), images, arguments)
+            for name, build in (("ResNet-18", plain_resnet), ("ViT-B/32", plain_clip))
+        ]
+    if not all(agreed):
+        sys.exit(f"The tuned path disagrees with the plain one: a cosine is below {MIN_COSINE}.")
+
+
+if __name__ == "__main__":
+    main()
