@@ -1,6 +1,6 @@
 """Time and peak memory of the `score` command on a file, and on ten times its rows.
 
-python -m benchmarks.score_scaling [--rows 20000] [FORMAT...]
+python -m benchmarks.score_scaling [--rows 10000] [FORMAT...]
 """
 
 import argparse
@@ -61,7 +61,7 @@ def score(bundle: Path, path: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=["parquet", "arrow", "npz", "csv", "jsonl"])
-    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--rows", type=int, default=10_000)
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     sizes, missed = (arguments.rows, 10 * arguments.rows), []

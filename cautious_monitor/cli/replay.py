@@ -1,6 +1,7 @@
 """`replay`: send files to a running monitor as if they were live traffic."""
 
 import math
+import sys
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -70,6 +71,7 @@ def replay(
     finally:
         connection.close()
         if sender.records.total:  # also when cut short
-            print(sender.summary())
+            encoding = sys.stdout.encoding  # it quotes records, whatever the terminal can show
+            print(sender.summary().encode(encoding, "backslashreplace").decode(encoding))
     if not sender.records.sent:
         raise InputError("no record was usable" if sender.records.total else "there are no records")

@@ -110,27 +110,28 @@ class Client:
 
         Raises a `MonitorError` if there is no answer, or if a single record is refused.
         """
-        return self._score(*self._prepare(fields), time.monotonic() + self._timeout_seconds)
+        records, is_batch = self._prepare(self._process(), fields)
+        return self._score(records, is_batch, time.monotonic() + self._timeout_seconds)
 
     async def score_async(self, **fields: Unpack[Fields]) -> Any:
         """`score`, without holding up the event loop."""
-        call = *self._prepare(fields), time.monotonic() + self._timeout_seconds
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._process().scorers, self._score, *call)
+        process = self._process()
+        call = *self._prepare(process, fields), time.monotonic() + self._timeout_seconds
+        return await asyncio.get_running_loop().run_in_executor(process.scorers, self._score, *call)
 
     def log(self, **fields: Unpack[Fields]) -> Any:
         """Queues a record and returns its id, or a batch and its ids. Never waits or raises.
 
         A malformed call returns None. See `counts` for what became of the rest.
         """
-        outbox = self._process().outbox
+        process = self._process()
         try:
             if fields.get("timestamp") is None:
                 fields["timestamp"] = time.time()  # it may wait in the buffer through an outage
-            records, is_batch = self._prepare(fields)
-            outbox.put("predictions", records)
+            records, is_batch = self._prepare(process, fields)
+            process.outbox.put("predictions", records)
         except Exception as error:
-            outbox.lose("refused", 1, error)
+            process.outbox.lose("refused", 1, error)
             return None
         return [record["id"] for record in records] if is_batch else records[0]["id"]
 
@@ -179,12 +180,14 @@ class Client:
             self._processes.setdefault(pid, fresh)
         return self._processes[pid]
 
-    def _prepare(self, fields: Mapping[str, Any]) -> tuple[list[Record], bool]:
+    def _prepare(self, process: _Process, fields: Mapping[str, Any]) -> tuple[list[Record], bool]:
         """Records with their ids. Any truth that came with them is queued as labels."""
-        values = dict(fields)
-        truth = {name: value for name in TRUTH if (value := values.pop(name, None)) is not None}
-        records, is_batch = to_records(values, PREDICTION_FIELDS)
-        self._process().give_ids(records)
+        truth = {}
+        if not fields.keys().isdisjoint(TRUTH):
+            truth = {name: fields[name] for name in TRUTH if fields.get(name) is not None}
+            fields = {name: value for name, value in fields.items() if name not in TRUTH}
+        records, is_batch = to_records(fields, PREDICTION_FIELDS)
+        process.give_ids(records)
         if truth:
             self.label([record["id"] for record in records], **truth)
         return records, is_batch

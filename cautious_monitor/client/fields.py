@@ -37,8 +37,8 @@ def _packer(code: str) -> Callable[[Any], bytes]:
     dtype = np.dtype(code)
 
     def pack(values: Any) -> bytes:
-        if isinstance(values, list | tuple):
-            return struct.pack(f"{len(values)}{code}", *values)  # thrice as fast as NumPy
+        if isinstance(values, (list, tuple)):
+            return struct.Struct(f"{len(values)}{code}").pack(*values)  # faster than NumPy
         if values.ndim != 1 or values.dtype.kind not in "fiub":
             raise TypeError
         packed: bytes = values.astype(dtype, copy=False).tobytes()
@@ -88,6 +88,8 @@ def _flag(value: Any) -> bool:
 
 
 def _seconds(value: Any) -> float:
+    if isinstance(value, float):
+        return value
     if isinstance(value, np.datetime64):
         return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     if isinstance(value, str):
@@ -165,7 +167,7 @@ def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[
 def size_bytes(record: Record) -> int:
     size = _RECORD_BYTES
     for value in record.values():
-        if isinstance(value, bytes | str):
+        if isinstance(value, (bytes, str)):
             size += len(value)
         elif isinstance(value, list):
             size += sum(map(len, value))
@@ -212,8 +214,7 @@ def _unwrapped(value: Any) -> Any:
 
 def _is_batch(value: Any, field: _Field) -> bool:
     if isinstance(value, np.ndarray):
-        depth_is_plain = value.dtype != object or not field.is_list
-        if depth_is_plain:
+        if not (field.is_list and value.dtype.hasobject):  # such rows are arrays of their own
             return value.ndim > field.is_list
     elif not isinstance(value, (list, tuple)):
         return False

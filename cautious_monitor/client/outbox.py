@@ -39,7 +39,8 @@ class Outbox:
         self._connection = connection
         self._max_bytes = max_bytes
         self._exit_seconds = exit_seconds
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._closed = threading.Event()
         self._queue: deque[tuple[Route, Record, int]] = deque()
         self._bytes = 0  # with the batch being sent
@@ -52,15 +53,15 @@ class Outbox:
 
     @property
     def counts(self) -> Counts:
-        with self._changed:
+        with self._lock:
             sent, refused, dropped = (self._outcomes[key] for key in ("sent", "refused", "dropped"))
             return Counts(sent, refused, dropped, self._queued - self._settled)
 
     def put(self, route: Route, records: list[Record]) -> None:
         sizes = list(map(size_bytes, records))
         taken = 0
-        with self._changed:
-            was_empty, was_short = not self._queue, not self._is_due()
+        with self._lock:
+            was_empty = not self._queue
             room = 0 if self._closed.is_set() else self._max_bytes
             for record, size in zip(records, sizes, strict=True):
                 if self._bytes + size <= room:
@@ -70,20 +71,20 @@ class Outbox:
             self._queued += taken
             if taken and not self._is_running:
                 self._start()
-            elif taken and (was_empty or (was_short and self._is_due())):
+            elif taken and (was_empty or self._is_due()):
                 self._changed.notify_all()
         if taken < len(records):
             cause = "the buffer is full" if room else "the client is closed"
             self.lose("dropped", len(records) - taken, cause)
 
     def lose(self, outcome: str, count: int, cause: object) -> None:
-        with self._changed:
+        with self._lock:
             self._outcomes[outcome] += count
             total = self._outcomes[outcome]
         self._warn(outcome, "%d %s so far; the latest: %s", total, outcome, cause)
 
     def flush(self, seconds: float) -> bool:
-        with self._changed:
+        with self._lock:
             self._hurry_until = target = self._queued
             self._changed.notify_all()
             limit = min(seconds, threading.TIMEOUT_MAX)
@@ -91,7 +92,7 @@ class Outbox:
 
     def close(self, seconds: float) -> None:
         self.flush(seconds)
-        with self._changed:
+        with self._lock:
             self._closed.set()
             lost = self._queued - self._settled
             self._outcomes["dropped"] += lost
@@ -117,7 +118,7 @@ class Outbox:
             routes: tuple[Route, ...] = ("predictions", "labels")
             for route in routes:
                 self._send(route, [record for each, record, _ in batch if each == route], outcomes)
-            with self._changed:
+            with self._lock:
                 if not self._closed.is_set():  # or `close` has counted them as dropped
                     self._outcomes.update(outcomes)
                     self._settled += len(batch)
@@ -128,7 +129,7 @@ class Outbox:
     def _next_batch(self) -> list[tuple[Route, Record, int]]:
         """Empty when the thread should end, so that a forgotten client can be collected."""
         batch: list[tuple[Route, Record, int]] = []
-        with self._changed:
+        with self._lock:
             if self._changed.wait_for(lambda: self._queue or self._closed.is_set(), _IDLE_SECONDS):
                 self._changed.wait_for(self._is_due, _LINGER_SECONDS)
             size = 0

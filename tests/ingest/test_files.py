@@ -227,11 +227,11 @@ def test_image_folder(tmp_path):
 
 
 def test_quotes_keep_what_is_inside_them(tmp_path):
-    text = 'id,text\n" a ","say ""hi"",\n\nthen go"\n b ,5" of rain\nNULL,\n'
+    text = 'id,text\n" a ","say ""hi"",\n\n\ufeffthen go"\n b ,5" of rain\nNULL,\n'
     assert as_dicts(save(tmp_path, "a.csv", text)) == [
-        {"id": " a ", "text": 'say "hi",\n\nthen go'},
+        {"id": " a ", "text": 'say "hi",\n\n\ufeffthen go'},
         {"id": "b", "text": '5" of rain'},
-        {"id": "NULL", "text": ""},
+        {"id": "NULL", "text": None},
     ]
 
 

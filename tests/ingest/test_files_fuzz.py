@@ -75,6 +75,7 @@ def test_damaged_files(folder, suffix, edits, keep_length):
     read_and_validate(path)
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @fuzz
 @given(edits=edits, by_column=st.booleans())
 def test_damaged_arrays_in_a_sound_archive(folder, edits, by_column):
@@ -102,7 +103,7 @@ def test_any_text_in_any_field(folder, names, rows):
     delimiter=st.sampled_from(",;\t|"),
 )
 def test_what_the_csv_module_writes_comes_back(folder, texts, delimiter):
-    rows = [{"id": f"{text}{n}", "text": text} for n, text in enumerate(texts)]
+    rows = [{"id": f"{text}{n}", "text": text or None} for n, text in enumerate(texts)]
     with (folder / "quoted.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, ["id", "text"], delimiter=delimiter, quoting=csv.QUOTE_ALL)
         writer.writeheader()

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files.batching import batched
-from cautious_monitor.ingest.files.fields import TEXTS, field_of, layout_of, require_a_field
+from cautious_monitor.ingest.files.fields import field_of, layout_of, require_a_field
 from cautious_monitor.ingest.files.lines import (
     MAX_RECORD_CHARACTERS,
     is_unicode,
     numbered_lines,
     open_text,
+    without_marks,
 )
 from cautious_monitor.records import Rows, Unreadable
 
@@ -64,7 +65,7 @@ def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[ob
     width = len(header)
     fields = layout_of(tuple(header)).field_places
     for number, line in lines:
-        cells = _split(number, line, lines, delimiter)
+        cells = _split(number, without_marks(line), lines, delimiter)
         if not any(cells) or cells[:width] == header:  # files joined end to end repeat it
             continue
         if len(cells) < width or any(cells[width:]):
@@ -130,11 +131,7 @@ def _table(rows: list[list[str]], header: list[str]) -> pa.Table:
     cells = pa.array(rows, pa.list_(pa.string(), len(header))).flatten()
     filled = pc.if_else(pc.equal(cells, ""), None, cells)
     places = np.arange(0, len(cells), len(header))
-    columns = [
-        (cells if field_of(name) in TEXTS else filled).take(places + offset)
-        for offset, name in enumerate(header)
-    ]
-    return pa.table(columns, header)
+    return pa.table([filled.take(places + offset) for offset in range(len(header))], header)
 
 
 def _repaired(text: str) -> str:

@@ -15,6 +15,7 @@ from cautious_monitor.ingest.files.lines import (
     is_unicode,
     numbered_lines,
     open_text,
+    without_marks,
 )
 from cautious_monitor.records import Rows, Unreadable
 
@@ -32,7 +33,7 @@ def read(path: Path, batch_rows: int) -> Iterator[Rows]:
 
 def _lines(file: IO[str]) -> Iterator[tuple[object, int]]:
     for number, line in numbered_lines(file):
-        text = line.strip().removesuffix(",")
+        text = without_marks(line).strip().removesuffix(",")
         if text and not text.startswith(("#", "//", "```")):
             yield _record(number, text), len(text)
 

@@ -36,8 +36,12 @@ def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""), 1):
         if len(line) == MAX_RECORD_CHARACTERS:
             raise InputError(f"line {number} is over the limit of {len(line) >> 20} MiB")
-        # Files joined end to end have a byte-order mark in the middle; DOS ends one with Ctrl-Z.
-        yield number, line.removeprefix("\ufeff").removesuffix("\x1a").removesuffix("\n")
+        yield number, line.removesuffix("\n")
+
+
+def without_marks(line: str) -> str:
+    """Files joined end to end have byte-order marks between records, and DOS adds Ctrl-Z."""
+    return line.lstrip("\ufeff\x1a")
 
 
 def is_unicode(text: str) -> bool:

@@ -16,13 +16,7 @@ from numpy.lib import format as npy
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files.batching import BATCH_BYTES
-from cautious_monitor.ingest.files.fields import (
-    TEXTS,
-    VECTORS,
-    field_of,
-    layout_of,
-    require_a_field,
-)
+from cautious_monitor.ingest.files.fields import VECTORS, field_of, layout_of, require_a_field
 
 
 class _Member:
@@ -106,7 +100,7 @@ def _column(name: str, rows: np.ndarray) -> pa.Array:
         if rows.view(np.uint32).max() > 0x10FFFF:
             raise ValueError(f"{name!r} is not text")
         flat = rows.ravel()
-        values = pa.array(flat.tolist(), pa.string(), mask=None if field in TEXTS else flat == "")
+        values = pa.array(flat.tolist(), pa.string(), mask=flat == "")
     elif rows.dtype.kind == "S":
         values = pa.array(rows.ravel().tolist(), pa.binary())
     else:
