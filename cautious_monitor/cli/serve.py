@@ -28,9 +28,16 @@ def serve(
         str | None,
         typer.Option(metavar="ADDRESS", help="Join this Ray cluster: HOST:PORT or auto."),
     ] = None,
+    allow_unauthenticated: Annotated[
+        bool,
+        typer.Option("--allow-unauthenticated", help="Listen beyond loopback with no token."),
+    ] = False,
     allow_code: AllowCode = None,
 ) -> None:
-    """Score live predictions over HTTP, watch them for drift, and export metrics."""
+    """Score live predictions over HTTP, watch them for drift, and export metrics.
+
+    Tokens are taken from CAUTIOUS_MONITOR_TOKEN and CAUTIOUS_MONITOR_ADMIN_TOKEN.
+    """
     from cautious_monitor.config import load_settings
     from cautious_monitor.scoring.bundle import load
     from cautious_monitor.server import run
@@ -41,6 +48,7 @@ def serve(
         port=port,
         state=state,
         ray_address=ray_address,
+        allow_unauthenticated=allow_unauthenticated or None,
         allow_code=allow_code or None,
     )
     loaded = [load(path) for path in bundles]

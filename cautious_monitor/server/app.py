@@ -7,7 +7,14 @@ from starlette.exceptions import HTTPException
 
 from cautious_monitor.cluster.monitor import Monitor
 from cautious_monitor.errors import MonitorError
-from cautious_monitor.server import record_routes, status_routes
+from cautious_monitor.server import (
+    event_routes,
+    page_routes,
+    record_routes,
+    refit_routes,
+    status_routes,
+)
+from cautious_monitor.server.access import Guard
 from cautious_monitor.server.replies import failure_reply
 
 
@@ -17,7 +24,13 @@ def create_app(monitor: Monitor) -> FastAPI:
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
     app.state.monitor = monitor
+    app.add_middleware(
+        Guard, monitor.settings, record_routes.router.routes, event_routes.router.routes
+    )
     app.include_router(record_routes.router)
+    app.include_router(event_routes.router)
+    app.include_router(refit_routes.router)
+    app.include_router(page_routes.router)
     app.include_router(status_routes.router)  # last: a model's name may end like another route
     app.add_exception_handler(MonitorError, failure_reply)
     app.add_exception_handler(HTTPException, failure_reply)

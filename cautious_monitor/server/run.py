@@ -5,17 +5,18 @@ import signal
 import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import uvicorn
 import uvloop
 
 from cautious_monitor.cluster.start import Cluster, running_ray
-from cautious_monitor.config import Settings
+from cautious_monitor.config import Settings, secrets_withheld
 from cautious_monitor.errors import InputError
 from cautious_monitor.journal.folder import locked_state
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.server.access import check_exposure
 
 _BACKLOG = 2048
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
@@ -27,14 +28,17 @@ OnReady = Callable[[str], None]
 
 def serve(bundles: Sequence[Bundle], settings: Settings, on_ready: OnReady) -> None:
     """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered."""
+    check_exposure(settings)
     _check_names(bundles, settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         _listen(settings.host, settings.port) as listener,
         locked_state(settings.state) as state,
-        running_ray(settings.ray_address) as cluster,
+        ExitStack() as ray,
     ):
+        with secrets_withheld():
+            cluster = ray.enter_context(running_ray(settings.ray_address))
         # From here on a signal only asks the server to stop, and cannot cut the clean-up short.
         stop_asked: list[int] = []
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,36 +1,23 @@
-"""Settings for `serve`: flags win over the environment, and the environment over the TOML file."""
+"""The settings that may differ by model. Actors get a copy, so no token belongs here."""
 
 import re
-import tomllib
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from cautious_monitor.errors import InputError
+from cautious_monitor.config.doors import EventSettings, TopicSettings
+from cautious_monitor.config.section import MIB, Section
 
-MIB = 1 << 20
 Share = Annotated[float, Field(ge=0, lt=1)]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_FILE_ONLY = {"export_command", "export_webhook"}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
-    )
 
 
 class WindowSettings(Section):
@@ -112,6 +99,10 @@ class LimitSettings(Section):
     """The largest request body, before and after decompression."""
     max_request_records: PositiveInt = 100_000
     """The most records or labels in one request."""
+    max_padded_bytes: PositiveInt = 256 * MIB
+    """One request's records, each with room for a whole embedding and all its class scores."""
+    max_nesting: int = Field(32, ge=8, le=500)
+    """How deep JSON arrays and objects may lie in each other."""
     max_queue_bytes: PositiveInt = 256 * MIB
     """The request bodies that one model may hold at once. Beyond it the reply is 429."""
     request_deadline_seconds: PositiveFloat = 180
@@ -146,82 +137,14 @@ class ModelSettings(Section):
     scorers: ScorerSettings = ScorerSettings()
     limits: LimitSettings = LimitSettings()
     refit: RefitSettings = RefitSettings()
+    events: EventSettings = EventSettings()
+    topics: TopicSettings = TopicSettings()
 
     @model_validator(mode="after")
     def _scorers_have_a_range(self) -> Self:
         if self.scorers.max is not None and self.scorers.max < self.scorers.min:
             raise ValueError("scorers.max is below scorers.min")
         return self
-
-
-class Settings(ModelSettings):
-    host: str = "127.0.0.1"
-    """The address to listen on."""
-    port: int = Field(8000, ge=0, le=65535)
-    """The port to listen on; 0 picks a free one."""
-    state: Path = Path("cautious-monitor-state")
-    """The folder for each model's journal and bundle versions."""
-    ray_address: str | None = None
-    """A Ray cluster to join, in place of starting one."""
-    allow_code: tuple[str, ...] = ()
-    """The `python:module:factory` backbones that bundles may run."""
-    models: dict[str, dict[str, Any]] = {}
-    """Settings that differ by model."""
-
-    def of_model(self, name: str) -> ModelSettings:
-        shared = self.model_dump(include=set(ModelSettings.model_fields))
-        try:
-            return ModelSettings.model_validate(_merged(shared, self.models.get(name, {})))
-        except ValidationError as error:
-            raise _explained(error, "models", name) from None
-
-
-class _Environment(BaseSettings, Settings):
-    model_config = SettingsConfigDict(env_prefix="CAUTIOUS_MONITOR_", env_nested_delimiter="__")
-
-
-def load_settings(file: Path | None = None, **flags: object) -> Settings:
-    """A flag that is None was not given."""
-    try:
-        environment = EnvSettingsSource(_Environment)()
-    except ValueError as error:
-        raise InputError(f"a CAUTIOUS_MONITOR_ variable is not valid: {error}") from None
-    if hooks := _FILE_ONLY & _keys(environment):
-        raise InputError(f"setting refit.{min(hooks)}: may be set only in the config file")
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return Settings.model_validate(_merged(_merged(_read(file), environment), given))
-    except ValidationError as error:
-        raise _explained(error) from None
-
-
-def _read(file: Path | None) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{file} is not valid TOML: {error}") from None
-
-
-def _keys(settings: dict[str, Any]) -> set[str]:
-    return set(settings).union(*(_keys(v) for v in settings.values() if isinstance(v, dict)))
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = base | changes
-    for key in base.keys() & changes.keys():
-        if isinstance(base[key], dict) and isinstance(changes[key], dict):
-            merged[key] = _merged(base[key], changes[key])
-    return merged
-
-
-def _explained(error: ValidationError, *prefix: str) -> InputError:
-    # The value is left out, as it may be a secret.
-    first = error.errors()[0]
-    name = ".".join(map(str, (*prefix, *first["loc"])))
-    problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-    return InputError(f"setting {name}: {problem.removeprefix('Value error, ')}")
 
 
 def _seconds(length: str) -> int:

@@ -1,0 +1,32 @@
+"""Settings for `serve`: flags win over the environment, and the environment over the TOML file."""
+
+from cautious_monitor.config.doors import EventSettings, KafkaSettings, TopicSettings
+from cautious_monitor.config.model import (
+    DriftSettings,
+    JournalSettings,
+    LimitSettings,
+    ModelSettings,
+    RefitSettings,
+    ScorerSettings,
+    WindowSettings,
+)
+from cautious_monitor.config.section import MIB, Section
+from cautious_monitor.config.settings import Settings, load_settings, secrets_withheld
+
+__all__ = [
+    "MIB",
+    "DriftSettings",
+    "EventSettings",
+    "JournalSettings",
+    "KafkaSettings",
+    "LimitSettings",
+    "ModelSettings",
+    "RefitSettings",
+    "ScorerSettings",
+    "Section",
+    "Settings",
+    "TopicSettings",
+    "WindowSettings",
+    "load_settings",
+    "secrets_withheld",
+]

@@ -1,0 +1,114 @@
+"""Settings for payload loggers and Kafka."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from cautious_monitor.config.section import MIB, Section
+
+RecordField = Literal[
+    "id",
+    "embedding",
+    "image",
+    "text",
+    "question",
+    "choices",
+    "probabilities",
+    "logits",
+    "prediction",
+    "confidence",
+    "timestamp",
+    "segment",
+]
+Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Topics = Annotated[tuple[Topic, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class EventSettings(Section):
+    """For requests and responses that a model server logs, over HTTP or Kafka."""
+
+    fields: dict[RecordField, str] = Field(default_factory=dict)
+    """The tensor that holds each record field, where it has another name."""
+    mode: Literal["all", "request", "response"] = "all"
+    """Which halves make a record, like the logger's own `mode`."""
+    component: str | None = None
+    """Take only this KServe component's, Seldon graph node's or MLServer model's events."""
+    ids: Literal["event", "body"] = "event"
+    """Whether a record's id comes from the event, or from the V2 body's `id` if it has one."""
+    segment_header: str | None = None
+    """The caller's header that names the segment."""
+    wait_seconds: PositiveFloat = 600
+    """How long a request or response waits for its other half."""
+    max_inbox_bytes: PositiveInt = 1024 * MIB
+    """The disk for events that are not yet scored."""
+
+
+class TopicSettings(Section):
+    predictions: Topics = ()
+    """Records, as on the `predictions` route."""
+    labels: Topics = ()
+    """Labels, as on the `labels` route."""
+    requests: Topics = ()
+    """A model's inputs, from Seldon v2 or MLServer."""
+    responses: Topics = ()
+    """Its outputs."""
+    events: Topics = ()
+    """What Seldon v1's payload logger writes."""
+    results: Topic | None = None
+    """Gets each scored record's result."""
+    dead_letters: Topic | None = None
+    """Gets each message that could not be used, with the reason."""
+
+    @property
+    def read(self) -> dict[str, str]:
+        """Each topic to read, and the setting that lists it."""
+        return dict(self._listed())
+
+    def _listed(self) -> list[tuple[str, str]]:
+        return [(name, role) for role, names in self if isinstance(names, tuple) for name in names]
+
+    @model_validator(mode="after")
+    def _one_use_each(self) -> Self:
+        names = [name for name, _ in self._listed()] + [self.results, self.dead_letters]
+        for name in names:
+            if name and names.count(name) > 1:
+                raise ValueError(f"the topic {name} is named twice")
+        return self
+
+
+class KafkaSettings(Section):
+    brokers: str | None = None
+    """HOST:PORT, or several with commas between."""
+    group: str = "cautious-monitor"
+    """Offsets are committed to this group, with a dot and the model's name after it."""
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where to begin in a partition that has no committed offset."""
+    client: dict[str, SecretStr] = Field(default_factory=dict)
+    """librdkafka's own settings, such as those for SASL and TLS."""
+
+    @field_validator("client", mode="before")
+    @classmethod
+    def _dotted(cls, client: object) -> object:
+        return dict(_flattened(client)) if isinstance(client, dict) else client
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """TOML reads an unquoted `sasl.password` as a table, and a variable's name holds no dots."""
+    for key, value in table.items():
+        name = prefix + (key if key == "log_level" else key.replace("_", "."))
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{name}.")
+        elif isinstance(value, bool | int | float):
+            yield name, str(value).lower()
+        else:
+            yield name, value

@@ -1,0 +1,128 @@
+"""All of one `serve`'s settings, and where they come from."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from cautious_monitor.config.doors import KafkaSettings
+from cautious_monitor.config.model import ModelSettings
+from cautious_monitor.errors import InputError
+
+_PREFIX = "CAUTIOUS_MONITOR_"
+_TOKENS = ("token", "admin_token", "logger_token")
+_FILE_ONLY = {"export_command", "export_webhook"}
+
+
+class Settings(ModelSettings):
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(8000, ge=0, le=65535)
+    """The port to listen on; 0 picks a free one."""
+    token: SecretStr | None = None
+    """Sends records and labels, and reads."""
+    admin_token: SecretStr | None = None
+    """May also refit, approve, roll back and replace a bundle."""
+    logger_token: SecretStr | None = None
+    """May only send payload loggers' events, and so is the one to put in a URL."""
+    allow_unauthenticated: bool = False
+    """Listen beyond loopback with no `token`."""
+    allowed_hosts: tuple[str, ...] = ()
+    """The names, beside loopback's, by which a server with no `token` may be reached."""
+    kafka: KafkaSettings = KafkaSettings()
+    state: Path = Path("cautious-monitor-state")
+    """The folder for each model's journal and bundle versions."""
+    ray_address: str | None = None
+    """A Ray cluster to join, in place of starting one."""
+    allow_code: tuple[str, ...] = ()
+    """The `python:module:factory` backbones that bundles may run."""
+    models: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Settings that differ by model."""
+
+    @field_validator(*_TOKENS)
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        text = token.get_secret_value().strip() if token else ""  # a mounted file ends in a newline
+        if not (text.isascii() and text.isprintable()):
+            raise ValueError("may hold only printable ASCII")
+        return SecretStr(text) if text else None
+
+    @field_validator("admin_token", "logger_token")
+    @classmethod
+    def _is_its_own(cls, token: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        for name in _TOKENS:
+            if token and token == info.data.get(name):
+                raise ValueError(f"must differ from {name}")
+        return token
+
+    def of_model(self, name: str) -> ModelSettings:
+        shared = self.model_dump(include=set(ModelSettings.model_fields))
+        try:
+            return ModelSettings.model_validate(_merged(shared, self.models.get(name, {})))
+        except ValidationError as error:
+            raise _explained(error, "models", name) from None
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__")
+
+
+def load_settings(file: Path | None = None, **flags: object) -> Settings:
+    """A flag that is None was not given."""
+    try:
+        environment = EnvSettingsSource(_Environment)()
+    except ValueError as error:
+        raise InputError(f"a CAUTIOUS_MONITOR_ variable is not valid: {error}") from None
+    if hooks := _FILE_ONLY & _keys(environment):
+        raise InputError(f"setting refit.{min(hooks)}: may be set only in the config file")
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings.model_validate(_merged(_merged(_read(file), environment), given))
+    except ValidationError as error:
+        raise _explained(error) from None
+
+
+@contextmanager
+def secrets_withheld() -> Iterator[None]:
+    """Processes started inside do not inherit the variables that may hold a secret."""
+    prefixes = tuple(f"{_PREFIX}{name}".upper() for name in (*_TOKENS, "kafka"))
+    names = [name for name in os.environ if name.upper().startswith(prefixes)]
+    withheld = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(withheld)
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{file} is not valid TOML: {error}") from None
+
+
+def _keys(settings: dict[str, Any]) -> set[str]:
+    return set(settings).union(*(_keys(v) for v in settings.values() if isinstance(v, dict)))
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = base | changes
+    for key in base.keys() & changes.keys():
+        if isinstance(base[key], dict) and isinstance(changes[key], dict):
+            merged[key] = _merged(base[key], changes[key])
+    return merged
+
+
+def _explained(error: ValidationError, *prefix: str) -> InputError:
+    # The value is left out, as it may be a secret.
+    first = error.errors()[0]
+    name = ".".join(str(part) for part in (*prefix, *first["loc"]) if part != "[key]")
+    problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    return InputError(f"setting {name}: {problem.removeprefix('Value error, ')}")
