@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from cautious_monitor.config import WindowSettings
+from cautious_monitor.metrics import distributions
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
 from cautious_monitor.status import Histogram, ModelStatus
+from cautious_monitor.windows.figures import Distributions
 from cautious_monitor.windows.verdict import DriftState
 
 PREFIX = "cautious_monitor_"
@@ -49,6 +52,35 @@ def _per_segment(figure: str, help: str) -> Metric:
     return Metric(f"segment_{figure}", "gauge", ("segment", "window"), help, samples)
 
 
+def _per_bin(
+    name: str, values: Callable[[Distributions], Iterable[float | None]], help: str
+) -> Metric:
+    def samples(status: ModelStatus) -> Iterator[Sample]:
+        for window, counted in status.snapshot.view.distributions.items():
+            if status.snapshot.view.windows[window].records:
+                for edge, value in zip(distributions.BIN_EDGES, values(counted), strict=True):
+                    yield (window, edge), value
+
+    return Metric(name, "gauge", ("window", "bin"), help, samples)
+
+
+def _reliability(figure: str, help: str) -> Metric:
+    value = attrgetter(figure)
+    return _per_bin(f"reliability_{figure}", lambda d: map(value, d.reliability), help)
+
+
+def _per_test(figure: str, help: str) -> Metric:
+    def samples(status: ModelStatus) -> Iterator[Sample]:
+        for test, verdict in status.snapshot.view.drift.items():
+            yield (test,), getattr(verdict, figure)
+
+    return Metric(f"drift_{figure}", "gauge", ("test",), help, samples)
+
+
+def _gauge(name: str, value: Callable[[ModelStatus], float | None], help: str) -> Metric:
+    return Metric(name, "gauge", (), help, lambda status: [((), value(status))])
+
+
 def _figure(name: str, help: str) -> Metric:
     return _per_window(name, name, help)
 
@@ -65,6 +97,25 @@ def _rejections(status: ModelStatus) -> Iterator[Sample]:
 def _drift(status: ModelStatus) -> Iterator[Sample]:
     for test, verdict in status.snapshot.view.drift.items():
         yield (test,), verdict.state == DriftState.FIRING
+
+
+def _drift_states(status: ModelStatus) -> Iterator[Sample]:
+    for test, verdict in status.snapshot.view.drift.items():
+        for state in DriftState:
+            yield (test, state), verdict.state == state
+
+
+def _window_lengths(status: ModelStatus) -> Iterator[Sample]:
+    lengths = tuple(status.snapshot.view.windows)
+    for window, seconds in WindowSettings(lengths=lengths).seconds.items():
+        yield (window,), seconds
+
+
+def _class_mix(status: ModelStatus) -> Iterator[Sample]:
+    mixes = distributions.class_mix(status.snapshot.view.distributions, status.class_names)
+    for window, shares in mixes.items():
+        for name, share in shares.items():
+            yield (window, name), share
 
 
 def _segment_drift(status: ModelStatus) -> Iterator[Sample]:
@@ -119,6 +170,7 @@ CATALOG = (
     _counter("rejected_labels", "Labels refused."),
     _counter("expired_labels", "Labels whose record never came."),
 
+    Metric("window_length_seconds", "gauge", ("window",), "The window's length.", _window_lengths),
     _per_window("window_records", "records", "Records in the window."),
     _per_window("window_labels", "labels", "Records in the window whose label counts in it."),
     _figure("flagged_fraction", "Share of records with g above 0. Alpha on clean traffic."),
@@ -133,6 +185,21 @@ CATALOG = (
     _figure("accuracy", "Share of the labelled records that were answered rightly."),
     _figure("accuracy_estimate", "Accuracy estimated without labels."),
     Metric("drift", "gauge", ("test",), "1 while the drift test fires, else 0.", _drift),
+    Metric("drift_state", "gauge", ("test", "state"),
+           "1 for the drift test's state, else 0.", _drift_states),
+    _per_test("statistic", "What the drift test measures. Absent while it has too little data."),
+    _per_test("threshold", "The statistic above which the drift test fires."),
+
+    _per_bin("ood_probability_fraction", distributions.ood_probability_shares,
+             "Share of the records in each bin of g."),
+    _per_bin("cautious_confidence_fraction", distributions.cautious_confidence_shares,
+             "Share of the records in each bin of h."),
+    _reliability("labels", "Labelled in-distribution records in each bin of f."),
+    _reliability("confidence", "Mean f of the labelled in-distribution records in each bin of f."),
+    _reliability("accuracy", "Accuracy of the labelled in-distribution records in each bin of f."),
+    Metric("class_fraction", "gauge", ("window", "class"),
+           f"Share of the predictions, for the {distributions.MAX_CLASSES} commonest classes.",
+           _class_mix),
 
     _per_segment("records", "Records of the segment in the window."),
     _per_segment("labels", "Labelled records of the segment in the window."),
@@ -142,6 +209,12 @@ CATALOG = (
            "1 while the ood test fires on the segment, else 0.", _segment_drift),
 
     Metric("bundle_info", "gauge", ("version",), "The bundle that serves. Always 1.", _bundle),
+    _gauge("alpha", lambda status: status.bundle["alpha"],
+           "The share of clean records that the bundle is meant to flag."),
+    _gauge("reference_ecaue", lambda status: status.bundle["reference"]["ecaue"],
+           "ECauE of the bundle's reference, out of fold."),
+    _gauge("reference_accuracy", lambda status: status.bundle["reference"]["accuracy"],
+           "The model's accuracy on the bundle's reference."),
     Metric("refits_total", "counter", ("outcome",), "Finished refits.", _refit_outcomes),
     Metric("refit_state", "gauge", ("state",), "1 for the refit's state, else 0.", _refit_state),
     _single("refit_labels_needed", "gauge", "refit.labels_needed",
@@ -174,6 +247,8 @@ CATALOG = (
             "The size that retention holds the journal to."),
     _single("journal_free_bytes", "gauge", "snapshot.journal.free_disk_bytes",
             "Free space on the journal's disk."),
+    _gauge("journal_failing", lambda status: status.snapshot.journal.error is not None,
+           "1 from a failed write until one succeeds, else 0."),
     _single("journal_records", "gauge", "snapshot.journal.records",
             "Records that can still take a label."),
     _single("id_index_bytes", "gauge", "snapshot.journal.index_bytes", "Memory of the id index."),

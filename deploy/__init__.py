@@ -1,0 +1,1 @@
+"""Configuration for Prometheus, Alertmanager, Compose and Kubernetes, and a local stack."""

@@ -1,0 +1,34 @@
+# Host names and secret files are those of compose.yaml.
+route:
+  receiver: on-call
+  group_by: [alertname, namespace, model]
+  group_wait: 5s
+  group_interval: 30s
+  repeat_interval: 4h
+  routes:
+    - receiver: refit
+      matchers:
+        - alertname =~ "CautiousMonitor(Ood|Shift|Calibration)Drift"
+      # Longer than refit.cooldown_seconds, so that drift which outlasts a refit asks again.
+      repeat_interval: 15m
+      continue: true
+    # A route that has matched hides its parent, so people need one of their own.
+    - receiver: on-call
+
+inhibit_rules:
+  # When all traffic drifts, so does every segment.
+  - source_matchers: [alertname = "CautiousMonitorOodDrift"]
+    target_matchers: [alertname = "CautiousMonitorSegmentDrift"]
+    equal: [job, namespace, model]
+
+receivers:
+  # Add your slack_configs, pagerduty_configs or email_configs here.
+  - name: on-call
+
+  - name: refit
+    webhook_configs:
+      - url: http://monitor:8000/v1/alertmanager
+        send_resolved: false
+        http_config:
+          authorization:
+            credentials_file: /run/secrets/admin_token
