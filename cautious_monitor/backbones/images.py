@@ -84,7 +84,7 @@ class ImageBackbone(BatchedBackbone[np.ndarray]):
     ) -> None:
         """`network` takes normalised pixels (n, 3, height, width) to an `Output`."""
         self._network = network.eval().to(runtime.device, runtime.dtype)
-        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.to(memory_format=torch.channels_last)
         prepack_linear_layers(self._network, runtime)
         mean, std = (
             torch.as_tensor(values, dtype=torch.float32, device=runtime.device).view(-1, 1, 1)

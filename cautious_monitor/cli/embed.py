@@ -1,15 +1,20 @@
 """`embed`: raw inputs to embeddings and class scores, once, for the other commands to reuse."""
 
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cautious_monitor.cli import backbone_options as shared
+from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.fitting.progress import Progress
 
 if TYPE_CHECKING:
     from cautious_monitor.fitting.embed import EmbedSummary
+
+_LOG_EVERY_SECONDS = 30
 
 
 def embed(
@@ -34,14 +39,11 @@ def embed(
     batch_size: shared.BatchSize = None,
 ) -> None:
     """Run a backbone over raw inputs. If interrupted, the same command resumes."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.embed import embed_file
-    from cautious_monitor.ingest.files import count_rows
 
-    assert backbone is not None
+    assert backbone is not None  # it has no default
+    jobs.check_output(out, [source])
     options = BackboneOptions(
         device=device,
         precision=precision,
@@ -52,34 +54,41 @@ def embed(
         image_size=image_size,
         max_tokens=max_tokens,
     )
-    total = min(filter(None, (count_rows(source), limit)), default=None)
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as progress:
-        task = progress.add_task("Embedding", total=total)
-        summary = embed_file(
-            source, backbone, out, options, limit, lambda rows: progress.advance(task, rows)
-        )
+    try:
+        with jobs.progress_bar() as bar:
+            progress = bar if sys.stderr.isatty() else _progress_lines()
+            summary = embed_file(source, backbone, out, options, limit, progress)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command will resume.", file=sys.stderr)
+        raise
     _report(summary, out)
 
 
+def _progress_lines() -> Progress:
+    """For the log of a run that takes hours."""
+    shown_at = time.monotonic()
+
+    def show(step: str, done: int, total: int | None) -> None:
+        nonlocal shown_at
+        if done and time.monotonic() - shown_at >= _LOG_EVERY_SECONDS:
+            shown_at = time.monotonic()
+            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            print(jobs.printable(f"{step}: {count}"), file=sys.stderr)
+
+    return show
+
+
 def _report(summary: "EmbedSummary", out: Path) -> None:
-    scores = "with" if summary.with_scores else "without"
-    print(
-        f"Embedded {summary.rows - summary.refused:,} of {summary.rows:,} records into {out}: "
+    account, scores = summary.account, "with" if summary.with_scores else "without"
+    jobs.warn_about_losses(account)
+    jobs.say(
+        f"Embedded {account.rows - account.refused:,} of {account.rows:,} records into {out}: "
         f"{summary.dimension:,} dimensions, {scores} the backbone's class scores."
     )
     if summary.resumed:
         print(f"{summary.resumed:,} were already done by an earlier run.")
-    if summary.truncated:
-        print(f"{summary.truncated:,} were too long, and were truncated.")
     if summary.foreign_head:
         print(
             "The labels are not of the backbone's classes, so fit will train a linear head. "
             "To keep the backbone's scores, pass --own-head."
         )
-    if summary.refused:
-        heading = f"Refused {summary.refused:,}; the error column says why:"
-        print(heading, *summary.first_errors, sep="\n  ", file=sys.stderr)

@@ -15,14 +15,16 @@ from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
 from cautious_monitor.backbones.backbone import Embedded
 from cautious_monitor.backbones.checkpoints import Checkpoints
 from cautious_monitor.errors import InputError
-from cautious_monitor.ingest.files import folder_classes, read_rows
+from cautious_monitor.fitting.progress import Progress, no_progress
+from cautious_monitor.fitting.reading import Account
+from cautious_monitor.ingest.files import count_rows, folder_classes, read_rows
 from cautious_monitor.ingest.writers import open_writer
 from cautious_monitor.records import Expected, Rows, validate_records
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.names import NO_CLASS, read_classes
 
 _CHECKPOINT_ROWS = 256
-_SHOWN_ERRORS = 5
+_EXAMPLES = 3
 _OUTPUT_FIELDS = ("probabilities", "logits", "prediction", "confidence")
 _REPLACED_FIELDS = ("image", "embedding", "error")
 # A head is not the labels' if it agrees with them this rarely, over at least this many.
@@ -34,17 +36,10 @@ _FOREIGN_LABELS = 10
 class EmbedSummary:
     dimension: int
     with_scores: bool
-    rows: int = 0
-    refused: int = 0
-    truncated: int = 0
+    account: Account = field(default_factory=Account)
     resumed: int = 0
     foreign_head: bool = False
     """Whether the backbone's scores were left out because the labels are of other classes."""
-    first_errors: list[str] = field(default_factory=list)
-
-
-def checkpoint_folder(out: Path) -> Path:
-    return out.with_name(f"{out.name}.partial")
 
 
 def embed_file(
@@ -53,7 +48,7 @@ def embed_file(
     out: Path,
     options: BackboneOptions,
     limit: int | None = None,
-    advance: Callable[[int], None] = lambda rows: None,
+    progress: Progress = no_progress,
 ) -> EmbedSummary:
     """Every column but the image is carried through. A refused row gets an `error`.
 
@@ -64,30 +59,32 @@ def embed_file(
     first = next(batches, None)
     if first is None:
         raise InputError(f"{source} has no records")
-    if out.exists() and out.samefile(source):
-        raise InputError(f"--out would overwrite the input {source}; name another file")
     columns = Columns(first)
     if options.own_head is None and any(name in columns for name in _OUTPUT_FIELDS):
         options = replace(options, own_head=False)
     options = replace(options, class_names=options.class_names or folder_classes(source))
 
     with open_writer(out) as writer:
+        progress(f"Loading {spec}", 0, None)
         backbone = load_backbone(spec, options)
         if backbone.raw_input not in columns:
             raise InputError(f"{source} has no {backbone.raw_input} column, which {spec} embeds")
-        checkpoints = Checkpoints(backbone, checkpoint_folder(out))
+        checkpoints = Checkpoints(backbone, out.with_name(f"{out.name}.partial"))
         summary = EmbedSummary(backbone.dimension, backbone.gives_scores)
+        account, step = summary.account, f"Embedding {source.name}"
+        total = min(filter(None, (count_rows(source), limit)), default=None)
+        progress(step, 0, total)
         for rows in chain([first], batches):
             embedded, errors = _embed(rows, backbone, checkpoints)
             if rows is first and options.own_head is None and not options.class_names:
                 summary.foreign_head = _is_foreign(backbone, embedded, columns)
                 summary.with_scores &= not summary.foreign_head
             writer.write(_table(rows, embedded, errors, summary.with_scores, out))
-            _tally(summary, rows, embedded, errors)
-            advance(len(rows))
-        if summary.refused == summary.rows:
+            _tally(account, embedded, errors)
+            progress(step, account.rows, total)
+        if account.refused == account.rows:
             checkpoints.discard()
-            raise InputError(f"no record of {source} is usable; {summary.first_errors[0]}")
+            raise InputError(f"no record of {source} is usable; {account.examples[0]}")
     checkpoints.discard()
     return replace(summary, resumed=checkpoints.reused)
 
@@ -127,14 +124,12 @@ def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> boo
     return bool(agreement < _FOREIGN_AGREEMENT)
 
 
-def _tally(summary: EmbedSummary, rows: Rows, embedded: Embedded, errors: dict[int, str]) -> None:
-    for row in sorted(errors)[: _SHOWN_ERRORS - len(summary.first_errors)]:
-        name = Columns(rows).names("id")[row].as_py()
-        where = f"id {name!r}" if name else f"row {summary.rows + row + 1}"
-        summary.first_errors.append(f"{where}: {errors[row]}")
-    summary.rows += len(rows)
-    summary.refused += len(errors)
-    summary.truncated += int(embedded.truncated.sum())
+def _tally(account: Account, embedded: Embedded, errors: dict[int, str]) -> None:
+    for row in sorted(errors)[: _EXAMPLES - len(account.examples)]:
+        account.examples.append(f"record {account.rows + row + 1}: {errors[row]}")
+    account.rows += len(embedded) + len(errors)
+    account.refused += len(errors)
+    account.truncated += int(embedded.truncated.sum())
 
 
 def _table(

@@ -8,9 +8,8 @@ import tokenizers
 import torch
 import transformers
 
-WORDS = (
-    "the a cat dog sat ran on far mat yes no not quite yet is it red blue Answer A : ? .".split()
-)
+_SENTENCE = "the a cat dog sat ran on far mat yes no not quite yet is it red blue Answer A : ? ."
+WORDS = _SENTENCE.split()
 _TRANSFORMER = {
     "hidden_size": 32,
     "intermediate_size": 48,
