@@ -76,12 +76,13 @@ def main() -> None:
     cases, medians = inputs(rng), []
     print("| Monitor | Input | Median µs | p99 µs | Process CPU µs | Sent | Dropped |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-    for state, monitor in ("up", monitor_up(rng)), ("down", refusing_url()):
+    # A buffer that fills part of the way through, so that both stages of an outage are timed.
+    room = int(seconds * RECORDS_PER_SECOND * DIMENSION * 4 / 2)
+    outage = {"max_buffer_bytes": room, "timeout_seconds": 0.1}
+    for state, monitor, settings in ("up", monitor_up(rng), {}), ("down", refusing_url(), outage):
         with monitor as url:
             for name, (size, fields) in cases.items():
-                # A buffer that fills half way through, so that both paths of an outage are timed.
-                room = int(seconds * RECORDS_PER_SECOND * DIMENSION * 4 / 2)
-                with Client(url, "m", timeout_seconds=1, max_buffer_bytes=room) as client:
+                with Client(url, "m", **settings) as client:
                     start = time.process_time()
                     costs = measure(client, size, fields, seconds)
                 cpu = (time.process_time() - start) * 1e6 / (len(costs) * size)
