@@ -1,0 +1,1 @@
+"""The Grafana boards. `python -m dashboards` writes their JSON."""

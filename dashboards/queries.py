@@ -1,0 +1,60 @@
+"""PromQL for the boards. A name or label that the catalog lacks fails here, not in Grafana."""
+
+from dataclasses import dataclass
+
+from cautious_monitor.metrics.catalog import CATALOG, PREFIX
+
+_METRICS = {metric.name: metric for metric in CATALOG}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The models that a board shows."""
+
+    matcher: str
+
+    def series(self, name: str, suffix: str = "", **labels: str) -> str:
+        """A metric that has windows is read in the chosen one."""
+        known = _METRICS[name].labels
+        if unknown := labels.keys() - known:
+            raise KeyError(f"{name} has no label {unknown}")
+        if "window" in known:
+            labels["window"] = "$window"
+        matchers = [self.matcher, *(f'{label}=~"{value}"' for label, value in labels.items())]
+        return f"{PREFIX}{name}{suffix}{{{', '.join(matchers)}}}"
+
+    def gauge(self, name: str, *by: str, **labels: str) -> str:
+        """Leaves out the target's labels, so that a line goes on when a pod is replaced."""
+        return f"max by ({', '.join(('model', *by))}) ({self.series(name, **labels)})"
+
+    def rate(self, name: str, *by: str, suffix: str = "", function: str = "rate") -> str:
+        rate = f"{function}({self.series(name, suffix)}[$__rate_interval])"
+        return f"sum by ({', '.join(('model', *by))}) ({rate})"
+
+    def quantile(self, quantile: float, name: str, *by: str) -> str:
+        return f"histogram_quantile({quantile}, {self.rate(name, *by, 'le', suffix='_bucket')})"
+
+    def drift(self, **labels: str) -> str:
+        """For each test: 1 if it fires, 0 if it is quiet, -1 if it has too little data."""
+        lacking = self.gauge("drift_state", "test", state="too_few_.*", **labels)
+        return f"{self.gauge('drift', 'test', **labels)} - {lacking}"
+
+    def verdict(self) -> str:
+        """One of the keys of panels.VERDICTS. The first that applies stands."""
+        down = f"max by (model) ({self.series('ready')} == 0) + 3"
+        drifting = f"{self.gauge('drift')} * 2 > 0"
+        segment = f"{self.gauge('segment_drift')} > 0"
+        return f"{down} or {drifting} or {segment} or max by (model) ({self.drift(test='ood')})"
+
+    def refit_state(self) -> str:
+        return f"{self.gauge('refit_state', 'state')} == 1"
+
+    def new_bundles(self) -> str:
+        info = self.series("bundle_info")
+        return f"{info} unless on (model, version) {info} offset $__interval"
+
+
+ONE = Scope('model="$model"')
+CHOSEN = Scope('model=~"$model"')
+WINDOWS = f"query_result(sort(max by (window) ({PREFIX}window_length_seconds)))"
+MODELS = f"label_values({PREFIX}bundle_info, model)"
