@@ -82,7 +82,7 @@ def compare(
         jobs.print_json(comparison)
         return
 
-    *grids, by_pair = comparison_grids(comparison)
+    *grids, by_pair = comparison_grids(comparison, narrow=True)
     jobs.say(f"Pairs: {len(by_pair.rows)}. Splits of each: {runs}.")
     for grid in grids:
         jobs.print_grid(grid)

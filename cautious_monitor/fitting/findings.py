@@ -19,7 +19,7 @@ _CLASSES_NAMED = 5
 
 @dataclass(frozen=True)
 class ReferenceFigures:
-    """Whatever depends on the fit is measured out of fold."""
+    """Whatever depends on the fit is measured on held-out rows."""
 
     rows: int
     """The labelled in-distribution rows that were fitted."""
@@ -47,7 +47,7 @@ def warnings_about(
         *_about_size(figures, settings),
         *_about_labels(figures, offered, reference, layout),
         *_about_model(figures, reference, layout),
-        *_about_settings(figures, confidences, settings),
+        *_about_settings(figures, reference, confidences, settings),
     ]
 
 
@@ -110,7 +110,7 @@ def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) 
 
 
 def _about_settings(
-    figures: ReferenceFigures, confidences: Floats, settings: Settings
+    figures: ReferenceFigures, reference: Dataset, confidences: Floats, settings: Settings
 ) -> Iterator[str]:
     alpha, flagged = settings.alpha, figures.flagged_fraction
     noise = 3 * math.sqrt(alpha * (1 - alpha) / figures.distinct_rows)
@@ -119,6 +119,8 @@ def _about_settings(
             f"x2 is over-flagging: {flagged:.0%} of held-out records get g > 0, where alpha "
             f"promises {alpha * 100:g}%. Use --discriminator fused, which keeps that promise."
         )
+    if settings.calibrator == "temperature" and not reference.inferences.class_counts.all():
+        yield "Temperature scaling needs every class's score. Without them, f is histogram-binned."
     if settings.ignorance != "chance":
         unsure = float((confidences < settings.ignorance).mean())
         if unsure > _MANY_UNSURE:

@@ -49,7 +49,7 @@ def fit_bundle(
     class_count = usual_class_count(inferences.class_counts, layout, settings)
 
     calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
-    advance = counter(progress, f"Fitting {settings.discriminator}", FOLDS + 1)
+    progress(f"Fitting {settings.discriminator}", 0, None)
     discriminator, verdicts = fit_discriminator(
         settings.discriminator,
         inferences,
@@ -57,11 +57,10 @@ def fit_bundle(
         reference.truth.labels,
         folds,
         fixed_classes=not layout.multiple_choice,
-        advance=advance,
     )
-    advance()
 
     f, g = calibrator.confidence(inferences), ood_probability(verdicts.p_value, settings.alpha)
+    progress("Checking the calibration", 0, None)
     held_out_f = _held_out_confidences(reference, settings, folds)
     unsure = ignorance_levels(settings, inferences.class_counts, class_count)
     own_ecaue = ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure)

@@ -47,12 +47,12 @@ class Survey:
         for name, tally in (("label", self.labels), ("prediction", self.predictions)):
             tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))
 
-    def check_fittable(self) -> None:
+    def check_fittable(self, *, with_backbone: bool = False) -> None:
         if self.rows == 0:
             raise InputError("the reference has no records")
         if not self.fields & {"label", "correct"}:
             raise InputError("the reference has no label or correct column to calibrate on")
-        if not (self.has_outputs or self.labels):
+        if not (self.has_outputs or self.labels or with_backbone):
             raise InputError(
                 "the reference has no probabilities, logits, or prediction with confidence, "
                 "and no label to train a linear head on"

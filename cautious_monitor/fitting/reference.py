@@ -49,7 +49,7 @@ def read_reference(
     backbone = None
     try:
         if must_be_fittable:
-            survey.check_fittable()
+            survey.check_fittable(with_backbone=source.backbone is not None)
         if source.backbone is None and survey.rows and not survey.dimensions:
             raise InputError("has no embedding column; to embed raw inputs, name a --backbone")
         layout = infer_layout(survey, names, multiple_choice=source.multiple_choice)
@@ -59,7 +59,10 @@ def read_reference(
         progress(f"Loading {source.backbone}", 0, None)
         options = replace(source.options, class_names=layout.expected.class_names)
         backbone = _load_with_head_if_fitting(source.backbone, options, survey, load)
-        layout = replace(layout, expected=_with_backbone(layout.expected, backbone, survey, path))
+        expected = layout.expected
+        if backbone.gives_scores and not source.options.class_names:
+            expected = replace(expected, class_names=_in_head_order(expected.class_names, backbone))
+        layout = replace(layout, expected=_with_backbone(expected, backbone, survey, path))
 
     batches = read_batches(
         [path],
@@ -92,11 +95,19 @@ def _load_with_head_if_fitting(
         return backbone
     if survey.has_outputs:  # written by `embed`, if the numbers agree
         fits = survey.score_counts[backbone.class_count] > 0
-    elif options.class_names or spec.startswith("python:"):
-        fits = True  # the backbone has compared the names itself, or is the user's model
+    elif options.class_names or spec.startswith("python:") or not survey.labels:
+        fits = True  # it has compared the names itself, or is the user's model, or the only one
     else:
         fits = backbone.class_count / 2 < survey.labelled_class_count <= backbone.class_count
     return backbone if fits else load(spec, headless)
+
+
+def _in_head_order(names: tuple[str, ...], backbone: Backbone) -> tuple[str, ...]:
+    """Names taken from labels or folders are merely sorted, and a head has an order of its own."""
+    spelling = {name.casefold(): name for name in names}
+    if not spelling.keys() <= {name.casefold() for name in backbone.class_names}:
+        return names
+    return tuple(spelling.get(name.casefold(), name) for name in backbone.class_names)
 
 
 def _with_backbone(expected: Expected, backbone: Backbone, survey: Survey, path: Path) -> Expected:

@@ -39,7 +39,7 @@ def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Li
             ("ECauE, adaptive g", decimal, "ecaue_adaptive", "as served while drift is firing"),
             ("Noise floor", decimal, "ecaue_noise_floor", "ECauE of a perfect h on these labels"),
         ],
-        "OoD detection (OoD is the positive class)": [
+        "Detection (positive class: OoD)": [
             ("Labelled OoD", percent, "labelled_ood_fraction", "of the labelled records"),
             ("ID flagged", percent, "id_flagged_fraction", "false alarms"),
             ("OoD flagged", percent, "ood_flagged_fraction", "caught"),
@@ -75,8 +75,10 @@ def method_names(alpha: float) -> dict[str, str]:
     }
 
 
-def comparison_grids(comparison: dict[str, Any]) -> tuple[Grid, Grid, Grid]:
-    """ECauE by method, the quality of g by method, and ECauE by pair."""
+def comparison_grids(
+    comparison: dict[str, Any], *, narrow: bool = False
+) -> tuple[Grid, Grid, Grid]:
+    """ECauE by method, the quality of g by method, and ECauE by pair: if `narrow`, only means."""
     names, summary = method_names(comparison["alpha"]), comparison["summary"]
     pairs = comparison["pairs"]
 
@@ -100,7 +102,7 @@ def comparison_grids(comparison: dict[str, Any]) -> tuple[Grid, Grid, Grid]:
         ],
     )
     of_g = Grid(
-        "g on the 50/50 mix (OoD is the positive class)",
+        "g on the 50/50 mix (positive class: OoD)",
         ["", "ECE of g", "PRAUC of g", "AUROC of score", "ID flagged"],
         [
             [name, *cells(method, "g_ece", "g_prauc", "auroc"), flagged(method)]
@@ -108,12 +110,16 @@ def comparison_grids(comparison: dict[str, Any]) -> tuple[Grid, Grid, Grid]:
             if "g_ece" in summary[method]
         ],
     )
+
+    def in_pair(figure: dict[str, Any]) -> str:
+        return decimal(figure["mean"]) if narrow else _with_spread(figure)
+
     shown = [method for method in names if method != "x2_0"]
     by_pair = Grid(
         "ECauE on the 50/50 mix, by pair",
         ["ID", "OoD", *(names[method] for method in shown)],
         [
-            [pair["id"], pair["ood"], *(_with_spread(pair["methods"][m]["ecaue"]) for m in shown)]
+            [pair["id"], pair["ood"], *(in_pair(pair["methods"][m]["ecaue"]) for m in shown)]
             for pair in pairs
         ],
         names=2,

@@ -39,7 +39,9 @@ def _column(field: str, values: Any) -> pa.Array:
             return _vectors(values)
         if hasattr(values, "__array__"):
             values = np.asarray(values)
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
+        is_class = field in ("label", "prediction")
+        return column.cast(pa.int8()) if is_class and pa.types.is_boolean(column.type) else column
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
         wanted = "row of numbers" if field in _VECTOR_FIELDS else "value"
         raise InputError(f"{field}: expected one {wanted} per record: {error}") from None

@@ -113,6 +113,6 @@ def fit_calibrator(
     name: CalibratorName, inferences: Inferences, correct: Bools, labels: Ints
 ) -> Calibrator:
     """`labels` is negative where the true class is not known."""
-    if name == "temperature":
+    if name == "temperature" and inferences.class_counts.any():
         return Temperature.fit(inferences, correct, labels)
-    return (Histogram if name == "histogram" else Isotonic).fit(inferences, correct)
+    return (Isotonic if name == "isotonic" else Histogram).fit(inferences, correct)

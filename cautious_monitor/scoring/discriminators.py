@@ -3,7 +3,6 @@
 Each has `judge(inferences) -> Verdicts`, and comes from `fit_discriminator`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,15 +10,14 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.scoring.directions import Sphere
-from cautious_monitor.scoring.distances import Distance, Mahalanobis, Neighbours
+from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.p_values import NullDistribution, Verdicts
 from cautious_monitor.scoring.settings import DiscriminatorName
 from cautious_monitor.scoring.x2 import X2
 
-# Bounds the table of similarities to the bank, whatever the size of the batch.
-_CHUNK_ROWS = 1024
+# Scoring in float32 leaves rounding errors that must not pass for a signal.
 _MIN_DISTANCE_SPREAD = 1e-5
 # A model that is always sure must not make the slightest doubt outweigh the embedding.
 _MIN_ENTROPY_SPREAD = 0.05
@@ -37,7 +35,7 @@ class Fusion:
 
     @classmethod
     def fit(cls, signals: Floats, min_spreads: list[float]) -> Self:
-        """`signals` is (n, signals), out of fold. A lone signal keeps its own units."""
+        """`signals` is (n, signals), held out. A lone signal keeps its own units."""
         centres, spreads = signals.mean(axis=0), np.maximum(signals.std(axis=0), min_spreads)
         if signals.shape[1] == 1:
             centres, spreads = np.zeros(1), np.ones(1)
@@ -52,49 +50,50 @@ class Fusion:
 
 @dataclass(frozen=True)
 class Ranked:
-    """`mahalanobis`, `knn` and `fused`: p is a score's rank among the reference's, out of fold."""
+    """`mahalanobis`, `knn` and `fused`: p is a score's rank among the reference's, held out."""
 
     sphere: Sphere
-    distances: tuple[Distance, ...]
+    mahalanobis: Mahalanobis | None
+    neighbours: Neighbours | None
     without_entropy: Fusion
     with_entropy: Fusion | None
     """For the records that have class scores, if the discriminator uses them."""
 
     @classmethod
     def fit(
-        cls,
-        name: DiscriminatorName,
-        inferences: Inferences,
-        classes: Ints | None,
-        folds: Folds,
-        advance: Callable[[], None],
+        cls, name: DiscriminatorName, inferences: Inferences, classes: Ints | None, folds: Folds
     ) -> tuple[Self, Verdicts]:
         sphere = Sphere.fit(inferences.embeddings)
-        units = sphere.project(inferences.embeddings)
-        groups = np.zeros(len(units), np.int64) if classes is None else classes
+        units, distinct = sphere.project(inferences.embeddings), folds.distinct
+        mahalanobis = neighbours = by_class = by_neighbour = None
+        if name != "knn":
+            groups = np.zeros(len(units), np.int64) if classes is None else classes
+            mahalanobis, by_class = Mahalanobis.fit(units, groups, folds.originals)
+        if name != "mahalanobis":
+            neighbours, by_neighbour = Neighbours.fit(units, folds.originals)
+        signals = _joined(by_class, by_neighbour)
 
-        def measure_fold(kept: Bools, held_out: Bools) -> Floats:
-            signals = _measure(_fit_distances(name, units[kept], groups[kept]), units[held_out])
-            advance()
-            return signals
-
-        signals = folds.out_of_fold(measure_fold)
-        floors = [_MIN_DISTANCE_SPREAD] * signals.shape[1]
         # Copies are no further evidence of how fresh rows score, so each embedding counts once.
-        without_entropy, with_entropy = Fusion.fit(signals[folds.distinct], floors), None
-        scored = folds.distinct & (inferences.class_counts > 1)
-        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * folds.distinct.sum()
+        floors = [_MIN_DISTANCE_SPREAD] * signals.shape[1]
+        without_entropy, with_entropy = Fusion.fit(signals[distinct], floors), None
+        scored = distinct & (inferences.class_counts > 1)
+        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * distinct.sum()
         if name == "fused" and classes is not None and mostly_scored:
-            with_entropy = Fusion.fit(
-                np.column_stack([signals, inferences.entropies])[scored],
-                [*floors, _MIN_ENTROPY_SPREAD],
-            )
-        fitted = cls(sphere, _fit_distances(name, units, groups), without_entropy, with_entropy)
+            widened = np.column_stack([signals, inferences.entropies])
+            with_entropy = Fusion.fit(widened[scored], [*floors, _MIN_ENTROPY_SPREAD])
+        fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy)
+        # An input that repeats in the reference will repeat in traffic, and be recognised.
+        signals[~distinct] = fitted._signals(units[~distinct])
         return fitted, fitted._verdicts(signals, inferences)
 
     def judge(self, inferences: Inferences) -> Verdicts:
-        units = self.sphere.project(inferences.embeddings)
-        return self._verdicts(_measure(self.distances, units), inferences)
+        return self._verdicts(self._signals(self.sphere.project(inferences.embeddings)), inferences)
+
+    def _signals(self, units: Floats) -> Floats:
+        return _joined(
+            None if self.mahalanobis is None else self.mahalanobis.signals(units),
+            None if self.neighbours is None else self.neighbours.signals(units),
+        )
 
     def _verdicts(self, signals: Floats, inferences: Inferences) -> Verdicts:
         scores, p_values = np.empty((2, len(signals)))
@@ -119,35 +118,23 @@ def fit_discriminator(
     folds: Folds,
     *,
     fixed_classes: bool = True,
-    advance: Callable[[], None] = lambda: None,
 ) -> tuple[Discriminator, Verdicts]:
-    """The discriminator fitted on every row, and what it says of each row out of fold.
+    """The discriminator fitted on every row, and what it says of each row when held out.
 
     `labels` is negative where the true class is not known. `fixed_classes` is false where class 2
-    of one record has nothing to do with class 2 of the next, as in multiple choice. `advance` is
-    called after each fold.
+    of one record has nothing to do with class 2 of the next, as in multiple choice.
     """
     if name == "x2":
-        return X2.fit(inferences.embeddings, correct, folds, advance)
+        return X2.fit(inferences.embeddings, correct, folds)
     classes = inferences.predictions
     if name == "fused":
         classes = np.where(labels >= 0, labels, classes)
-    return Ranked.fit(name, inferences, classes if fixed_classes else None, folds, advance)
+    return Ranked.fit(name, inferences, classes if fixed_classes else None, folds)
 
 
-def _fit_distances(name: DiscriminatorName, units: Floats, classes: Ints) -> tuple[Distance, ...]:
-    if name == "knn":
-        return (Neighbours.fit(units),)
-    if name == "mahalanobis":
-        return (Mahalanobis.fit(units, classes),)
-    return Mahalanobis.fit(units, classes, with_margin=True), Neighbours.fit(units)
-
-
-def _measure(distances: tuple[Distance, ...], units: Floats) -> Floats:
-    """(n, signals)"""
-    chunks = np.split(units, range(_CHUNK_ROWS, len(units), _CHUNK_ROWS))
-    signals = [
-        np.column_stack([signal for distance in distances for signal in distance.signals(chunk)])
-        for chunk in chunks
-    ]
-    return np.concatenate(signals, dtype=np.float64)
+def _joined(by_class: Floats | None, by_neighbour: Floats | None) -> Floats:
+    """(n, signals). The margin belongs to `fused` alone."""
+    if by_neighbour is None:
+        assert by_class is not None
+        return by_class[:, :1]
+    return by_neighbour if by_class is None else np.column_stack([by_class, by_neighbour])

@@ -17,8 +17,8 @@ class Folds:
 
     fold: Ints
     """(n,) Each row's fold."""
-    distinct: Bools
-    """(n,) True for the first row with each embedding."""
+    originals: Ints
+    """(n,) The index of the first row with the same embedding."""
 
     @classmethod
     def assign(cls, embeddings: Floats, strata: Ints) -> "Folds":
@@ -28,9 +28,13 @@ class Folds:
         )
         fold = np.empty(len(first), np.int64)
         fold[np.argsort(strata[first], kind="stable")] = np.arange(len(first)) % FOLDS
-        distinct = np.zeros(len(embeddings), bool)
-        distinct[first] = True
-        return cls(fold[copy_of], distinct)
+        return cls(fold[copy_of], first[copy_of])
+
+    @property
+    def distinct(self) -> Bools:
+        """(n,) True for the first row with each embedding."""
+        first: Bools = self.originals == np.arange(len(self.originals))
+        return first
 
     def __iter__(self) -> Iterator[tuple[Bools, Bools]]:
         """The rows to fit on and the rows held out, for each fold that has any."""

@@ -1,6 +1,5 @@
 """The paper's X2-α: one Gaussian for the model's mistakes, one for its successes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -68,13 +67,9 @@ class X2:
     """For the windows and the drift test, which need p-values that hold on real embeddings."""
 
     @classmethod
-    def fit(
-        cls, embeddings: Floats, correct: Bools, folds: Folds, advance: Callable[[], None]
-    ) -> tuple[Self, Verdicts]:
+    def fit(cls, embeddings: Floats, correct: Bools, folds: Folds) -> tuple[Self, Verdicts]:
         def score_fold(kept: Bools, held_out: Bools) -> Floats:
-            scores = Gaussians.fit(embeddings[kept], correct[kept]).scores(embeddings[held_out])
-            advance()
-            return scores
+            return Gaussians.fit(embeddings[kept], correct[kept]).scores(embeddings[held_out])
 
         scores = folds.out_of_fold(score_fold)
         null = NullDistribution.fit(scores[folds.distinct])

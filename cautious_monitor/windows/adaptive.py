@@ -3,17 +3,32 @@
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.sums import P_VALUE_EDGES, TrafficSums, p_value_bin
 
+# The reference's own sampling error is taken to add as much again as the traffic's.
+_NOISE_FACTOR = 2
+
 
 def adapt(scores: Scores, traffic: TrafficSums) -> Scores:
-    """g = max(g, 1 − π₀ / density(p)), with the density of p-values taken from `traffic`.
+    """The scores, with g raised to the share of OoD at their p-value in `traffic`."""
+    local_g = ood_share_at(scores.empirical_p_value, traffic.p_values)
+    return scores.with_ood_probability(np.maximum(scores.ood_probability, local_g))
 
-    In-distribution p-values are uniform, so whatever rises above the flat part π₀ is OoD.
+
+def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:
+    """1 − π₀ / density(p), with the density taken from counts between P_VALUE_EDGES.
+
+    In-distribution p-values are uniform, so whatever rises above the flat part π₀ is OoD. A rise
+    within the counts' noise is dropped, and a clear one kept nearly whole (Breiman's garrote).
     """
     widths = np.diff(P_VALUE_EDGES)
-    density = isotonic_regression(traffic.p_values / widths, weights=widths, increasing=False).x
-    id_share = np.divide(density[-1], density, out=np.ones_like(density), where=density > 0)
-    local_g = 1 - id_share[p_value_bin(scores.empirical_p_value)]
-    return scores.with_ood_probability(np.maximum(scores.ood_probability, local_g))
+    density = isotonic_regression(histogram / widths, weights=widths, increasing=False).x
+    density = np.maximum(density, 1e-9)
+    rise = np.log(density / density[-1])
+    counts = np.maximum(density * widths, 1)
+    noise = _NOISE_FACTOR * (1 / counts + 1 / counts[-1])
+    kept = np.maximum(rise - noise / np.maximum(rise, 1e-9), 0)
+    shares: Floats = 1 - np.exp(-kept)[p_value_bin(p_values)]
+    return shares

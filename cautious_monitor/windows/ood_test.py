@@ -9,9 +9,12 @@ from scipy.special import betaincinv
 from cautious_monitor.arrays import Floats
 from cautious_monitor.config import DriftSettings
 
-_LEVELS = (0.005, 0.02, 0.05, 0.2, 0.5)
-_ADDED_OOD_SHARES = (0.1, 0.4)
-_QUANTILE_CONFIDENCE = 0.999
+_LEVELS = (0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
+# The small shares are for OoD close to the reference, of which only a part gets a low p-value.
+_ADDED_OOD_SHARES = (0.02, 0.06, 0.2, 0.6)
+_SLOW_BELOW_SHARE = 0.1
+# The chance that a quantile of the reference is further out than the test allows for.
+_QUANTILE_RISK_RANGE = (0.001, 0.1)
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Step:
     alarm_at: int | None
     """The first record at which one crossed the threshold."""
     drained: bool
-    """Whether every CUSUM has fallen well below its head start: traffic looks clean again."""
+    """Whether the CUSUMs have fallen back from their head start: traffic looks clean again."""
 
 
 class OodTest:
@@ -30,13 +33,21 @@ class OodTest:
     def __init__(self, reference_rows: int, settings: DriftSettings) -> None:
         levels, added = (grid.ravel() for grid in np.meshgrid(_LEVELS, _ADDED_OOD_SHARES))
         # The reference only estimates each quantile, so take the worst rate it leaves plausible.
+        # The rarer a false alarm must be, the less is left to chance.
+        risk = np.clip(settings.run_length ** (-1 / 3), *_QUANTILE_RISK_RANGE)
         rank = np.clip(np.ceil(levels * (reference_rows + 1)), 1, reference_rows)
-        clean = betaincinv(rank, reference_rows + 1 - rank, _QUANTILE_CONFIDENCE)
+        clean = betaincinv(rank, reference_rows + 1 - rank, 1 - risk)
         null = clean + settings.ood_tolerance * (1 - clean)
+        hit, miss = np.log1p(added * (1 - null) / null), np.log1p(-added)
+
+        # The CUSUMs share the false alarms equally, and are scaled to share one threshold.
+        run_length = settings.run_length * len(levels)
+        self.threshold = math.log(run_length)
+        scale = self.threshold / _thresholds(run_length, -(null * hit + (1 - null) * miss))
         self._levels = levels[:, None]
-        self._hit = np.log1p(added * (1 - null) / null)[:, None]
-        self._miss = np.log1p(-added)[:, None]
-        self.threshold = math.log(settings.run_length * len(levels))
+        self._hit, self._miss = (scale * hit)[:, None], (scale * miss)[:, None]
+        # A slow CUSUM needs thousands of clean records to fall far, so it need only be falling.
+        self._drained_below = self.threshold / np.where(added < _SLOW_BELOW_SHARE, 2, 8)
 
     def start(self) -> Floats:
         return np.zeros(len(self._levels))
@@ -52,5 +63,16 @@ class OodTest:
         return Step(
             statistics=ends,
             alarm_at=int(crossed[0]) if len(crossed) else None,
-            drained=bool(ends.max() < self.threshold / 8),
+            drained=bool((ends < self._drained_below).all()),
         )
+
+
+def _thresholds(run_length: float, falls: Floats) -> Floats:
+    """Solves Wald's (eʰ − h − 1) / fall = run length, for CUSUMs that fall so much a clean record.
+
+    The formula ignores the overshoot past h, which only makes the true run length longer.
+    """
+    thresholds = np.full(len(falls), math.log(run_length))
+    for _ in range(20):
+        thresholds = np.log(run_length * np.maximum(falls, 0) + thresholds + 1)
+    return thresholds

@@ -26,6 +26,19 @@ def test_the_tolerated_share_of_ood_raises_no_alarm():
     assert test.step(test.start(), p_values).alarm_at is None
 
 
+@pytest.mark.parametrize("reference_rows", [100, 100_000])
+def test_clean_runs_last_at_least_the_run_length(reference_rows):
+    rng = np.random.default_rng(0)
+    test = OodTest(reference_rows, DriftSettings(run_length=500, ood_tolerance=0))
+    lengths = []
+    for _ in range(60):
+        reference = np.sort(rng.random(reference_rows))
+        p_values = (1 + np.searchsorted(reference, rng.random(5000))) / (reference_rows + 1)
+        alarm_at = test.step(test.start(), p_values).alarm_at
+        lengths.append(5000 if alarm_at is None else alarm_at)
+    assert 500 < np.mean(lengths) < 5000
+
+
 @pytest.mark.parametrize(
     ("choose", "alarming"),
     [

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.fitting.reports.page import BLUE, BLUES, ORANGE, Chart, Json, Page, axes
+from cautious_monitor.fitting.reports.page import (
+    BLUE_TO_ORANGE,
+    BLUES,
+    INK,
+    Chart,
+    Json,
+    Page,
+    axes,
+)
 from cautious_monitor.fitting.trial import BASELINE
 from cautious_monitor.fitting.wording import comparison_grids, method_names
 
@@ -19,7 +27,6 @@ def comparison_report(comparison: dict[str, Any]) -> Page:
     baseline = maps.values(BASELINE, "ecaue")
     gains = {m: maps.values(m, "ecaue") - baseline for m in names if m not in (BASELINE, "x2_0")}
     reach = max(float(np.nanmax(np.abs(list(gains.values())))), 1e-3)
-    diverging = {"colorscale": [[0, BLUE], [0.5, "#f7f7f7"], [1, ORANGE]]}
     shares = {"colorscale": BLUES, "zmin": 0, "zmax": 1}
 
     charts = [
@@ -34,7 +41,7 @@ def comparison_report(comparison: dict[str, Any]) -> Page:
                 f"Change in ECauE with {names[method]}",
                 "Against f alone. Blue is better and orange worse, on one scale for every method.",
                 gain,
-                diverging | {"zmin": -reach, "zmax": reach},
+                {"colorscale": BLUE_TO_ORANGE, "zmin": -reach, "zmax": reach},
             )
             for method, gain in gains.items()
         ),
@@ -89,9 +96,9 @@ class _HeatMaps:
             "ygap": 2,
         }
         if len(self._columns) <= _MOST_NUMBERED_COLUMNS:
-            text = [["" if np.isnan(v) else f"{v:.2f}" for v in row] for row in values]
+            text = [["" if np.isnan(v) else f"{v:z.2f}" for v in row] for row in values]
             trace |= {"text": text, "texttemplate": "%{text}", "showscale": False}
-            trace["textfont"] = {"size": 10 if len(self._columns) > 8 else 13}
+            trace["textfont"] = {"size": 10 if len(self._columns) > 8 else 13, "color": INK}
         named = {"type": "category", "showgrid": False}
         layout = axes("OoD", "ID", x_axis=named, y_axis=named | {"autorange": "reversed"})
         size = {"height": min(150 + 26 * max(len(self._rows), 4), 700), "margin": {"t": 4, "r": 8}}

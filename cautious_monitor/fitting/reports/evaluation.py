@@ -13,6 +13,7 @@ from cautious_monitor.fitting.reports.page import (
     BLUES,
     GREEN,
     GREY,
+    INK,
     ORANGE,
     Chart,
     Json,
@@ -106,7 +107,7 @@ def _grid(scores: Scores) -> Chart:
         "z": np.where(counts > 0, np.log1p(counts), np.nan),
         "text": [[f"{count:,}" if count else "" for count in row] for row in counts],
         "texttemplate": "%{text}",
-        "textfont": {"size": 11},
+        "textfont": {"size": 11, "color": INK},
         "hoverinfo": "skip",
         "colorscale": BLUES,
         "showscale": False,
@@ -214,12 +215,13 @@ def _coverage(judged: Evaluated) -> Chart:
     traces = []
     for name, merits, colour in (
         ("on low f", f, BLUE),
-        ("on high g", -g, ORANGE),
         ("on low f(1 − g)", f * (1 - g), GREEN),
+        ("on high g", -g, ORANGE),
     ):
         coverage, accuracy = accuracy_by_coverage(merits, correct)
         points = _thinned(len(coverage))
-        marker = {"mode": "lines+markers", "marker": {"maxdisplayed": 10, "size": 6}}
+        # A confidence with one value gives one point, which a line alone would not show.
+        marker = {"mode": "lines+markers"} if len(points) == 1 else {}
         traces.append(_line(name, coverage[points], accuracy[points], colour) | marker)
     return Chart(
         "Accuracy against coverage",

@@ -14,7 +14,10 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.wording import Grid, Line
 
 BLUE, ORANGE, GREEN, GREY = "#2563a8", "#d9730d", "#1a8a66", "#8a93a0"
-BLUES = [[0, "#eef4fb"], [0.5, "#6ea3d8"], [1, "#12386b"]]
+# Heat maps stay light enough for dark numbers on every cell.
+BLUES = [[0, "#f1f6fc"], [1, "#5b9be0"]]
+BLUE_TO_ORANGE = [[0, "#5b9be0"], [0.5, "#f7f7f7"], [1, "#f0953f"]]
+INK = "#111821"
 
 Json = dict[str, Any]
 

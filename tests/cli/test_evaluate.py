@@ -1,0 +1,79 @@
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from cautious_monitor import ecaue, ece, load
+from tests.cli.file_commands import fitted_bundle, refusal, saved, succeeded
+from tests.synthetic import task, task_table
+
+HOSTILE = "</title><script>alert(1)</script>"
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return fitted_bundle(tmp_path_factory.mktemp("evaluate"), "--name", HOSTILE)
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    table = pa.concat_tables([task_table(1500, 1), task_table(500, 2, ood=True)])
+    return saved(table, tmp_path / "<img src=x>.parquet")
+
+
+def test_the_figures_equal_a_recount_from_the_scores(bundle, mixed):
+    figures = json.loads(succeeded("evaluate", bundle, mixed, "--json").out)
+    parts = zip(task(1500, 1), task(500, 2, ood=True), strict=True)
+    embeddings, probabilities, labels = map(np.concatenate, parts)
+    scores, ood = load(bundle).score(embeddings, probabilities), labels < 0
+    f, g, correct = scores.confidence, scores.ood_probability, scores.prediction == labels
+    recount = {
+        "records": 2000,
+        "accuracy": correct.mean(),
+        "ece": ece(f[~ood], correct[~ood]),
+        "ecaue": ecaue(f, g, correct, ood),
+        "ecaue_without_g": ecaue(f, 0 * g, correct, ood),
+        "id_flagged_fraction": (g[~ood] > 0).mean(),
+        "auroc": roc_auc_score(ood, scores.ood_score),
+    }
+    assert {key: figures[key] for key in recount} == pytest.approx(recount, abs=1e-5)
+    assert figures["ood_fraction_low"] < 0.25 < figures["ood_fraction_high"]
+    assert figures["ecaue_estimate"] == pytest.approx(figures["ecaue"], abs=0.025)
+
+
+def test_the_table_names_the_positive_class(bundle, mixed):
+    out = succeeded("evaluate", bundle, mixed).out
+    assert "positive class: OoD" in out
+    assert re.search(r"AUROC +1\.000", out)
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(bundle, mixed, tmp_path):
+    succeeded("evaluate", bundle, mixed, "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    markup = re.sub(r"<script>.*?</script>", "", page, flags=re.DOTALL)
+    assert HOSTILE not in page
+    assert "&lt;img src=x&gt;" in markup
+    assert not re.search(r"<[^>]*(src|href)=", markup)
+    for title in ("Reliability", "(f, g) grid", "OoD score", "ROC", "recall", "coverage"):
+        assert title in markup
+
+
+@pytest.mark.parametrize(
+    "table",
+    [task_table(50, 1).drop_columns("label"), task_table(1, 1), task_table(50, 1, ood=True)],
+    ids=["unlabelled", "one record", "only OoD"],
+)
+def test_what_is_undefined_is_null(bundle, tmp_path, table):
+    path, report = saved(table, tmp_path / "in.parquet"), tmp_path / "report.html"
+    figures = json.loads(succeeded("evaluate", bundle, path, "--json", "--report", report).out)
+    assert (figures["records"], figures["auroc"], figures["prauc"]) == (len(table), None, None)
+    assert "<h2>ROC" not in report.read_text(encoding="utf-8")
+    assert re.search(r"AUROC +n/a", succeeded("evaluate", bundle, path).out)
+
+
+def test_a_report_that_cannot_be_written_is_refused(bundle, mixed, tmp_path):
+    report = tmp_path / "nowhere" / "report.html"
+    assert "does not exist" in refusal("evaluate", bundle, mixed, "--report", report)

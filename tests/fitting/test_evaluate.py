@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
+
+from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
+from cautious_monitor.fitting.reports.evaluation import accuracy_by_coverage
+from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.records import Truth
+from tests.synthetic import scores_of, uniform_profile
+
+
+def figures_of(p_values, profile=None, **truth):
+    known = replace(Truth.unknown(len(p_values)), **{k: np.array(v) for k, v in truth.items()})
+    return evaluation_figures(Evaluated(scores_of(p_values), known), profile or uniform_profile())
+
+
+def test_the_worked_auroc():
+    scores = np.repeat([0.1, 0.9, 0.0], [100, 90, 10])
+    apart = Separation.of(scores, np.arange(200) >= 100)
+    assert (apart.auroc, apart.fpr95) == pytest.approx((0.9, 1))
+
+
+@given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), max_size=60))
+def test_separation_agrees_with_scikit_learn_despite_ties(rows):
+    scores, ood = map(np.array, zip((3, True), (4, False), *rows, strict=True))
+    apart = Separation.of(scores, ood)
+    false_rate, true_rate, _ = roc_curve(ood, scores, drop_intermediate=False)
+    assert apart.auroc == pytest.approx(roc_auc_score(ood, scores))
+    assert apart.prauc == pytest.approx(average_precision_score(ood, scores))
+    assert apart.fpr95 == false_rate[true_rate >= 0.95].min()
+
+
+def test_twenty_right_answers_of_one_class():
+    figures = figures_of([0.5] * 20, labels=[0] * 20)
+    assert (figures["accuracy"], figures["ece"]) == pytest.approx((1, 0.1))
+    assert figures["auroc"] is figures["prauc"] is figures["ood_flagged_fraction"] is None
+
+
+def test_without_labels_only_the_estimates_are_defined():
+    figures = figures_of(np.append(np.linspace(0.001, 1, 500), np.zeros(500)))
+    assert figures["ood_fraction"] == pytest.approx(0.5, abs=0.01)
+    assert figures["accuracy_estimate"] == pytest.approx(0.45, abs=0.01)
+    undefined = ("accuracy", "ece", "ecaue", "ecaue_adaptive", "id_flagged_fraction", "auroc")
+    assert [figures[key] for key in undefined] == [None] * 6
+
+
+def test_ood_flags_alone_give_detection_figures_but_no_ece():
+    figures = figures_of([0.9, 0.01, 0.001, 0.5], said_ood=[0, 0, 1, -1])
+    assert (figures["auroc"], figures["id_flagged_fraction"], figures["ece"]) == (1, 0.5, None)
+
+
+def test_the_adaptive_g_helps_on_unflagged_ood_but_is_not_applied_to_x2():
+    p_values = np.append(np.linspace(0.001, 1, 1000), np.full(1000, 0.1))
+    truth = {"said_ood": np.repeat([0, 1], 1000), "labels": (np.arange(2000) % 10 == 0) * 1}
+    figures = figures_of(p_values, **truth)
+    assert figures["ecaue_adaptive"] < figures["ecaue"] / 5
+    fixed = figures_of(p_values, replace(uniform_profile(), adaptable=False), **truth)
+    assert fixed["ecaue_adaptive"] == fixed["ecaue"]
+
+
+def test_tied_records_are_answered_or_abstained_on_together():
+    merits, correct = np.array([0.2, 0.9, 0.9, 0.5]), np.array([0, 1, 0, 1], bool)
+    coverage, accuracy = accuracy_by_coverage(merits, correct)
+    assert coverage == pytest.approx([0.5, 0.75, 1])
+    assert accuracy == pytest.approx([1 / 2, 2 / 3, 1 / 2])

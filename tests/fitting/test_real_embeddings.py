@@ -1,0 +1,46 @@
+"""The method's promises, on three real tasks with near and far OoD."""
+
+import numpy as np
+import pytest
+
+from benchmarks.detection import flagged, mixed
+from benchmarks.drift_alarms import SETTINGS, records_to_alarm
+from benchmarks.tasks import evaluated, read_tasks
+from cautious_monitor.fitting.evaluate import evaluation_figures
+from cautious_monitor.windows.ood_test import OodTest
+from tests.prerequisites import shared_data
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return [(task, task.fit()) for task in read_tasks(shared_data("tasks"))]
+
+
+def test_about_alpha_of_clean_records_is_flagged(fitted):
+    for task, bundle in fitted:
+        assert 0.035 <= flagged(bundle, task) <= 0.065
+        assert 0.02 <= flagged(task.fit(np.arange(500)), task) <= 0.08
+
+
+def test_g_halves_ecaue_and_separates_ood(fitted):
+    pairs = [
+        evaluation_figures(evaluated(bundle, mixed(task, kind)), bundle.profile)
+        for task, bundle in fitted
+        for kind in task.ood
+    ]
+
+    def mean(key):
+        return np.mean([pair[key] for pair in pairs])
+
+    assert mean("ecaue") <= 0.040 < 0.08 <= mean("ecaue_without_g")
+    assert mean("ecaue_adaptive") <= 0.021
+    assert mean("auroc") >= 0.95
+
+
+def test_the_ood_test_is_quiet_on_clean_records_and_quick_on_near_ood(fitted):
+    generator = np.random.default_rng(0)
+    for task, bundle in fitted:
+        test = OodTest(bundle.profile.rows, SETTINGS["defaults"])
+        streams = [evaluated(bundle, d).scores.p_value for d in (task.holdout, task.ood["near"])]
+        assert records_to_alarm(test, *streams, 0, 200_000, generator) == np.inf
+        assert records_to_alarm(test, *streams, 0.5, 1000, generator) < 600
