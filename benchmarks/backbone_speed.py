@@ -2,9 +2,10 @@
 
     python -m benchmarks.backbone_speed                     # drawn images, on the best device
     python -m benchmarks.backbone_speed IMAGES.parquet --compile
+    python -m benchmarks.backbone_speed --device cuda --text    # checks the GPU path
 
-Both sides start from encoded bytes. The exit status is 1 if their embeddings disagree, so with
---device cuda this also checks the GPU path. ViT-B/32 has random weights, which run as fast.
+Both sides start from encoded bytes, and the exit status is 1 if their results disagree. ViT-B/32
+has random weights, which run as fast.
 """
 
 import argparse
@@ -28,6 +29,15 @@ from cautious_monitor.backbones import BackboneOptions, load_backbone
 CLIP = "ViT-B-32-quickgelu"
 RESNET = "resnet18.a1_in1k"
 MIN_COSINE = 0.995
+MAX_PROBABILITY_GAP = 0.05
+QUESTIONS = [
+    {"question": "What is the capital of France?", "choices": ["Rio de Janeiro", "Paris"]},
+    {"question": "Ice left in the sun will", "choices": ["melt away", "grow", "turn to stone"]},
+]
+TEXT_MODELS = {
+    "hf:sentence-transformers/all-MiniLM-L6-v2": [each["question"] for each in QUESTIONS],
+    "hf-causal:HuggingFaceTB/SmolLM2-135M-Instruct": QUESTIONS,
+}
 
 
 def drawn_images(count: int) -> list[bytes]:
@@ -59,6 +69,24 @@ def plain_loop(model, transform, images: list[bytes], device: str) -> np.ndarray
     return np.concatenate([model(each[None].to(device)).cpu().numpy() for each in pixels])
 
 
+def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return ((first * second).sum(axis=1) / lengths).min()
+
+
+def agrees_with_cpu(spec: str, inputs: list, device: str) -> bool:
+    def embed(options: BackboneOptions):
+        embedded, refusals = load_backbone(spec, options).embed(pa.array(inputs))
+        assert not refusals, refusals
+        return embedded.take(embedded.rows.argsort())
+
+    plain, tuned = embed(BackboneOptions("cpu", "fp32")), embed(BackboneOptions(device))
+    cosine = lowest_cosine(plain.embeddings, tuned.embeddings)
+    gap = np.abs(plain.probabilities - tuned.probabilities).max(initial=0)
+    print(f"{spec} against fp32 on the CPU: lowest cosine {cosine:.5f}, scores within {gap:.3f}")
+    return cosine >= MIN_COSINE and gap <= MAX_PROBABILITY_GAP
+
+
 def measure(name: str, spec: str, model, transform, images: list[bytes], arguments) -> bool:
     options = BackboneOptions(device=arguments.device, threads=arguments.threads)
     backbone = load_backbone(spec, options)
@@ -66,8 +94,7 @@ def measure(name: str, spec: str, model, transform, images: list[bytes], argumen
     inputs, few = pa.array(images), images[: len(images) // 4]
     plain = plain_loop(model, transform, few, backbone.device)
     tuned = backbone.embed(inputs)[0].embeddings[: len(few)]
-    lengths = np.linalg.norm(plain, axis=1) * np.linalg.norm(tuned, axis=1)
-    cosine = ((plain * tuned).sum(axis=1) / lengths).min()
+    cosine = lowest_cosine(plain, tuned)
 
     clock = time.process_time if arguments.cpu_time else time.perf_counter
 
@@ -116,6 +143,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--count", type=int, help="images a round: 96 on a CPU, else 1,024")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--text", action="store_true", help="also check texts and questions")
     parser.add_argument("--compile", action="store_true", help="also measure torch.compile")
     parser.add_argument(
         "--cpu-time", action="store_true", help="count CPU seconds, for a machine that is shared"
@@ -133,8 +161,10 @@ def main() -> None:
             measure(name, *build(Path(folder)), images, arguments)
             for name, build in (("ResNet-18", plain_resnet), ("ViT-B/32", plain_clip))
         ]
+    if arguments.text:
+        agreed += [agrees_with_cpu(*case, arguments.device) for case in TEXT_MODELS.items()]
     if not all(agreed):
-        sys.exit(f"The tuned path disagrees with the plain one: a cosine is below {MIN_COSINE}.")
+        sys.exit("The tuned path disagrees with the plain one.")
 
 
 if __name__ == "__main__":

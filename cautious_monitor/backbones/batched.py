@@ -120,7 +120,7 @@ class BatchedBackbone(ABC, Generic[T]):
         logits = torch.zeros(len(batch), 0) if logits is None else logits.cpu().double()
         embedded = Embedded(
             rows=np.array([prepared.row for prepared in batch]),
-            embeddings=embeddings.float().cpu().numpy(),
+            embeddings=embeddings.float().cpu().numpy().copy(),  # a model may reuse its buffer
             probabilities=logits.softmax(dim=1).numpy(),
             class_counts=np.full(len(batch), self.class_count or logits.isfinite().sum(1).numpy()),
             truncated=np.array([prepared.truncated for prepared in batch]),

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -21,12 +22,11 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode_image(data: bytes) -> Image.Image:
-    Image.init()
     try:
-        image = Image.open(io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN])
-        _check_size(*image.size)  # only the header has been read
+        image = _open(data)
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
+        with suppress(Exception):  # damaged metadata need not cost a sound image
+            ImageOps.exif_transpose(image, in_place=True)
         return _as_rgb(image)
     except InputError:
         raise
@@ -38,6 +38,14 @@ def decode_image(data: bytes) -> Image.Image:
         raise InputError(f"is damaged or cut off ({error})") from error
 
 
+def pixel_count(data: bytes) -> int:
+    """From 1 to MAX_PIXELS. An image that will be refused counts as 1."""
+    with suppress(Exception):
+        width, height = _open(data).size
+        return max(1, width * height)
+    return 1
+
+
 def example_image() -> bytes:
     """Something to try a network on."""
     ramp = Image.linear_gradient("L")
@@ -46,11 +54,16 @@ def example_image() -> bytes:
     return encoded.getvalue()
 
 
-def _check_size(width: int, height: int) -> None:
+def _open(data: bytes) -> Image.Image:
+    """Reads only the header."""
+    Image.init()
+    image = Image.open(io.BytesIO(data), formats=[form for form in _FORMATS if form in Image.OPEN])
+    width, height = image.size
     if width * height > MAX_PIXELS:
         raise InputError(f"is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
     if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
         raise InputError(f"is {width} × {height}, thinner than the limit of {MAX_ASPECT_RATIO}:1")
+    return image
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -198,6 +198,8 @@ def _is_a(config: Any, task: str) -> bool:
 def load(name: str, revision: str | None, options: BackboneOptions) -> BatchedBackbone[Any]:
     source = Pretrained.find(name, revision)
     config = source.part(transformers.AutoConfig)
+    if config.model_type == "timm_wrapper":
+        raise InputError(f"{name} is a timm model; use timm:{name}")
     for_images = source.settings("preprocessor_config.json") or (
         source.settings("processor_config.json") or {}
     ).get("image_processor")

@@ -27,7 +27,7 @@ class Preprocessing:
     """Split in two, so that images travel as bytes and are normalised a batch at a time."""
 
     resize: Callable[[Image.Image], Any]
-    """To the network's size: an image, or an array (height, width, 3) of levels from 0 to 255."""
+    """To the network's size: an image, or an array (height, width, channel) from 0 to 255."""
     mean: Sequence[float]
     std: Sequence[float]
 
@@ -92,7 +92,7 @@ class ImageBackbone(BatchedBackbone[np.ndarray]):
         )
         self._scale, self._shift = 1 / (255 * std), -mean / std
         self._decoder = Decoder(
-            lambda image: np.asarray(preprocessing.resize(image)), runtime.threads
+            lambda image: np.atleast_3d(preprocessing.resize(image)), runtime.threads
         )
         super().__init__(runtime, pin, class_names)
 

@@ -1,6 +1,7 @@
 """A transformers model's parts, all from one revision, and never with its remote code."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ class Pretrained:
         # What its load reports say is checked in `model`, or harmless.
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        # Or else it asks a web service to convert any model that has only a .bin file.
+        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         return cls(find_weights(name, revision, ["config.json"]))
 
     def part(self, auto_class: Any, **settings: Any) -> Any:

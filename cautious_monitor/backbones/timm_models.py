@@ -7,6 +7,7 @@ import timm
 import torch
 from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
+from torchvision.transforms import Grayscale
 
 from cautious_monitor.backbones.batched import Output
 from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
@@ -36,13 +37,17 @@ def load(name: str, revision: str | None, options: BackboneOptions) -> ImageBack
     model: Any = timm.create_model(**source, pretrained=True)
     config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
     if size := options.image_size:
-        config["input_size"] = (3, size, size)
+        config["input_size"] = (config["input_size"][0], size, size)
         if model.pretrained_cfg.get("fixed_input_size"):
             model = timm.create_model(**source, pretrained=True, img_size=size)
-    names = model.pretrained_cfg.get("label_names") or ()
+    names = model.pretrained_cfg.get("label_names")
+    names = names if isinstance(names, list) else []
     pin = {"spec": f"timm:{name}", **weights.identity, "preprocessing": config, "image_size": size}
     network = _Network(model, options.wants_head(model.num_classes, names))
-    return ImageBackbone(network, Preprocessing.of(create_transform(**config)), runtime, pin, names)
+    pipeline: Any = create_transform(**config)
+    if config["input_size"][0] == 1:
+        pipeline.transforms.insert(0, Grayscale())
+    return ImageBackbone(network, Preprocessing.of(pipeline), runtime, pin, names)
 
 
 def _locate(name: str, revision: str | None) -> tuple[str, Weights, dict[str, Any]]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 
 from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
-from cautious_monitor.backbones.decoding import example_image
+from cautious_monitor.backbones.decoding import MAX_PIXELS, example_image, pixel_count
 from cautious_monitor.backbones.images import Decoder
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.runtime import choose_runtime, is_out_of_memory
@@ -68,7 +68,9 @@ class UserBackbone(BatchedBackbone[Any]):
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[Any]]]:
         size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._shrinkage)
         if self.raw_input == "image":
-            yield from self._decoder.batches(inputs, faults, size)
+            # These images wait at full size, where the other backbones' are already scaled down.
+            largest = max((pixel_count(image.as_py()) for image in inputs), default=1)
+            yield from self._decoder.batches(inputs, faults, min(size, MAX_PIXELS // largest))
             return
         for start in range(0, len(inputs), size):
             values = inputs.slice(start, size).to_pylist()
@@ -95,7 +97,9 @@ class UserBackbone(BatchedBackbone[Any]):
         counts = [len(value["choices"]) for value in values]
         matrix = torch.full((len(values), max(counts)), -torch.inf, dtype=torch.float64)
         for row, (scores, count) in enumerate(zip(logits, counts, strict=True)):
-            matrix[row, :count] = torch.as_tensor(scores)[:count].reshape(count)
+            # A choice that is ruled out still counts as one, so it must not look like padding.
+            given = torch.as_tensor(scores)[:count].reshape(count).cpu().double()
+            matrix[row, :count] = given.clamp(min=torch.finfo(torch.float64).min)
         return matrix
 
     def _check_shapes(

@@ -17,7 +17,9 @@ from huggingface_hub.errors import (
 
 from cautious_monitor.errors import InputError
 
-_WEIGHT_SUFFIXES = {".bin", ".npz", ".pt", ".pth", ".safetensors"}
+# What a model is loaded from, and not the optimiser's state that training leaves beside it.
+_WEIGHT_FILES = ("*.safetensors", "*model*.bin", "*_Dense/*model*")
+_CONFIG_FILES = ("config.json", "tokenizer.json", "vocab.*", "merges.txt", "*.model", "*clip*.json")
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,24 @@ class Weights:
         if self.revision is not None:
             return {"revision": self.revision}
         path = Path(self.location)
-        files = [path] if path.is_file() else sorted(path.iterdir())
-        digest = hashlib.sha256()
-        for file in files:
-            if file == path or file.suffix in _WEIGHT_SUFFIXES:
-                with file.open("rb") as stream:
-                    digest.update(hashlib.file_digest(stream, "sha256").digest())
-        return {"weights_sha256": digest.hexdigest()}
+        if path.is_file():
+            return {"weights_sha256": _checksum([path])}
+        return {
+            key: _checksum(sorted({file for pattern in patterns for file in path.glob(pattern)}))
+            for key, patterns in (
+                ("weights_sha256", _WEIGHT_FILES),
+                ("config_sha256", _CONFIG_FILES),
+            )
+        }
+
+
+def _checksum(files: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            while chunk := stream.read(1 << 20):
+                digest.update(chunk)
+    return digest.hexdigest()
 
 
 def is_path(name: str) -> bool:

@@ -87,6 +87,23 @@ def test_a_users_image_model_gets_rgb_images_and_the_device():
     assert not backbone.gives_scores
 
 
+def test_a_users_model_gets_large_images_a_few_at_a_time(monkeypatch):
+    backbone, counts, embed_images = (
+        load(factories.SPEC + "Thumbnails"),
+        [],
+        factories.Thumbnails.__call__,
+    )
+
+    def counting(self, images):
+        counts.append(len(images))
+        return embed_images(self, images)
+
+    monkeypatch.setattr(factories.Thumbnails, "__call__", counting)
+    monkeypatch.setattr("cautious_monitor.backbones.user_models.MAX_PIXELS", 250)
+    embed(backbone, [Image.new("L", (10, 10))] * 5)
+    assert counts == [2, 2, 1]
+
+
 def test_questions_keep_their_own_number_of_choices():
     backbone = load(factories.SPEC + "shortest_answer", batch_size=2)
     choices = [["aa", "b"], ["aaa", "bb", "c"], ["a", "bb", "ccc", "dddd"]]

@@ -72,6 +72,14 @@ def test_a_transformer_of_fixed_size_can_be_resized(tmp_path):
     assert_close(embed(load(f"timm:{tmp_path}", image_size=64), PICTURES).probabilities, expected)
 
 
+def test_a_model_with_one_channel_gets_grey_images(tmp_path):
+    grey = {"input_size": (1, 32, 32), "mean": (0.4,), "std": (0.2,)}
+    model = tiny_models.save_timm(tmp_path, in_chans=1, pretrained_cfg_overlay=grey)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    expected = model(torch.stack([transform(image.convert("L")) for image in PICTURES]))
+    assert_close(embed(load(f"timm:{tmp_path}"), PICTURES).probabilities, expected.softmax(dim=1))
+
+
 def test_bad_images_cost_only_themselves_in_any_batch(tmp_path):
     tiny_models.save_timm(tmp_path)
     backbone = load(f"timm:{tmp_path}", batch_size=2, image_size=32)

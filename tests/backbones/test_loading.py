@@ -71,6 +71,8 @@ def test_other_weights_are_refused_and_another_precision_is_reported(tmp_path, c
     pin = load(f"timm:{tmp_path}").pin
     assert load_pinned(pin, BackboneOptions(precision="bf16")).pin["precision"] == "bf16"
     assert "fitted in fp32 and now runs in bf16" in caplog.text
+    (tmp_path / "optimizer.pt").write_text("is no part of the model")
+    load_pinned(pin, BackboneOptions())
     tiny_models.save_timm(tmp_path, seed=1)
     with pytest.raises(InputError, match=r"not the backbone .* weights_sha256 was"):
         load_pinned(pin, BackboneOptions())

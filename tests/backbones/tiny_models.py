@@ -57,9 +57,9 @@ def save_vit(folder, model_class, **settings):
     return save_transformer(folder, model_class, config, processor)
 
 
-def save_timm(folder, architecture="test_resnet", seed=0, names=None):
+def save_timm(folder, architecture="test_resnet", seed=0, names=None, **settings):
     torch.manual_seed(seed)
-    model = timm.create_model(architecture, num_classes=3).eval()
+    model = timm.create_model(architecture, num_classes=3, **settings).eval()
     timm.models._hub.save_for_hf(
         model, folder, {"label_names": names} if names else {}, safe_serialization=True
     )
