@@ -1,0 +1,61 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.cluster.chaos import MODEL
+from tests.command import run
+from tests.serving import Server
+from tests.synthetic import task_table
+
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def recording(folder):
+    (home := folder / "home").mkdir()
+    stubs = Path(__file__).parent / "recording"
+    return {"PYTHONPATH": str(stubs), "NETWORK_LOG": str(folder / "log"), "HOME": str(home)}
+
+
+def test_the_stubs_would_notice(tmp_path):
+    # Raises the event that a connection would, with no socket behind it.
+    probe = "import sys; sys.audit('socket.connect', None, ('metadata.invalid', 80))"
+    env = os.environ | recording(tmp_path)
+    assert subprocess.run([sys.executable, "-c", probe], env=env, capture_output=True).returncode
+    assert "outside socket.connect 'metadata.invalid'" in (tmp_path / "log").read_text()
+
+
+def test_ray_stays_on_this_machine_and_ctrl_c_leaves_nothing(tmp_path, toy_bundle):
+    with Server(tmp_path, toy_bundle, env=recording(tmp_path)) as server:
+        server.results(MODEL, "predictions", task_table(5, seed=1))
+        started = server.descendants()
+        # Ray's own programs are not Python, so their sockets are read from the kernel.
+        sockets = [
+            s for p in (psutil.Process(server.process.pid), *started) for s in p.net_connections()
+        ]
+        assert len(sockets) > 10
+        assert {end.ip for s in sockets for end in (s.laddr, s.raddr) if end} <= LOOPBACK
+        os.killpg(server.process.pid, signal.SIGINT)  # as a terminal does
+        assert server.process.wait(60) == 0
+        assert [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert server.output == f"Serving toy at {server.url}\n"
+    log = (tmp_path / "log").read_text()
+    assert log.count("default_worker.py") >= 2
+    assert "outside" not in log, log
+    assert "dashboard.py" not in log
+    assert list((tmp_path / "home").iterdir()) == []
+
+
+def test_mistakes_are_one_line_before_ray_starts(tmp_path, toy_bundle):
+    for arguments, message in [
+        ([tmp_path / "nowhere"], "not found"),
+        ([toy_bundle, toy_bundle], "2 bundles are named 'toy'"),
+        ([toy_bundle, "--ray-address", "ray://127.0.0.1:1"], "neither HOST:PORT nor auto"),
+    ]:
+        finished = run("serve", *arguments, "--port", 0, "--state", tmp_path / "state")
+        assert finished.returncode == 2
+        (line,) = finished.stderr.splitlines()
+        assert message in line
