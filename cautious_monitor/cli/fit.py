@@ -79,7 +79,7 @@ def fit(
             read.layout,
             settings,
             name=name or default_name(out),
-            backbone=read.backbone and read.backbone.pin,
+            backbone=read.backbone.pin if read.backbone else None,
             progress=progress,
         )
     bundle.save(out)
@@ -91,7 +91,9 @@ def fit(
 
 def _lines(bundle: "Bundle") -> list[Line]:
     figures, expected, settings = bundle.figures, bundle.expected, bundle.settings
-    classes = f", {expected.class_count:,} classes" if expected.class_count else ""
+    classes = (
+        f", {expected.class_count:,} classes" if expected.class_count else ", any number of classes"
+    )
     whose = {
         "record": "of the scores in the reference",
         "backbone": "of the backbone's own scores",

@@ -92,7 +92,7 @@ def infer_layout(
     """The layout of records that bring their embedding. Without model outputs it has a head."""
     names = checked_class_names(class_names)
     dimension = _commonest(survey.dimensions)
-    if multiple_choice or survey.is_multiple_choice:
+    if multiple_choice or (survey.is_multiple_choice and not names):
         return Layout(Expected(dimension), multiple_choice=True)
 
     if class_count := _commonest(survey.score_counts):

@@ -22,8 +22,8 @@ from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
 
 BASELINE = "without_g"
 _RANKED: tuple[DiscriminatorName, ...] = ("mahalanobis", "knn", "fused")
-_COLUMNS = ("x2", *_RANKED)
-_DISCRIMINATOR_OF = {
+_COLUMNS: tuple[str, ...] = ("x2", *_RANKED)
+_DISCRIMINATOR_OF: dict[str, str] = {
     "x2_0": "x2",
     **{name: name for name in _COLUMNS},
     "fused_adaptive": "fused",

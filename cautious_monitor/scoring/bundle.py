@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -74,8 +75,8 @@ class Bundle:
             "dimension": self.expected.dimension,
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,
-            "backbone": self.backbone,
-            "reference": self.figures,
+            "backbone": deepcopy(self.backbone),
+            "reference": deepcopy(self.figures),
         }
 
     def score(

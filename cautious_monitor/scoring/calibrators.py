@@ -14,7 +14,9 @@ from cautious_monitor.scoring.settings import CalibratorName
 _BINS_PER_CUBE_ROOT = 0.75
 # A model that is never wrong would otherwise drive the temperature to zero.
 _TEMPERATURE_RANGE = (0.05, 200.0)
+# One number needs no more of the reference than this.
 _MAX_TEMPERATURE_VALUES = 5_000_000
+_CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -94,16 +96,18 @@ class Temperature:
 
     def confidence(self, inferences: Inferences) -> Floats:
         f = self.fallback.confidence(inferences)
-        rows = inferences.class_counts > 0
-        weights = np.exp(_gaps_to_top(inferences.probabilities[rows]) / self.temperature)
-        f[rows] = 1 / weights.sum(axis=1)
+        scored = np.flatnonzero(inferences.class_counts > 0)
+        for rows in np.split(scored, range(_CHUNK_ROWS, len(scored), _CHUNK_ROWS)):
+            weights = np.exp(_gaps_to_top(inferences.probabilities[rows]) / self.temperature)
+            f[rows] = 1 / weights.sum(axis=1)
         return f
 
 
 def _gaps_to_top(probabilities: Floats) -> Floats:
     """Logits less the largest. Padding, like any probability of zero, stays impossible."""
     with np.errstate(divide="ignore"):
-        return np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
+        gaps: Floats = np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
+    return gaps
 
 
 Calibrator = Histogram | Isotonic | Temperature

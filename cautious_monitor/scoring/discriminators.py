@@ -96,7 +96,8 @@ class Ranked:
         )
 
     def _verdicts(self, signals: Floats, inferences: Inferences) -> Verdicts:
-        scores, p_values = np.empty((2, len(signals)))
+        scores: Floats = np.empty(len(signals))
+        p_values: Floats = np.empty(len(signals))
         rest = np.ones(len(signals), bool)
         if self.with_entropy is not None:
             rest = inferences.class_counts <= 1

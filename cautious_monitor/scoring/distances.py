@@ -5,6 +5,7 @@ Five folds would not do: a fit on four fifths puts rows further away than the fu
 ones, and with more dimensions than rows only a tenth of α would then be flagged.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -119,7 +120,7 @@ class _LeftOut:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """One signal: the cosine distance to the fifth nearest row of a bank of bounded size."""
+    """One signal: the cosine distance to the fifth nearest reference row, from a bounded bank."""
 
     bank: Floats
     rank: int
@@ -129,7 +130,9 @@ class Neighbours:
         """`originals` gives each row the index of the first row that is identical to it."""
         banked = np.random.default_rng(0).permutation(len(units))[:MAX_BANK_ROWS]
         others = len(banked) - int(np.bincount(originals[banked]).max())
-        fitted = cls(units[banked], max(min(NEIGHBOUR, others), 1))
+        # In a sample, a nearer rank reaches as far. The fifth could be another class's.
+        rank = math.ceil(NEIGHBOUR * len(banked) / len(units))
+        fitted = cls(units[banked], max(min(rank, others), 1))
         signals = np.empty((len(units), 1))
         for rows in _chunks(len(units)):
             similarities = units[rows] @ fitted.bank.T

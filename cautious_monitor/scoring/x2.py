@@ -51,7 +51,8 @@ class Gaussians:
     def scores(self, embeddings: Floats) -> Floats:
         distances = np.column_stack([group.squared_distances(embeddings) for group in self.groups])
         log_likelihoods = -distances / 2 - [group.half_log_determinant for group in self.groups]
-        return distances[np.arange(len(distances)), log_likelihoods.argmax(axis=1)]
+        scores: Floats = distances[np.arange(len(distances)), log_likelihoods.argmax(axis=1)]
+        return scores
 
     def p_values(self, scores: Floats) -> Floats:
         from scipy.special import chdtrc

@@ -8,6 +8,10 @@ from cautious_monitor.windows.estimates import labelled_errors
 from cautious_monitor.windows.sums import LabelSums
 from cautious_monitor.windows.verdict import Evidence
 
+# f keeps the sampling error of its reference, however many labels arrive. That error is drawn only
+# once, so one chance in twenty is allowed for, and the tolerance covers the rest.
+_REFERENCE_RARITY = math.log(20)
+
 
 def calibration_evidence(
     sums: LabelSums, profile: ReferenceProfile, settings: DriftSettings
@@ -17,6 +21,7 @@ def calibration_evidence(
         return None
     # ECauE strays from its mean no further than a plain sum of the same gaps would.
     rarity = math.log(max(settings.run_length / sums.labels, math.e))
-    stray = math.sqrt(2 * rarity * max(float(sums.variance.sum()), 0)) / sums.labels
+    variance = max(float(sums.variance.sum()), 0) / sums.labels
+    stray = math.sqrt(2 * variance * (rarity / sums.labels + _REFERENCE_RARITY / profile.rows))
     noise = errors.ecaue_noise_floor + stray
     return Evidence(errors.ecaue, profile.ecaue + noise + settings.calibration_tolerance)

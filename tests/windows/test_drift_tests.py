@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 
 import cautious_monitor
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.windows.calibration_test import calibration_evidence
 from cautious_monitor.windows.ood_test import OodTest
 from cautious_monitor.windows.shift_test import shift_evidence, shift_sums
-from tests.synthetic import task
+from cautious_monitor.windows.sums import Judged, LabelSums
+from tests.synthetic import task, uniform_profile
 
 
 @given(st.integers(0, 1000), st.integers(1, 400))
@@ -55,3 +57,11 @@ def test_the_shift_test_sees_what_the_ood_test_cannot(choose, alarming):
     rows = choose(predictions)
     sums = shift_sums(embeddings[rows], predictions[rows], profile)
     assert shift_evidence(sums, profile, DriftSettings()).alarming == alarming
+
+
+@pytest.mark.parametrize(("reference_rows", "alarming"), [(200, False), (20_000, True)])
+def test_a_gap_that_a_small_reference_explains_is_no_alarm(reference_rows, alarming):
+    f, correct = np.full(100_000, 0.9), np.arange(100_000) % 100 < 85
+    sums = LabelSums.of(Judged(f, 0 * f, f, f / 1.8, correct, f < 0))
+    evidence = calibration_evidence(sums, uniform_profile(rows=reference_rows), DriftSettings())
+    assert evidence.alarming == alarming

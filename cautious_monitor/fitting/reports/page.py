@@ -76,4 +76,4 @@ def axes(x: str, y: str, *, x_axis: Json | None = None, y_axis: Json | None = No
 def _as_list(array: np.ndarray) -> Any:
     """JSON has no NaN, and Plotly leaves a gap for null."""
     values = array.astype(np.float64)
-    return np.where(np.isfinite(values), values.round(5).astype(object), None).tolist()
+    return np.ma.masked_invalid(values.round(5)).tolist()
