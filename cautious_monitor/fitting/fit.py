@@ -15,7 +15,7 @@ from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
-from cautious_monitor.scoring.directions import unit_length
+from cautious_monitor.scoring.directions import main_variance_share, unit_length
 from cautious_monitor.scoring.discriminators import fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
 from cautious_monitor.scoring.head import LinearHead
@@ -41,7 +41,7 @@ def fit_bundle(
     The same rows always give the same bundle. Raises InputError if they cannot be fitted.
     """
     reference = dataset.take(fittable_rows(dataset, layout))
-    folds = checked_folds(reference, offered=len(dataset))
+    folds = checked_folds(reference, offered=dataset)
     head = None
     if layout.expected.scores_from == "head":
         head, reference = fit_head(reference, layout, folds, progress)
@@ -101,11 +101,13 @@ def fittable_rows(dataset: Dataset, layout: Layout) -> Bools:
     return known & ~truth.ood
 
 
-def checked_folds(reference: Dataset, offered: int) -> Folds:
+def checked_folds(reference: Dataset, offered: Dataset) -> Folds:
     if len(reference) < MIN_ROWS:
+        ood = offered.truth.ood.sum()
+        why = f" ({ood:,} are marked OoD, or labelled as none of the classes)" if ood else ""
         raise InputError(
             f"the reference has {len(reference)} labelled in-distribution records among "
-            f"{offered:,}; fitting takes at least {MIN_ROWS}, and about 1,000 to do it well"
+            f"{len(offered):,}{why}; fitting takes at least {MIN_ROWS}, and 1,000 to do it well"
         )
     folds = Folds.assign(reference.inferences.embeddings, reference.truth.labels)
     if (distinct := folds.distinct.sum()) < FOLDS:
@@ -163,7 +165,7 @@ def _profile(
     reference: Dataset, cells: Ints, figures: ReferenceFigures, layout: Layout, settings: Settings
 ) -> ReferenceProfile:
     inferences, counts = reference.inferences, np.bincount(cells, minlength=CELLS)
-    class_mix = np.zeros(0)
+    units, class_mix = unit_length(inferences.embeddings), np.zeros(0)
     if class_count := layout.expected.class_count:
         class_mix = np.bincount(inferences.predictions, minlength=class_count) / len(reference)
     return ReferenceProfile(
@@ -173,6 +175,7 @@ def _profile(
         ecaue=figures.ecaue,
         cell_mass=counts / len(reference),
         cell_accuracy=np.bincount(cells, reference.correct, CELLS) / np.maximum(counts, 1),
-        mean_direction=unit_length(inferences.embeddings).mean(axis=0, dtype=np.float64),
+        mean_direction=units.mean(axis=0, dtype=np.float64),
         class_mix=class_mix,
+        main_variance_share=main_variance_share(units),
     )

@@ -80,4 +80,4 @@ def fit(
     raise_first(refusals)
     dataset = Dataset.concatenate(parts)
     del parts
-    return fit_bundle(dataset, layout, settings, name=name or "")
+    return fit_bundle(dataset, layout, settings, name=str(name or ""))

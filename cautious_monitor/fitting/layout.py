@@ -121,6 +121,10 @@ def infer_layout(
 
 def checked_class_names(class_names: Sequence[str]) -> tuple[str, ...]:
     names = tuple(str(name) for name in class_names)
+    if any(not isinstance(name, str) and name != i for i, name in enumerate(class_names)):
+        raise InputError(
+            "classes: expected strings; an integer label is always an index, counted from 0"
+        )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"classes: names {repeated[0]!r} more than once")
     return names

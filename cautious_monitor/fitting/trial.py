@@ -46,7 +46,7 @@ class Answers(Columnar):
 
 class Trial:
     def __init__(self, reference: Dataset, layout: Layout, settings: Settings) -> None:
-        folds = checked_folds(reference, offered=len(reference))
+        folds = checked_folds(reference, offered=reference)
         self.head: LinearHead | None = None
         if layout.expected.scores_from == "head":
             self.head, reference = fit_head(reference, layout, folds)

@@ -8,6 +8,8 @@ from cautious_monitor.arrays import Floats
 
 _FEW_DIMENSIONS = 8
 _POLE_HEIGHT = 3
+_SAMPLE_ROWS = 2048
+_POWER_STEPS = 20
 
 
 def unit_length(embeddings: Floats) -> Floats:
@@ -21,6 +23,21 @@ def unit_length(embeddings: Floats) -> Floats:
         wide = rows[extreme].astype(np.float64)
         units[extreme] = wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300)
     return units
+
+
+def main_variance_share(units: Floats) -> float:
+    """The covariance's largest eigenvalue over its trace, by power iteration on a sample."""
+    generator = np.random.default_rng(0)
+    centred = units[generator.permutation(len(units))[:_SAMPLE_ROWS]].astype(np.float64)
+    centred -= centred.mean(axis=0)
+    total = np.square(centred).sum()
+    if total == 0:
+        return 1.0
+    direction = generator.normal(size=units.shape[1])
+    for _ in range(_POWER_STEPS):
+        direction = centred @ direction @ centred
+        direction /= np.linalg.norm(direction)
+    return float(np.square(centred @ direction).sum() / total)
 
 
 @dataclass(frozen=True)

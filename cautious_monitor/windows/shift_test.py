@@ -10,9 +10,6 @@ from cautious_monitor.scoring.directions import unit_length
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.verdict import Evidence
 
-# The share of the variance assumed along the main direction, which sets the noise's tail.
-_MAIN_VARIANCE_SHARE = 0.3
-
 
 def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile) -> Floats:
     """The count, the sum of unit embeddings, and the count of each predicted class."""
@@ -36,7 +33,9 @@ def shift_evidence(sums: Floats, profile: ReferenceProfile, settings: DriftSetti
 
     spread = max(1 - float(profile.mean_direction @ profile.mean_direction), 1e-6)
     squared = float(np.square(mean - profile.mean_direction).sum()) / spread
-    noise = math.sqrt(2 * rarity * _MAIN_VARIANCE_SHARE * sampling)
+    # Laurent and Massart's bound on a sum of squares: the main direction sets the noise's tail.
+    tail = rarity * profile.main_variance_share
+    noise = math.sqrt(2 * (tail + math.sqrt(tail)) * sampling)
     movement = Evidence(math.sqrt(max(squared - sampling, 0)), settings.shift_tolerance + noise)
 
     moved = float(np.abs(mix - profile.class_mix).sum()) / 2

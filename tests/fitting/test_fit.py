@@ -122,7 +122,8 @@ def test_each_weakness_of_a_reference_is_warned_about():
     [
         ({"labels": None}, "no label or correct"),
         ({"labels": [0] * 9 + [None] * 31}, "has 9 labelled in-distribution records among 40"),
-        ({"ood": [True] * 40}, "has 0 labelled"),
+        ({"ood": [True] * 40}, "has 0 labelled .* .40 are marked OoD"),
+        ({"classes": [1, 2, 3]}, "classes: expected strings"),
         ({"labels": [0] * 39}, "label has 39"),
         ({"embeddings": np.ones((40, 16))}, "only 1 distinct embedding;"),
         ({"embeddings": np.full((40, 16), np.inf)}, r"row 0: embedding: .* \(and 39 more rows\)"),

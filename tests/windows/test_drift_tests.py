@@ -65,3 +65,21 @@ def test_a_gap_that_a_small_reference_explains_is_no_alarm(reference_rows, alarm
     sums = LabelSums.of(Judged(f, 0 * f, f, f / 1.8, correct, f < 0))
     evidence = calibration_evidence(sums, uniform_profile(rows=reference_rows), DriftSettings())
     assert evidence.alarming == alarming
+
+
+def test_embeddings_that_vary_in_one_direction_raise_no_false_shift_alarm():
+    # A fine-tuned binary classifier's embeddings form two tight clumps.
+    rng = np.random.default_rng(0)
+    labels = np.arange(2000) % 2
+    embeddings = np.eye(16)[labels] + 0.01 * rng.normal(size=(2000, 16))
+    profile = cautious_monitor.fit(embeddings, np.eye(2)[labels], labels).profile
+    assert profile.main_variance_share > 0.99
+
+    def alarming(ones):
+        rows = np.append(np.arange(ones) * 2 + 1, np.arange(200 - ones) * 2)
+        sums = shift_sums(embeddings[rows], labels[rows], profile)
+        return shift_evidence(sums, profile, DriftSettings()).alarming
+
+    # Chance gives 130 of 200 or the like once in 40,000 windows, which is 10⁷ records.
+    assert not alarming(130)
+    assert alarming(160)

@@ -1,0 +1,69 @@
+"""Near-OoD AUROC of `fused` with and without its margin, when some classes are withheld.
+
+Each file, as written by `embed`, loses 30% of its classes, which become the OoD. A third of the
+other records trains a linear model, a third is the reference, and a third is tested.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.tasks import print_table
+from cautious_monitor import fit
+from cautious_monitor.fitting.reading import Account
+from cautious_monitor.fitting.reference import Source, read_reference
+from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.scoring.head import LinearHead
+
+KNOWN_SHARE = 0.7
+SPLITS = 5
+MARGIN = 1  # its place among the signals
+
+
+def without_margin(bundle):
+    fusion = bundle.discriminator.with_entropy
+    spreads = fusion.spreads.copy()
+    spreads[MARGIN] = np.inf
+    discriminator = replace(bundle.discriminator, with_entropy=replace(fusion, spreads=spreads))
+    return replace(bundle, discriminator=discriminator)
+
+
+def aurocs(embeddings, labels, generator):
+    labels = generator.permutation(labels.max() + 1)[labels]
+    known = round(KNOWN_SHARE * (labels.max() + 1))
+    train, reference, test = np.array_split(
+        generator.permutation(np.flatnonzero(labels < known)), 3
+    )
+    probabilities = LinearHead.fit(embeddings[train], labels[train], known).probabilities(
+        embeddings
+    )
+    bundle = fit(embeddings[reference], probabilities[reference], labels[reference])
+    rows = np.append(test, np.flatnonzero(labels >= known))
+    return [
+        Separation.of(
+            each.score(embeddings[rows], probabilities[rows]).ood_score, labels[rows] >= known
+        ).auroc
+        for each in (without_margin(bundle), bundle)
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", type=Path, nargs="+", help="embeddings with integer labels")
+    rows = []
+    for path in parser.parse_args().files:
+        dataset = read_reference(path, Source(), Account(), keep_probabilities=False).dataset
+        dataset = dataset.take(dataset.truth.labels >= 0)
+        arrays, generator = (
+            (dataset.inferences.embeddings, dataset.truth.labels),
+            np.random.default_rng(0),
+        )
+        means = np.mean([aurocs(*arrays, generator) for _ in range(SPLITS)], axis=0)
+        rows.append([path.stem, *(f"{mean:.3f}" for mean in means)])
+    print_table(["AUROC", "without the margin", "fused"], rows)
+
+
+if __name__ == "__main__":
+    main()
