@@ -1,5 +1,6 @@
-"""The files that are made from the metric catalog, and committed."""
+"""The files that are made from the metric catalog and the alert rules, and committed."""
 
+import textwrap
 from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
@@ -10,6 +11,16 @@ from dashboards import health, model, overview
 _ROOT = Path(__file__).parents[1]
 _METRICS_PAGE = _ROOT / "docs" / "metrics.md"
 _TABLE_HEAD = "| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n"
+_RULES = _ROOT / "deploy" / "prometheus" / "rules.yml"
+_RULES_RESOURCE = _ROOT / "deploy" / "kubernetes" / "prometheus-rule.yaml"
+_RULES_HEAD = """\
+# Written by `python -m dashboards` from deploy/prometheus/rules.yml.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: cautious-monitor
+spec:
+"""
 
 
 def generated() -> dict[Path, str]:
@@ -18,7 +29,10 @@ def generated() -> dict[Path, str]:
     return {
         _ROOT / "dashboards" / "json" / f"{name}.json": encoder.encode(board.build()) + "\n"
         for name, board in boards.items()
-    } | {_METRICS_PAGE: _metrics_page()}
+    } | {
+        _METRICS_PAGE: _metrics_page(),
+        _RULES_RESOURCE: _RULES_HEAD + textwrap.indent(_RULES.read_text(encoding="utf-8"), "  "),
+    }
 
 
 def _metrics_page() -> str:

@@ -5,7 +5,7 @@ groups:
     rules:
       - alert: CautiousMonitorOodDrift
         expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="ood"}[5m])) == 1
-        for: 15s
+        for: 10s
         labels:
           severity: critical
         annotations:

@@ -1,0 +1,31 @@
+# Needs the KubeRay and Prometheus operators, an image with your bundles, and the Secret
+# cautious-monitor-tokens. See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: cautious-monitor
+
+resources:
+  - ray-cluster.yaml
+  - journal.yaml
+  - service.yaml
+  - service-monitor.yaml
+  - prometheus-rule.yaml
+  - alertmanager-config.yaml
+  - ../../dashboards
+
+images:
+  - name: cautious-monitor
+    newName: registry.example.com/cautious-monitor
+    newTag: v1
+
+configMapGenerator:
+  - name: cautious-monitor
+    files: [monitor.toml]
+    options:
+      # Kustomize would not carry a hashed name into a RayCluster.
+      disableNameSuffixHash: true
+
+labels:
+  # Add the label by which your Prometheus picks its monitors and rules, such as `release`.
+  - pairs:
+      app.kubernetes.io/part-of: cautious-monitor

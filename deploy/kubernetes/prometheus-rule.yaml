@@ -1,0 +1,201 @@
+# Written by `python -m dashboards` from deploy/prometheus/rules.yml.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: cautious-monitor
+spec:
+  # The monitor judges drift, by the thresholds in its [drift] settings. These rules add patience.
+  groups:
+    # last_over_time keeps a drift alert up across a restart: a vanished series would resolve it.
+    - name: cautious-monitor-drift
+      rules:
+        - alert: CautiousMonitorOodDrift
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="ood"}[5m])) == 1
+          for: 10s
+          labels:
+            severity: critical
+          annotations:
+            summary: The model is getting inputs unlike its reference.
+            description: >-
+              {{ $labels.model }} is getting out-of-distribution inputs
+              {{- with printf "cautious_monitor_ood_fraction{model=%[1]q} and on (window) bottomk(1, cautious_monitor_window_length_seconds{model=%[1]q})" $labels.model | query -}}
+              : about {{ . | first | value | humanizePercentage }} of the last {{ . | first | label "window" }}
+              {{- end }}. See them on the status page.
+            runbook_url: docs/runbooks.md#cautiousmonitorooddrift
+
+        - alert: CautiousMonitorShiftDrift
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="shift"}[5m])) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: The make-up of the model's traffic has changed.
+            description: >-
+              The mean embedding or the class mix of {{ $labels.model }} has moved from its reference
+              {{- with printf "cautious_monitor_drift_statistic{model=%[1]q, test='shift'} / cautious_monitor_drift_threshold" $labels.model | query -}}
+              , {{ . | first | value | printf "%.1f" }} times as far as is tolerated
+              {{- end }}.
+            runbook_url: docs/runbooks.md#cautiousmonitorshiftdrift
+
+        - alert: CautiousMonitorCalibrationDrift
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="calibration"}[5m])) == 1
+          for: 30s
+          labels:
+            severity: critical
+          annotations:
+            summary: Labels show that the model's confidence is no longer honest.
+            description: >-
+              The cautious confidence of {{ $labels.model }} disagrees with its labels
+              {{- with printf "cautious_monitor_drift_statistic{model=%q, test='calibration'}" $labels.model | query -}}
+              : ECauE is {{ . | first | value | printf "%.3f" }}
+              {{- end }}.
+            runbook_url: docs/runbooks.md#cautiousmonitorcalibrationdrift
+
+        - alert: CautiousMonitorSegmentDrift
+          expr: max by (job, namespace, model, segment) (last_over_time(cautious_monitor_segment_drift[5m])) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: One segment is getting inputs unlike the reference.
+            description: >-
+              The segment {{ $labels.segment }} of {{ $labels.model }} is getting out-of-distribution inputs
+              {{- with printf "cautious_monitor_segment_ood_fraction{model=%[1]q, segment=%[2]q} and on (window) bottomk(1, cautious_monitor_window_length_seconds{model=%[1]q})" $labels.model $labels.segment | query -}}
+              : about {{ . | first | value | humanizePercentage }} of the last {{ . | first | label "window" }}
+              {{- end }}.
+            runbook_url: docs/runbooks.md#cautiousmonitorsegmentdrift
+
+    # Silence is not health.
+    - name: cautious-monitor-silence
+      rules:
+        - alert: CautiousMonitorTargetMissing
+          expr: up{job="cautious-monitor"} == 0 or absent(up{job="cautious-monitor"})
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: Prometheus cannot scrape the monitor.
+            description: No model is being watched by {{ or $labels.instance "any monitor" }}.
+            runbook_url: docs/runbooks.md#cautiousmonitortargetmissing
+
+        - alert: CautiousMonitorSnapshotStale
+          expr: cautious_monitor_snapshot_age_seconds > 30
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: The model's figures have stopped updating.
+            description: The figures of {{ $labels.model }} are {{ $value | humanizeDuration }} old.
+            runbook_url: docs/runbooks.md#cautiousmonitorsnapshotstale
+
+        - alert: CautiousMonitorNoScorer
+          expr: cautious_monitor_scorers{state="ready"} == 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The model has no scorer.
+            description: "{{ $labels.model }} cannot score, and its requests are waiting or failing."
+            runbook_url: docs/runbooks.md#cautiousmonitornoscorer
+
+        - alert: CautiousMonitorNoTraffic
+          expr: cautious_monitor_drift_state{test="ood", state="too_few_records"} == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Too few records arrive to judge the model.
+            description: "{{ $labels.model }} has too few recent records for the drift tests."
+            runbook_url: docs/runbooks.md#cautiousmonitornotraffic
+
+        # Only for a model that has had labels: many never do.
+        - alert: CautiousMonitorLabelsStopped
+          expr: |
+            cautious_monitor_labels_total > 0
+              and increase(cautious_monitor_labels_total[1d]) == 0
+              and increase(cautious_monitor_records_total[1d]) > 0
+          for: 1d
+          labels:
+            severity: info
+          annotations:
+            summary: Labels have stopped coming.
+            description: "{{ $labels.model }} has had {{ $value | humanize }} labels, but none lately."
+            runbook_url: docs/runbooks.md#cautiousmonitorlabelsstopped
+
+    - name: cautious-monitor-health
+      rules:
+        - alert: CautiousMonitorRecordsRejected
+          expr: |
+            sum without (reason) (rate(cautious_monitor_rejected_records_total[5m]))
+              / (
+                sum without (reason) (rate(cautious_monitor_rejected_records_total[5m]))
+                  + rate(cautious_monitor_records_total[5m])
+              ) > 0.01
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The monitor is refusing records.
+            description: "{{ $labels.model }} refuses {{ $value | humanizePercentage }} of its records."
+            runbook_url: docs/runbooks.md#cautiousmonitorrecordsrejected
+
+        # A minute's work is waiting, or work is being turned away. The value is what waits.
+        - alert: CautiousMonitorBacklog
+          expr: |
+            (
+              cautious_monitor_queue_records + cautious_monitor_pending_events
+                + (sum without (topic) (cautious_monitor_kafka_lag_messages) or 0 * cautious_monitor_queue_records)
+            ) > 1000 + 60 * rate(cautious_monitor_records_total[5m])
+            or cautious_monitor_queue_records + cautious_monitor_pending_events and (
+              rate(cautious_monitor_overloaded_requests_total[2m]) > 0
+                or rate(cautious_monitor_dropped_events_total[2m]) > 0
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The monitor cannot keep up.
+            description: >-
+              {{ $labels.model }} is falling behind or turning requests away, with {{ $value | humanize }} waiting.
+            runbook_url: docs/runbooks.md#cautiousmonitorbacklog
+
+        # A journal at its own limit is fine, as retention holds it there. Its disk may end sooner.
+        - alert: CautiousMonitorJournalFilling
+          expr: |
+            cautious_monitor_journal_free_bytes and (
+              cautious_monitor_journal_failing == 1
+                or cautious_monitor_journal_free_bytes < 256 * 1024^2
+                or (
+                  predict_linear(cautious_monitor_journal_free_bytes[1h], 4 * 3600) < 0
+                    and cautious_monitor_journal_free_bytes < cautious_monitor_journal_limit_bytes
+                )
+            )
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The journal's disk is full, or soon will be.
+            description: The disk under the journal of {{ $labels.model }} has {{ $value | humanize1024 }}B free.
+            runbook_url: docs/runbooks.md#cautiousmonitorjournalfilling
+
+        - alert: CautiousMonitorRefitFailed
+          expr: |
+            cautious_monitor_refit_state{state="failed"} == 1
+              and ignoring (state, outcome) increase(cautious_monitor_refits_total{outcome="failed"}[6h]) > 0
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: A refit failed.
+            description: The old bundle of {{ $labels.model }} still serves. The status page gives the reason.
+            runbook_url: docs/runbooks.md#cautiousmonitorrefitfailed
+
+        - alert: CautiousMonitorRefitWaiting
+          expr: cautious_monitor_refit_state{state=~"waiting_for_labels|waiting_for_approval"} == 1
+          for: 1h
+          labels:
+            severity: info
+          annotations:
+            summary: A refit is waiting for a person.
+            description: The refit of {{ $labels.model }} is {{ reReplaceAll "_" " " $labels.state }}.
+            runbook_url: docs/runbooks.md#cautiousmonitorrefitwaiting

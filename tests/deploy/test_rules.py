@@ -1,0 +1,221 @@
+"""Each shipped rule under promtool: quiet, pending, firing, and with its data missing."""
+
+import re
+import subprocess
+from dataclasses import dataclass, field
+
+import pytest
+import yaml
+
+from cautious_monitor.metrics.catalog import CATALOG, PREFIX
+from deploy.services import SHIPPED
+from tests.prerequisites import require_program
+
+RULES_FILE = SHIPPED / "prometheus" / "rules.yml"
+RULES = {
+    rule["alert"]: rule
+    for group in yaml.safe_load(RULES_FILE.read_text())["groups"]
+    for rule in group["rules"]
+}
+GIB = 1 << 30
+
+
+@dataclass
+class Case:
+    """Series are `name labels: first` or `first+step`. `bad` replaces some of `quiet`."""
+
+    alert: str
+    quiet: dict
+    bad: dict
+    fires_at: int
+    """In steps."""
+    description: str
+    labels: dict = field(default_factory=dict)
+    step: int = 10
+    outlives_its_series: bool = False
+
+
+WINDOWS = {'window_length_seconds window="5m"': 300, 'window_length_seconds window="1h"': 3600}
+FLOW = {
+    "records_total": "0+1000",
+    "queue_records": 10,
+    "pending_events": 0,
+    "overloaded_requests_total": 3,
+    "dropped_events_total": 0,
+}
+# This journal has reached its limit, which is no trouble.
+DISK = {"journal_free_bytes": 4 * GIB, "journal_limit_bytes": 5 * GIB, "journal_failing": 0}
+BEHIND = "m is falling behind or turning requests away, with {} waiting."
+FREE = "The disk under the journal of m has {} free."
+
+# fmt: off
+CASES = [
+    Case("OodDrift",
+         WINDOWS | {'drift test="ood"': 0, 'drift test="shift"': 1,
+                    'ood_fraction window="5m"': 0.42, 'ood_fraction window="1h"': 0.03},
+         {'drift test="ood"': 1}, 1,
+         "m is getting out-of-distribution inputs: about 42% of the last 5m. "
+         "See them on the status page.", outlives_its_series=True),
+    Case("OodDrift", {'drift test="ood"': 0}, {'drift test="ood"': 1}, 1,
+         "m is getting out-of-distribution inputs. See them on the status page.",
+         outlives_its_series=True),
+    Case("ShiftDrift",
+         {'drift test="shift"': 0, 'drift test="ood"': 1,
+          'drift_statistic test="shift"': 0.3, 'drift_threshold test="shift"': 0.1},
+         {'drift test="shift"': 1}, 12,
+         "The mean embedding or the class mix of m has moved from its reference, "
+         "3.0 times as far as is tolerated.", outlives_its_series=True),
+    Case("CalibrationDrift",
+         {'drift test="calibration"': 0, 'drift_statistic test="calibration"': 0.25},
+         {'drift test="calibration"': 1}, 3,
+         "The cautious confidence of m disagrees with its labels: ECauE is 0.250.",
+         outlives_its_series=True),
+    Case("SegmentDrift",
+         WINDOWS | {'segment_drift segment="web"': 0, r'segment_drift segment="a\"b"': 0,
+                    r'segment_ood_fraction segment="a\"b", window="5m"': 0.8},
+         {r'segment_drift segment="a\"b"': 1}, 12,
+         'The segment a"b of m is getting out-of-distribution inputs: about 80% of the last 5m.',
+         {"segment": 'a"b'}, outlives_its_series=True),
+    Case("SnapshotStale", {"snapshot_age_seconds": 1.5}, {"snapshot_age_seconds": "40+10"}, 6,
+         "The figures of m are 1m 40s old."),
+    Case("NoScorer", {'scorers state="ready"': 1, 'scorers state="starting"': 0},
+         {'scorers state="ready"': 0}, 30,
+         "m cannot score, and its requests are waiting or failing.", {"state": "ready"}),
+    Case("NoTraffic",
+         {'drift_state test="ood", state="too_few_records"': 0,
+          'drift_state test="shift", state="too_few_records"': 1},
+         {'drift_state test="ood", state="too_few_records"': 1}, 15,
+         "m has too few recent records for the drift tests.",
+         {"test": "ood", "state": "too_few_records"}, step=60),
+    Case("LabelsStopped", {"records_total": "0+100", "labels_total": 0}, {"labels_total": 500}, 25,
+         "m has had 500 labels, but none lately.", step=3600),
+    Case("RecordsRejected",
+         {"records_total": "0+900", 'rejected_records_total reason="id"': "0+1",
+          'rejected_records_total reason="embedding"': 0},
+         {'rejected_records_total reason="embedding"': "0+99"}, 11,
+         "m refuses 10% of its records.", step=60),
+    Case("Backlog", FLOW, {"queue_records": 9000}, 6, BEHIND.format("9k"), step=60),
+    Case("Backlog", FLOW | {'kafka_lag_messages topic="t"': 1500},
+         {'kafka_lag_messages topic="t"': 49990}, 6, BEHIND.format("50k"), step=60),
+    Case("Backlog", FLOW, {"overloaded_requests_total": "0+5"}, 6, BEHIND.format(10), step=60),
+    Case("JournalFilling", DISK, {"journal_failing": 1}, 5, FREE.format("4GiB"), step=60),
+    Case("JournalFilling", DISK, {"journal_free_bytes": 100 << 20}, 5, FREE.format("100MiB"),
+         step=60),
+    Case("JournalFilling", DISK, {"journal_free_bytes": f"{4 * GIB}-{GIB // 6}"}, 6,
+         FREE.format("3GiB"), step=60),
+    # An old failure is still the state, and is no news.
+    Case("RefitFailed", {'refit_state state="failed"': 1, 'refits_total outcome="failed"': 1},
+         {'refits_total outcome="failed"': "0+1"}, 7,
+         "The old bundle of m still serves. The status page gives the reason.",
+         {"state": "failed"}),
+    Case("RefitWaiting",
+         {'refit_state state="waiting_for_labels"': 0, 'refit_state state="idle"': 1},
+         {'refit_state state="waiting_for_labels"': 1}, 60,
+         "The refit of m is waiting for labels.", {"state": "waiting_for_labels"}, step=60),
+]
+# fmt: on
+
+
+def inputs(series, steps, then=""):
+    for key, values in series.items():
+        name, _, labels = key.partition(" ")
+        values = values if isinstance(values, str) else f"{values}+0"
+        selector = f'{PREFIX}{name}{{job="cautious-monitor", model="m", {labels}}}'
+        yield {"series": selector, "values": f"{values}x{steps} {then}"}
+
+
+def in_state(alert, seconds, state):
+    """A state of None asks that the alert be neither pending nor firing."""
+    samples = [{"labels": f'{{alertstate="{state}"}}', "value": 1}] if state else []
+    expression = f'count by (alertstate) (ALERTS{{alertname="{alert}"}})'
+    return {"expr": expression, "eval_time": f"{seconds}s", "exp_samples": samples}
+
+
+def firing(alert, seconds, labels, description):
+    expected = {
+        "exp_labels": {"job": "cautious-monitor"} | RULES[alert]["labels"] | labels,
+        "exp_annotations": RULES[alert]["annotations"] | {"description": description},
+    }
+    return [{"alertname": alert, "eval_time": f"{seconds}s", "exp_alerts": [expected]}]
+
+
+def promtool(folder, step, tests):
+    groups = [
+        {"name": name, "interval": f"{step}s", "input_series": list(series)}
+        | {"promql_expr_test": states, "alert_rule_test": alerts}
+        for name, (series, states, alerts) in tests.items()
+    ]
+    file = {"rule_files": [str(RULES_FILE)], "evaluation_interval": f"{step}s", "tests": groups}
+    (folder / "cases.yml").write_text(yaml.safe_dump(file))
+    command = [require_program("promtool"), "test", "rules", folder / "cases.yml"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.alert)
+def test_rule_is_quiet_then_pending_then_firing(case, tmp_path):
+    alert, steps, step = f"CautiousMonitor{case.alert}", case.fires_at, case.step
+    due, bad = steps * step, case.quiet | case.bad
+    held = [in_state(alert, due + 240, "firing")] if case.outlives_its_series else []
+    fired = firing(alert, due, {"model": "m"} | case.labels, case.description)
+    tests = {
+        "quiet": (inputs(case.quiet, 2 * steps), [in_state(alert, 2 * due, None)], []),
+        "pending, then firing": (
+            inputs(bad, steps),
+            [in_state(alert, due - step, "pending")],
+            fired,
+        ),
+        "no data": ([], [in_state(alert, due, None)], []),
+        "the data stops": (
+            inputs(bad, steps, then="stale"),
+            [*held, in_state(alert, due + 900 + step, None)],
+            [],
+        ),
+    }
+    promtool(tmp_path, step, tests)
+
+
+def test_missing_target_fires_on_a_failed_scrape_and_on_no_target_at_all(tmp_path):
+    alert = "CautiousMonitorTargetMissing"
+
+    def up(values):
+        return [{"series": 'up{job="cautious-monitor", instance="a:1"}', "values": values}]
+
+    down = firing(alert, 70, {"instance": "a:1"}, "No model is being watched by a:1.")
+    absent = firing(alert, 60, {}, "No model is being watched by any monitor.")
+    tests = {
+        "quiet": (up("1+0x20"), [in_state(alert, 200, None)], []),
+        "down": (up("1 0+0x20"), [in_state(alert, 60, "pending")], down),
+        "no data": ([], [in_state(alert, 50, "pending")], absent),
+    }
+    promtool(tmp_path, 10, tests)
+
+
+def test_every_rule_has_cases_and_a_runbook():
+    assert {f"CautiousMonitor{case.alert}" for case in CASES} == RULES.keys() - {
+        "CautiousMonitorTargetMissing"
+    }
+    runbooks = (SHIPPED.parent / "docs" / "runbooks.md").read_text()
+    assert re.findall(r"^## (\w+)$", runbooks, re.MULTILINE) == list(RULES)
+    for name, rule in RULES.items():
+        assert rule["annotations"]["runbook_url"] == f"docs/runbooks.md#{name.lower()}"
+        assert "{{" not in rule["annotations"]["summary"]
+        assert re.search(
+            rf"^\| \[{name}\].* \| {rule['labels']['severity']} \| {rule['for']} \|",
+            runbooks,
+            re.MULTILINE,
+        )
+
+
+def test_rules_name_only_metrics_of_the_catalog():
+    named = set(re.findall(rf"{PREFIX}(\w+)", RULES_FILE.read_text()))
+    assert named <= {metric.name for metric in CATALOG}
+
+
+@pytest.mark.parametrize("alert", RULES)
+def test_people_get_every_alert_and_only_whole_model_drift_asks_for_a_refit(alert):
+    config = f"--config.file={SHIPPED / 'alertmanager' / 'alertmanager.yml'}"
+    command = [require_program("amtool"), "config", "routes", "test", config, f"alertname={alert}"]
+    refits = alert.removeprefix("CautiousMonitor") in ("OodDrift", "ShiftDrift", "CalibrationDrift")
+    receivers = subprocess.check_output(command, text=True).strip()
+    assert receivers == ("refit,on-call" if refits else "on-call")
