@@ -1,16 +1,19 @@
 """The routes that say how the models and the monitor are doing."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from cautious_monitor.assessment import assess
 from cautious_monitor.errors import InputError, MonitorError
 from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
 from cautious_monitor.status import ModelStatus
+from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
 
 _REFRESH_SECONDS = 1
 
@@ -38,9 +41,10 @@ async def metrics(request: Request) -> Response:
 
 
 @router.get("/v1/models")
-async def models(request: Request) -> Response:
-    """The status of every model."""
-    return json_reply({"models": [_described(s) for s in monitor_of(request).statuses()]})
+async def models(request: Request, brief: bool = False) -> Response:
+    """The status of every model; with `brief`, only its name and verdict."""
+    describe = _named if brief else _described
+    return json_reply({"models": [describe(status) for status in monitor_of(request).statuses()]})
 
 
 @router.get("/v1/models/{model:path}/history")
@@ -51,7 +55,9 @@ async def history(request: Request, model: str, window: str | None = None) -> Re
     if (window := window or lengths[0]) not in lengths:
         raise InputError(f"window: is {window!r}, expected {' or '.join(lengths)}")
     points = [{"time": p.time, **vars(p.figures)} for p in await pipeline.history(window)]
-    return json_reply({"window": window, "points": points})
+    seconds, end = pipeline.settings.windows.seconds[window], time.time()
+    span = {"start": end - seconds, "end": end, "bucket_seconds": seconds / BUCKETS_PER_WINDOW}
+    return json_reply({"window": window, **span, "points": points})
 
 
 @router.get("/v1/models/{model:path}")
@@ -64,8 +70,13 @@ async def model_status(request: Request, model: str) -> Response:
     return json_reply(_described(monitor_of(request).status(model)))
 
 
+def _named(status: ModelStatus) -> dict[str, Any]:
+    return {"name": status.name, "verdict": assess(status)}
+
+
 def _described(status: ModelStatus) -> dict[str, Any]:
     snapshot, own = status.snapshot, dict(vars(status))
     for internal in ("snapshot", "activity", "max_queue_bytes"):
         del own[internal]
-    return own | {"counters": snapshot.counters, **vars(snapshot.view), "journal": snapshot.journal}
+    figures = {"counters": snapshot.counters, **vars(snapshot.view), "journal": snapshot.journal}
+    return _named(status) | own | figures

@@ -1,0 +1,163 @@
+// The four plots. Plotly reads tags in its labels, so none of the users' text is given to it.
+
+import { byId, nothing, show } from "./dom.js";
+
+const OPTIONS = { displayModeBar: false, responsive: true };
+const NO_RECORDS = "No records in this window.";
+const BIN_CENTRES = Array.from({ length: 10 }, (_, bin) => (bin + 0.5) / 10);
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const faded = (name, opacity) => colour(name) + Math.round(255 * opacity).toString(16).padStart(2, "0");
+const date = (seconds) => new Date(1000 * seconds);
+
+export function drawCharts(status, window, history) {
+  const { reliability, grid } = status.distributions[window];
+  const hasPoints = history?.points?.length;
+  const lack = history ? NO_RECORDS : "The history is not available.";
+  const changes = status.refit.history.filter((event) => !["rejected", "failed"].includes(event.decision));
+  draw("ood-chart", hasPoints && oodChart(history, changes), lack);
+  draw("ecaue-chart", hasPoints && ecaueChart(history, changes), lack);
+  const hasLabels = reliability.some((bin) => bin.labels);
+  draw("reliability-chart", hasLabels && reliabilityChart(reliability), "No labels in this window.");
+  draw("grid-chart", status.windows[window].records && gridChart(grid), NO_RECORDS);
+}
+
+function draw(id, figure, lack) {
+  const place = byId(id);
+  if (!figure) {
+    Plotly.purge(place);
+    return show(id, nothing(lack));
+  }
+  place.querySelector(".nothing")?.remove();
+  const axis = { gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
+  const layout = {
+    margin: { l: 8, r: 8, t: 10, b: 8 },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: getComputedStyle(place).fontFamily, size: 11, color: colour("muted") },
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
+    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemwidth: 30 },
+    showlegend: false,
+    dragmode: false,
+    ...figure.layout,
+    xaxis: { ...axis, ...figure.layout.xaxis },
+    yaxis: { ...axis, ticklabelstandoff: 6, ...figure.layout.yaxis },
+  };
+  Plotly.react(place, figure.traces, layout, OPTIONS);
+}
+
+/** The unbroken runs of a figure, as [time, value] pairs. Between them is a gap. */
+function runs({ points, bucket_seconds: width, end }, figure) {
+  const found = [];
+  for (const point of points.filter((point) => point[figure] !== null)) {
+    const follows = point.time - found.at(-1)?.at(-1).time < 1.5 * width;
+    if (!follows) found.push([]);
+    found.at(-1).push(point);
+  }
+  // A run reaches the edges of its buckets, so that a lone bucket shows too.
+  const at = (point, part) => [date(Math.min(point.time + part * width, end)), point[figure]];
+  return found.map((run) => [at(run[0], 0), ...run.map((point) => at(point, 0.5)), at(run.at(-1), 1)]);
+}
+
+function joined(pieces) {
+  const pairs = pieces.flatMap((piece) => [...piece, [null, null]]);
+  return { x: pairs.map(([x]) => x), y: pairs.map(([, y]) => y), mode: "lines" };
+}
+
+function line(history, figure, name, tone, style = {}) {
+  return { ...joined(runs(history, figure)), name, line: { color: colour(tone), width: 2, ...style } };
+}
+
+function overTime(history, changes, traces, leastTop, yaxis) {
+  const top = 1.08 * Math.max(leastTop, ...traces.flatMap((trace) => trace.y));
+  const times = changes.map((event) => event.time).filter((time) => time > history.start);
+  const style = { color: colour("faint"), width: 1, dash: "dash" };
+  const label = { text: "new bundle ", textposition: "end", textangle: 0, xanchor: "right", yanchor: "top" };
+  const mark = (time, index) => ({
+    ...{ type: "line", x0: date(time), x1: date(time), yref: "paper", y0: 0, y1: 1, line: style },
+    ...(index === times.length - 1 && { label }),
+  });
+  const layout = {
+    xaxis: { type: "date", range: [date(history.start), date(history.end)], ...timeTicks(history) },
+    yaxis: { range: [-top / 50, top], nticks: 6, ...yaxis },
+    shapes: times.map(mark),
+    hovermode: "x unified",
+    showlegend: true,
+  };
+  return { traces, layout };
+}
+
+function timeTicks({ start, end }) {
+  const tickformat = end - start < 240 ? "%H:%M:%S" : end - start > 90_000 ? "%b %e" : "%H:%M";
+  return { tickformat, hoverformat: "%b %e, %H:%M:%S", nticks: 6, tickangle: 0, showgrid: false };
+}
+
+function oodChart(history, changes) {
+  const lows = runs(history, "ood_fraction_low");
+  const outlines = runs(history, "ood_fraction_high").map((high, run) => [...high, ...lows[run].reverse()]);
+  const band = { name: "95% interval", fill: "toself", fillcolor: faded("orange", 0.16), line: { width: 0 } };
+  const traces = [
+    { ...joined(outlines), ...band, hoverinfo: "skip" },
+    line(history, "ood_fraction", "OoD fraction", "orange"),
+  ];
+  return overTime(history, changes, traces, 0.2, { tickformat: ".0%", hoverformat: ".1%" });
+}
+
+function ecaueChart(history, changes) {
+  const traces = [
+    line(history, "ecaue_estimate", "Estimated", "teal"),
+    line(history, "ecaue", "Labelled", "blue"),
+    line(history, "ecaue_without_g", "Without g", "orange", { width: 1.25 }),
+    line(history, "ecaue_noise_floor", "Noise floor", "faint", { width: 1.25, dash: "dot" }),
+  ];
+  return overTime(history, changes, traces, 0.1, { tickformat: ".2f", hoverformat: ".3f" });
+}
+
+function shareAxis(text, margin) {
+  return { title: { text, standoff: 6, font: { size: 11 } }, range: [-margin, 1 + margin], dtick: 0.25 };
+}
+
+function reliabilityChart(reliability) {
+  const bins = reliability.filter((bin) => bin.labels);
+  const most = Math.max(...bins.map((bin) => bin.labels));
+  const diagonal = { x: [0, 1], y: [0, 1], mode: "lines", hoverinfo: "skip" };
+  const dots = {
+    x: bins.map((bin) => bin.confidence),
+    y: bins.map((bin) => bin.accuracy),
+    customdata: bins.map((bin) => bin.labels),
+    hovertemplate: "%{y:.1%} right at f = %{x:.2f}<br>%{customdata:,} labels<extra></extra>",
+    mode: "markers",
+    cliponaxis: false,
+    marker: {
+      size: bins.map((bin) => 6 + 12 * Math.sqrt(bin.labels / most)),
+      color: colour("blue"),
+      opacity: 0.9,
+      line: { color: colour("card"), width: 1 },
+    },
+  };
+  return {
+    traces: [{ ...diagonal, line: { color: colour("faint"), width: 1, dash: "dot" } }, dots],
+    layout: { xaxis: shareAxis("Confidence f", 0.04), yaxis: shareAxis("Accuracy", 0.04) },
+  };
+}
+
+function gridChart(grid) {
+  const counts = BIN_CENTRES.map((_, g) => grid.map((row) => row[g]));
+  const cells = {
+    type: "heatmap",
+    x: BIN_CENTRES,
+    y: BIN_CENTRES,
+    // On a linear scale, the one cell that holds most records would hide the rest.
+    z: counts.map((row) => row.map(Math.cbrt)),
+    customdata: counts,
+    hovertemplate: "%{customdata:,} records near f = %{x}, g = %{y}<extra></extra>",
+    colorscale: [[0, colour("well")], [1, colour("blue")]],
+    showscale: false,
+    zmin: 0,
+    zmax: Math.cbrt(Math.max(...grid.flat())),
+    xgap: 2,
+    ygap: 2,
+  };
+  const axis = (text) => ({ ...shareAxis(text, 0), showgrid: false, ticks: "" });
+  return { traces: [cells], layout: { xaxis: axis("Confidence f"), yaxis: axis("OoD probability g") } };
+}

@@ -1,0 +1,28 @@
+// Figures as text. What is undefined is a dash, never a zero.
+
+const defined = (format) => (value) => (value === null || value === undefined ? "–" : format(value));
+const UNITS = { s: "second", m: "minute", h: "hour", d: "day" };
+
+export const count = defined((value) => value.toLocaleString("en"));
+export const percent = defined((value) => `${(100 * value).toFixed(1)}%`);
+export const error = defined((value) => value.toFixed(3));
+export const probability = defined((value) => value.toFixed(2));
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export function sentence(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+export const stateName = (state) => sentence(state.replaceAll("_", " "));
+
+export function period(window) {
+  const [number, unit] = [parseInt(window), UNITS[window.at(-1)]];
+  return number === 1 ? `Last ${unit}` : `Last ${number} ${unit}s`;
+}
+
+export function moment(seconds) {
+  const date = new Date(1000 * seconds);
+  const isToday = date.toDateString() === new Date().toDateString();
+  const day = isToday ? {} : { dateStyle: "medium" };
+  return date.toLocaleString(undefined, { ...day, timeStyle: "medium", hourCycle: "h23" });
+}

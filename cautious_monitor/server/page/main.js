@@ -1,0 +1,125 @@
+// Asks the monitor how the chosen model is doing, over and over, and shows the answer.
+
+import { Refusal, askForToken, hasToken, modelPath, poll } from "./api.js";
+import { drawCharts } from "./charts.js";
+import { byId, element, nothing, show } from "./dom.js";
+import { showFirstRecord } from "./first-record.js";
+import { moment, period, sentence } from "./format.js";
+import { showUnusual } from "./records.js";
+import { showRefit } from "./refit.js";
+import { offerReview } from "./review.js";
+import { showFigures, showVerdict } from "./summary.js";
+
+const REFRESH_MS = 3000;
+const UNUSUAL_MS = 12_000;
+const WORST_FIRST = ["alarm", "warning", "unknown", "healthy"];
+
+const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const link = (changes) => `#${new URLSearchParams({ ...chosen(), ...changes })}`;
+
+let timer;
+let latestTurn = 0;
+let shownModel;
+let unusualDue = 0;
+
+async function refresh() {
+  clearTimeout(timer);
+  const turn = ++latestTurn;
+  // An answer that is slow to come must not replace that of a later choice.
+  const isLatest = () => turn === latestTurn;
+  try {
+    const news = await fetchNews();
+    if (isLatest()) showNews(news);
+  } catch (error) {
+    if (isLatest()) showFailure(error);
+    if (error.status === 401) return;
+  }
+  if (isLatest() && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+}
+
+async function fetchNews() {
+  const { models } = await poll("v1/models?brief=true");
+  if (!models.length) throw new Refusal(503, "its models are still starting");
+  const model = pickModel(models).name;
+  const status = await poll(modelPath(model));
+  const window = pickWindow(Object.keys(status.windows));
+  // These two wait for the journal. Without them the verdict still stands, and says why.
+  const optional = (route) => status.ready && poll(modelPath(model, route)).catch(() => null);
+  const wantsUnusual = status.counters.records && (model !== shownModel || Date.now() > unusualDue);
+  const [history, unusual] = await Promise.all([
+    optional(`/history?window=${window}`),
+    wantsUnusual && optional("/unusual"),
+  ]);
+  return { models, status, window, history, unusual };
+}
+
+function pickModel(models) {
+  const rank = (model) => WORST_FIRST.indexOf(model.verdict.level);
+  const wanted = chosen().model ?? shownModel;
+  return models.find(({ name }) => name === wanted) ?? models.toSorted((a, b) => rank(a) - rank(b))[0];
+}
+
+function pickWindow(windows) {
+  // A window of seconds has too few records in each bucket to draw well.
+  const fallback = windows.find((window) => !window.endsWith("s")) ?? windows.at(-1);
+  return windows.includes(chosen().window) ? chosen().window : fallback;
+}
+
+function showNews({ models, status, window, history, unusual }) {
+  const hasRecords = status.counters.records > 0;
+  if (status.name !== shownModel) {
+    show("unusual", nothing("None to show yet."));
+    offerReview(status, refresh);
+    shownModel = status.name;
+  }
+  byId("model").hidden = false;
+  byId("model").classList.remove("stale");
+  byId("first-record").hidden = hasRecords;
+  byId("figures").hidden = !hasRecords;
+  show("updated", `Updated ${moment(Date.now() / 1000)}`);
+  show("period", period(window));
+  showChoices(models, status, window);
+  showVerdict(status.name, status.verdict);
+  showFirstRecord(status);
+  showFigures(status, window);
+  showRefit(status, refresh);
+  if (hasRecords) drawCharts(status, window, history);
+  if (unusual) {
+    showUnusual(unusual.records);
+    unusualDue = unusual.records.length ? Date.now() + UNUSUAL_MS : 0;
+  }
+}
+
+function showChoices(models, status, window) {
+  const tab = ({ name, verdict }) => {
+    const properties = { href: link({ model: name }), title: `${name}: ${verdict.headline}` };
+    return element(`a.${verdict.level}`, { ...properties, ariaCurrent: name === status.name }, name);
+  };
+  const button = (name) => {
+    const onclick = () => (location.hash = link({ window: name }));
+    return element("button", { onclick, ariaPressed: name === window }, name);
+  };
+  show("models", models.length > 1 && models.map(tab));
+  show("windows", Object.keys(status.windows).map(button));
+}
+
+/** What was shown before is greyed out, so that old figures do not pass for health. */
+function showFailure(error) {
+  byId("model").classList.add("stale");
+  show("models");
+  if (error.status === 401) {
+    const finding = hasToken() ? "The token that you gave was refused." : "Its figures are private.";
+    const signIn = async () => (await askForToken("token")) && refresh();
+    const button = element("button.primary", { onclick: signIn }, "Enter the token");
+    showVerdict("", { level: "unknown", headline: "This monitor needs a token", findings: [finding] }, button);
+  } else {
+    const headline = error instanceof Refusal ? "The monitor cannot answer" : "Cannot reach the monitor";
+    const findings = [`${sentence(error.message)}. This page keeps trying.`];
+    showVerdict("", { level: "unknown", headline, findings });
+  }
+}
+
+addEventListener("hashchange", refresh);
+document.addEventListener("visibilitychange", refresh);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
+refresh();

@@ -1,0 +1,49 @@
+// Where the refit stands, what came of earlier ones, and the controls.
+
+import { administer, modelPath } from "./api.js";
+import { attempt, element, muted, pill, show } from "./dom.js";
+import { moment, sentence, stateName } from "./format.js";
+
+const TONES = {
+  waiting_for_labels: "warning",
+  waiting_for_approval: "warning",
+  promoted: "healthy",
+  rejected: "warning",
+  failed: "alarm",
+};
+const IDLE = "A refit fits f and g again on labelled recent records, and serves only if it proves better.";
+
+const statePill = (state) => pill(TONES[state] ?? "unknown", stateName(state));
+
+export function showRefit({ name, refit, previous_version }, changed) {
+  const control = (kind, text, route, title, question) => {
+    const onclick = ({ target }) => {
+      if (question && !confirm(question)) return;
+      attempt(target, () => administer(modelPath(name, route)).then(changed));
+    };
+    // The title names the model, so that `show` replaces the button when the model changes.
+    return element(kind, { onclick, title: `${title} ${name}` }, text);
+  };
+  const rollback = `Serve the bundle ${previous_version} again, for`;
+  show("refit-state", statePill(refit.state));
+  show("refit-reason", sentence(refit.reason) || IDLE);
+  show(
+    "refit-controls",
+    refit.state === "waiting_for_approval" &&
+      control("button.primary", "Approve", "/approve", "Serve the new bundle, for"),
+    refit.state !== "fitting" && control("button", "Refit now", "/refit", "Ask for a refit of"),
+    previous_version && control("button", "Roll back", "/rollback", rollback, `${rollback} ${name}?`),
+  );
+  show("refit-history", refit.history.toReversed().map(event));
+}
+
+function event({ time, trigger, decision, reason, previous_version, version }) {
+  const versions = version ? `${previous_version} → ${version}` : previous_version;
+  return element(
+    "li",
+    {},
+    element("div.bar", {}, statePill(decision), muted(moment(time))),
+    element("p", {}, sentence(reason)),
+    muted(`Trigger: ${trigger} · ${versions}`),
+  );
+}

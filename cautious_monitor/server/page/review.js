@@ -1,0 +1,92 @@
+// The review queue. It costs the monitor real work, so it is fetched only when asked for.
+
+import { get, modelPath, post } from "./api.js";
+import { attempt, byId, element, muted, nothing, show } from "./dom.js";
+import { counted, probability } from "./format.js";
+import { recordCard } from "./records.js";
+
+export function offerReview(status, changed) {
+  const button = byId("load-review");
+  const send = async (labels) => {
+    const { results } = await post(modelPath(status.name, "/labels"), labels);
+    changed();
+    const refused = results.filter((result) => result.error);
+    if (refused.length) throw new Error(`${counted(refused.length, "label")} refused: ${refused[0].error}`);
+  };
+  const load = async () => {
+    const queue = await get(modelPath(status.name, "/review"));
+    const isStillShown = button.onclick === onclick;
+    if (isStillShown) byId("review").replaceChildren(...sections(queue, classesOf(status), send));
+  };
+  const onclick = () => attempt(button, load);
+  button.onclick = onclick;
+  show("review");
+}
+
+function classesOf({ class_names, bundle }) {
+  return Array.from({ length: bundle.class_count ?? 0 }, (_, index) => class_names[index] ?? `class ${index}`);
+}
+
+function sections({ groups, sample }, classes, send) {
+  const cards = (records) =>
+    element("div.records", {}, records.map((record) => recordCard(record, labelControls(record, classes, send))));
+  const section = (title, note, records, controls) => {
+    const heading = element("div", {}, element("h3", {}, title), muted(note));
+    return element("section", {}, element("div.bar", {}, heading, controls), cards(records));
+  };
+  const made = groups.map((group) =>
+    section(
+      group.size > 1 ? `${counted(group.size, "record")} look alike` : "One record is like no other",
+      `Their mean OoD probability is ${probability(group.ood_probability)}.`,
+      group.examples,
+      groupControls(group, send),
+    ),
+  );
+  if (sample.length) {
+    made.push(section("A random sample", "Labels on these count in the figures above.", sample));
+  }
+  return made.length ? made : [nothing("There are no unlabelled records to review.")];
+}
+
+function groupControls({ ids }, send) {
+  const mark = (ood) => send(ids.map((id) => ({ id, ood, selected: true })));
+  return choices(mark, [["All are OoD", true], ["All are the new normal", false]]);
+}
+
+function labelControls({ id, selected }, classes, send) {
+  const label = (truth) => send([{ id, selected, ...truth }]);
+  const controls = choices(label, [["Right", { correct: true }], ["OoD", { ood: true }]]);
+  const wrong = element("select", { ariaLabel: "Wrong: choose the true class" });
+  wrong.append(element("option", { hidden: true, value: "" }, "Wrong…"), new Option("Wrong, class unknown", -1));
+  // With a thousand classes, filling every card's list at once would stall the page.
+  wrong.onpointerdown = wrong.onfocus = () => {
+    if (wrong.length === 2) wrong.append(...classes.map((name, index) => new Option(`It is ${name}`, index)));
+  };
+  wrong.onchange = () => {
+    const index = Number(wrong.value);
+    choose(controls, wrong, () => label(index < 0 ? { correct: false } : { label: index }));
+  };
+  controls.append(wrong);
+  return controls;
+}
+
+function choices(act, options) {
+  const controls = element("fieldset.controls", {});
+  for (const [text, value] of options) {
+    const onclick = ({ target }) => choose(controls, target, () => act(value));
+    controls.append(element("button", { onclick, ariaPressed: false }, text));
+  }
+  return controls;
+}
+
+/** Marks a control as chosen once the monitor has the label. Another choice replaces it. */
+function choose(controls, chosen, action) {
+  attempt(controls, async () => {
+    await action();
+    for (const button of controls.querySelectorAll("button")) button.ariaPressed = button === chosen;
+    for (const list of controls.querySelectorAll("select")) {
+      list.classList.toggle("chosen", list === chosen);
+      if (list !== chosen) list.value = "";
+    }
+  });
+}

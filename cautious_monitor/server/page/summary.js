@@ -1,0 +1,90 @@
+// The verdict, and the figures that need no chart.
+
+import { element, meter, muted, nothing, pill, show } from "./dom.js";
+import { count, counted, error, moment, percent, stateName } from "./format.js";
+
+const SIGNS = { healthy: "✓", warning: "!", alarm: "!", unknown: "?" };
+const TONES = { firing: "alarm", quiet: "healthy" };
+const TESTS = {
+  ood: ["OoD", "Are inputs unlike the reference?"],
+  shift: ["Shift", "Has the make-up of the traffic changed?"],
+  calibration: ["Calibration", "Do labels contradict the confidence?"],
+};
+
+const toneOf = (state) => TONES[state] ?? "unknown";
+
+export function showVerdict(model, { level, headline, findings, advice }, control) {
+  document.title = [headline, model, "cautious-monitor"].filter(Boolean).join(" · ");
+  const words = element(
+    "div",
+    {},
+    element("p.name", {}, model),
+    element("h1", {}, headline),
+    element("ul", {}, findings.map((finding) => element("li", {}, finding))),
+  );
+  const sign = element("span.sign", { ariaHidden: true }, SIGNS[level]);
+  const next = advice && element("div.advice", {}, element("h3", {}, "What to do"), muted(advice));
+  const said = element("div.said", {}, sign, words);
+  show("verdict", element(`div.card.verdict.${level}`, {}, said, next, control));
+}
+
+export function showFigures(status, window) {
+  show("tiles", tiles(status, status.windows[window]));
+  show("tests", Object.entries(status.drift).map(test));
+  show("segments", segments(status.segments, window));
+  show("about", about(status.bundle));
+}
+
+function tiles({ bundle: { reference }, drift }, figures) {
+  const tile = (name, value, note, test) => {
+    const kind = drift[test]?.state === "firing" ? "div.card.alarm" : "div.card";
+    return element(kind, {}, element("h3", {}, name), element("p.value", {}, value), muted(note));
+  };
+  const interval = `95% interval ${percent(figures.ood_fraction_low)} to ${percent(figures.ood_fraction_high)}`;
+  // Labels may cover only a part of the window, so the estimate, which covers it all, leads.
+  const beside = (name, format) =>
+    figures.labels ? `${format(figures[name])} on the labelled` : `${format(reference[name])} on the reference`;
+  return [
+    tile("Records", count(figures.records), `${count(figures.labels)} with a label`),
+    tile("OoD fraction", percent(figures.ood_fraction), figures.records ? interval : "No records", "ood"),
+    tile("Estimated ECauE", error(figures.ecaue_estimate), beside("ecaue", error)),
+    tile("Estimated accuracy", percent(figures.accuracy_estimate), beside("accuracy", percent)),
+  ];
+}
+
+function test([key, { state, statistic, threshold, firing_since }]) {
+  const [name, question] = TESTS[key];
+  const words = firing_since ? `Firing since ${moment(firing_since)}` : stateName(state);
+  return element(
+    `li.${toneOf(state)}`,
+    {},
+    element("div.bar", {}, element("h3", {}, name), pill(toneOf(state), words)),
+    meter(firing_since ? 1 : threshold ? statistic / threshold : 0),
+    muted(question),
+  );
+}
+
+function segments(byName, window) {
+  const rows = Object.entries(byName).map(([name, { windows, drift }]) => ({ name, ...drift, ...windows[window] }));
+  if (!rows.length) return nothing("Give records a segment, such as a site or a device, to see each one here.");
+  // The interval's low end, so that a segment of three records does not lead by chance.
+  rows.sort((a, b) => b.ood_fraction_low - a.ood_fraction_low || b.records - a.records);
+  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
+  const cells = (row) => [
+    element("span", { title: row.name }, row.name),
+    count(row.records),
+    [percent(row.ood_fraction), meter(row.ood_fraction)],
+    element("span", { title: counted(row.labels, "label") }, error(row.ecaue)),
+    pill(toneOf(row.state), TONES[row.state] ? stateName(row.state) : "Too few"),
+  ];
+  const head = line("th", ["Segment", "Records", "OoD", "ECauE", "Test"]);
+  return element("table", {}, head, rows.map((row) => line("td", cells(row))));
+}
+
+function about({ version, discriminator, alpha, reference }) {
+  return (
+    `Bundle ${version}: ${discriminator}, α = ${alpha}, fitted on ${counted(reference.rows, "row")}. ` +
+    "f is the calibrated confidence, g the probability that an input is out of distribution (OoD), " +
+    "and h the cautious confidence: f, pulled towards ignorance by g. ECauE is the calibration error of h."
+  );
+}
