@@ -21,7 +21,7 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class WindowSettings(Section):
-    lengths: tuple[str, ...] = Field(("5m", "1h", "24h"), min_length=1)
+    lengths: tuple[str, ...] = Field(default=("5m", "1h", "24h"), min_length=1)
     """The sliding windows, each a whole number of s, m, h or d."""
     max_segments: NonNegativeInt = 50
     """Segments beyond this many share the value `__other__`."""
@@ -40,7 +40,7 @@ class WindowSettings(Section):
 
 
 class DriftSettings(Section):
-    run_length: float = Field(1e9, ge=10)
+    run_length: float = Field(default=1e9, ge=10)
     """At least this many clean records pass, on average, for each false alarm."""
     hold_seconds: NonNegativeFloat = 60
     """How long a test stays up after its last alarm, so that a scrape sees it."""
@@ -101,7 +101,7 @@ class LimitSettings(Section):
     """The most records or labels in one request."""
     max_padded_bytes: PositiveInt = 256 * MIB
     """One request's records, each with room for a whole embedding and all its class scores."""
-    max_nesting: int = Field(32, ge=8, le=500)
+    max_nesting: int = Field(default=32, ge=8, le=500)
     """How deep JSON arrays and objects may lie in each other."""
     max_queue_bytes: PositiveInt = 256 * MIB
     """The request bodies that one model may hold at once. Beyond it the reply is 429."""
@@ -114,9 +114,9 @@ class RefitSettings(Section):
     """Ask for a refit when a drift test fires, with no Alertmanager."""
     cooldown_seconds: NonNegativeFloat = 600
     """How long after an outcome alerts are ignored. A refit asked for by hand never waits."""
-    min_labels: int = Field(200, ge=40)
+    min_labels: int = Field(default=200, ge=40)
     """How many recent records must be vouched for as in distribution."""
-    max_reference_rows: int = Field(20_000, ge=100)
+    max_reference_rows: int = Field(default=20_000, ge=100)
     """The most rows, old and new together, that a refit learns from."""
     needs_approval: bool = False
     """Hold a candidate that passed the gate until a person approves it."""

@@ -22,7 +22,7 @@ _FILE_ONLY = {"export_command", "export_webhook"}
 class Settings(ModelSettings):
     host: str = "127.0.0.1"
     """The address to listen on."""
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on; 0 picks a free one."""
     token: SecretStr | None = None
     """Sends records and labels, and reads."""

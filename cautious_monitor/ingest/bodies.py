@@ -1,27 +1,28 @@
 """Request bodies to rows: JSON, JSON Lines, or an Arrow IPC stream."""
 
-import json
-
-import orjson
 import pyarrow as pa
 
 from cautious_monitor.config import LimitSettings
-from cautious_monitor.errors import InputError, TooLargeError
+from cautious_monitor.errors import InputError
+from cautious_monitor.ingest.arrow_stream import FILE_MAGIC, STREAM_MAGIC, decode_arrow
+from cautious_monitor.ingest.json_text import as_utf8, count_containers, parse_json
+from cautious_monitor.ingest.limits import check_count
 from cautious_monitor.records import Rows, Unreadable
 
 ARROW = "application/vnd.apache.arrow.stream"
-_JSON_LINES = ("ndjson", "jsonl", "json-lines", "json-seq")
+_JSON_LINES = ("ndjson", "jsonl", "json-lines")
+# Blank lines are no records, but they too must end somewhere.
+_LINES_PER_RECORD = 4
 
 
 def decode_body(body: bytes, content_type: str, limits: LimitSettings) -> Rows:
-    """Whatever is not marked as Arrow is tried as JSON, since callers often mark it wrongly."""
+    """The bytes count for more than the content type, since callers often give a wrong one."""
     media_type = content_type.partition(";")[0].strip().lower()
-    rows = _decode_arrow(body) if media_type == ARROW else _decode_text(body, media_type)
-    if len(rows) > limits.max_request_records:
-        raise TooLargeError(
-            f"the body holds {len(rows)} records, and limits.max_request_records is "
-            f"{limits.max_request_records}"
-        )
+    if media_type == ARROW or body.startswith((STREAM_MAGIC, FILE_MAGIC)):
+        return decode_arrow(body, limits)
+    marked = any(kind in media_type for kind in _JSON_LINES)
+    rows = _decode_text(as_utf8(body).strip(), marked, limits)
+    check_count(len(rows), limits)
     return rows
 
 
@@ -32,33 +33,28 @@ def encode_arrow(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _decode_arrow(body: bytes) -> pa.Table:
-    try:
-        table = pa.ipc.open_stream(body).read_all()
-        table.validate(full=True)  # or a wrong offset would read beyond its buffer
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise InputError(f"the body is not a valid Arrow IPC stream: {error}") from None
-    return table
-
-
-def _decode_text(body: bytes, media_type: str) -> list[object]:
-    body = body.removeprefix(b"\xef\xbb\xbf")
-    if not any(kind in media_type for kind in _JSON_LINES):
-        value = _parse(body)
-        if not isinstance(value, Unreadable):
+def _decode_text(text: bytes, marked_as_lines: bool, limits: LimitSettings) -> list[object]:
+    if not text:
+        raise InputError("the body is empty")
+    newline = b"\n" if b"\n" in text else b"\r"
+    first, has_more, _ = text.partition(newline)
+    if not (has_more and first.rstrip().endswith(b"}") and isinstance(_line(first, limits), dict)):
+        try:
+            value = parse_json(text, limits)
+        except InputError:
+            if not (marked_as_lines and has_more):
+                raise
+        else:
             return value if isinstance(value, list) else [value]
-        if not isinstance(_parse(body.lstrip().partition(b"\n")[0]), dict):
-            raise InputError(f"the body is {value.detail}")
-    return [_parse(line) for line in body.splitlines() if line.strip()]
+    count_containers(text, limits)
+    check_count(text.count(newline) // _LINES_PER_RECORD, limits)
+    lines = [line for line in text.split(newline) if line.strip()]
+    check_count(len(lines), limits)
+    return [_line(line, limits) for line in lines]
 
 
-def _parse(text: bytes) -> object:
+def _line(line: bytes, limits: LimitSettings) -> object:
     try:
-        return orjson.loads(text)
-    except ValueError:
-        pass
-    try:
-        # Python's own encoder writes NaN and Infinity, which should cost only their record.
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return Unreadable(f"not valid JSON: {error}")
+        return parse_json(line, limits)
+    except InputError as error:
+        return Unreadable(str(error))

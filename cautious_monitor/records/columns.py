@@ -17,6 +17,14 @@ from cautious_monitor.records.refusals import Faults
 Rows: TypeAlias = pa.Table | Sequence[object]
 """What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
 
+FIELDS = frozenset(
+    {"id", "timestamp", "segment"}
+    | {"embedding", "image", "text", "question", "choices"}
+    | {"probabilities", "logits", "prediction", "confidence"}
+    | {"label", "correct", "ood", "selected"}
+)
+"""All that is read of a record or a label."""
+
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowException)
@@ -162,8 +170,14 @@ class Columns:
         try:
             return list(column.to_pylist())
         except _CONVERSION_ERRORS:
-            self.faults.where(is_present(column), name, f"expected {wanted}, got {column.type}")
-            return [None] * self.count
+            pass  # find the rows at fault, which may be another request's
+        values: list[object] = [None] * self.count
+        for position in range(self.count):
+            try:
+                values[position] = column[position].as_py()
+            except _CONVERSION_ERRORS:
+                self.faults.add(position, name, f"expected {wanted}, got {column.type}")
+        return values
 
 
 def is_present(column: pa.Array) -> Bools:

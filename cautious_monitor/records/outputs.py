@@ -13,6 +13,8 @@ from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes
 SUM_TOLERANCE = 0.05
 # Rows are padded to the widest, so one absurd row must not set the width of a batch.
 MAX_CHOICES = 32_768
+_MAX_PADDED_VALUES = 1 << 22
+_MAX_PADDING_FACTOR = 16
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def _read_scores(
     vectors = columns.vectors(field)
     lengths, sent = vectors.lengths, vectors.present & wanted
     if class_count is None:
-        fits, wanted_length = (lengths > 0) & (lengths <= MAX_CHOICES), f"1 to {MAX_CHOICES}"
+        room = max(_MAX_PADDED_VALUES, _MAX_PADDING_FACTOR * int(lengths.sum()))
+        widest = min(MAX_CHOICES, room // max(1, columns.count))
+        fits, wanted_length = (lengths > 0) & (lengths <= widest), f"1 to {widest}"
     else:
         fits, wanted_length = lengths == class_count, f"{class_count}, one per class"
     columns.faults.where(

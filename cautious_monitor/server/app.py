@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 
+from cautious_monitor.cluster.doors import Doors
 from cautious_monitor.cluster.monitor import Monitor
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.server import (
@@ -18,12 +19,12 @@ from cautious_monitor.server.access import Guard
 from cautious_monitor.server.replies import failure_reply
 
 
-def create_app(monitor: Monitor) -> FastAPI:
+def create_app(monitor: Monitor, doors: Doors) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
-    app.state.monitor = monitor
+    app.state.monitor, app.state.doors = monitor, doors
     app.add_middleware(
         Guard, monitor.settings, record_routes.router.routes, event_routes.router.routes
     )

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.bodies import ARROW, decode_body, encode_arrow
+from cautious_monitor.ingest.limits import check_padding
 from cautious_monitor.records import Rows
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, pipeline_of
@@ -27,7 +28,12 @@ def _body_like(example: dict[str, object]) -> dict[str, object]:
 async def predictions(request: Request, model: str) -> Response:
     """Scores records, and answers in input order once they are journalled."""
     pipeline = pipeline_of(request, model)
-    return await _answer(request, pipeline, pipeline.add_records)
+
+    def add(rows: Rows) -> Awaitable[Rows]:
+        check_padding(len(rows), pipeline.bundle.expected, pipeline.settings.limits)
+        return pipeline.add_records(rows)
+
+    return await _answer(request, pipeline, add)
 
 
 @router.post("/v1/models/{model:path}/labels", openapi_extra=_body_like({"id": "a1", "label": 0}))
@@ -41,7 +47,7 @@ async def _answer(
     request: Request, pipeline: Pipeline, add: Callable[[Rows], Awaitable[Rows]]
 ) -> Response:
     try:
-        async with held_body(request, pipeline) as body:
+        async with held_body(request, pipeline, unmarked_gzip=True) as body:
             content_type = request.headers.get("content-type", "")
             results = await add(decode_body(body, content_type, pipeline.settings.limits))
     except InputError:

@@ -8,7 +8,13 @@ from starlette.exceptions import HTTPException
 
 from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError, TooLargeError
 
+
+class UnknownEncodingError(InputError):
+    """The body is compressed in a way that the server cannot undo."""
+
+
 _STATUSES = (
+    (UnknownEncodingError, 415),
     (TooLargeError, 413),
     (InputError, 400),
     (OverloadedError, 429),

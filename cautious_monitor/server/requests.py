@@ -10,9 +10,12 @@ from starlette.requests import ClientDisconnect
 from cautious_monitor.cluster.monitor import Monitor
 from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
+from cautious_monitor.ingest.inflating import GZIP_MAGIC, inflate
+from cautious_monitor.server.replies import UnknownEncodingError
 
 # What a request costs beside its body, so that the queue also bounds a flood of tiny ones.
 _REQUEST_BYTES = 8192
+_COMPRESSED = ("gzip", "x-gzip", "deflate")
 
 
 def monitor_of(request: Request) -> Monitor:
@@ -20,20 +23,33 @@ def monitor_of(request: Request) -> Monitor:
     return monitor
 
 
-def pipeline_of(request: Request, model: str) -> Pipeline:
+def known_pipeline(request: Request, model: str) -> Pipeline:
+    """It may still be starting."""
     pipelines = monitor_of(request).pipelines
     if model not in pipelines:
         known = ", ".join(map(repr, pipelines))
         message = f"no model is called {model!r}; this monitor has {known}"
         raise HTTPException(404, {"error": message, "models": list(pipelines)})
-    if not pipelines[model].started:
-        raise RetryLaterError(f"the model {model!r} is still starting")
     return pipelines[model]
 
 
+def pipeline_of(request: Request, model: str) -> Pipeline:
+    if not (pipeline := known_pipeline(request, model)).started:
+        raise RetryLaterError(f"the model {model!r} is still starting")
+    return pipeline
+
+
 @asynccontextmanager
-async def held_body(request: Request, pipeline: Pipeline) -> AsyncIterator[bytes]:
-    """The body, which counts against the model's queue until the block ends."""
+async def held_body(
+    request: Request, pipeline: Pipeline, *, unmarked_gzip: bool = False
+) -> AsyncIterator[bytes]:
+    """The body, inflated, which counts against the model's queue until the block ends.
+
+    With `unmarked_gzip`, gzip is undone even if no header announces it.
+    """
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding not in (*_COMPRESSED, "identity", ""):
+        raise UnknownEncodingError(f"the Content-Encoding is {encoding[:50]!r}, expected gzip")
     limits = pipeline.settings.limits
     chunks, size, held = [], 0, int(request.headers.get("content-length", 0))
     _check_size(held, limits.max_body_bytes)
@@ -51,6 +67,10 @@ async def held_body(request: Request, pipeline: Pipeline) -> AsyncIterator[bytes
             raise InputError("the body did not arrive whole") from None
         body = b"".join(chunks)
         chunks.clear()
+        if encoding in _COMPRESSED or (unmarked_gzip and body.startswith(GZIP_MAGIC)):
+            body = inflate(body, limits.max_body_bytes)
+            holds.close()
+            holds.enter_context(pipeline.holding(len(body) + _REQUEST_BYTES))
         yield body
 
 

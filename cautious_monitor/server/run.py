@@ -6,6 +6,7 @@ import socket
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import uvicorn
@@ -17,6 +18,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.journal.folder import locked_state
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.server.access import check_exposure
+from cautious_monitor.server.http_protocol import BoundedHttp
 
 _BACKLOG = 2048
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
@@ -56,12 +58,15 @@ async def _serve(
     stop_asked: list[int],
 ) -> None:
     # These import Ray, which `running_ray` had to prepare first.
+    from cautious_monitor.cluster.doors import Doors
     from cautious_monitor.cluster.monitor import Monitor
     from cautious_monitor.server.app import create_app
 
     monitor = Monitor(bundles, settings, state, cluster)
+    doors = Doors(monitor)
     config = uvicorn.Config(
-        create_app(monitor),
+        create_app(monitor, doors),
+        http=BoundedHttp,
         log_config=None,
         access_log=False,
         lifespan="off",
@@ -79,12 +84,15 @@ async def _serve(
         await asyncio.wait([serving, starting], return_when=asyncio.FIRST_COMPLETED)
         if starting.done():
             starting.result()
+            working = [serving, *doors.start()]
             on_ready(url)
-            await serving
+            for ended in (await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED))[0]:
+                ended.result()
     finally:
         starting.cancel()
         server.should_exit = True
         await serving
+        await doors.stop()
         await monitor.stop()
 
 
@@ -93,9 +101,17 @@ def _check_names(bundles: Sequence[Bundle], settings: Settings) -> None:
     for name, count in names.items():
         if count > 1:
             raise InputError(f"{count} bundles are named {name!r}; fit each with its own --name")
-        settings.of_model(name)
+        if settings.of_model(name).topics.read:
+            _check_kafka(settings)
     for name in settings.models.keys() - names.keys():
         raise InputError(f"setting models.{name}: no bundle has that name")
+
+
+def _check_kafka(settings: Settings) -> None:
+    if not settings.kafka.brokers:
+        raise InputError("setting kafka.brokers: is needed to read topics")
+    if find_spec("confluent_kafka") is None:
+        raise InputError("reading topics needs the kafka extra: pip install '.[kafka]'")
 
 
 def _listen(host: str, port: int) -> socket.socket:

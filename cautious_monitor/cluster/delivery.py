@@ -1,0 +1,80 @@
+"""How the doors that nobody waits at hand rows to a pipeline, and say what went wrong."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import chain, groupby, islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from cautious_monitor.errors import MonitorError
+from cautious_monitor.records import Rows
+
+_SLICE_RECORDS = 1024
+_RETRY_SECONDS = 1
+_QUIET_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Results = list[dict[str, Any]]
+
+
+class Complaints:
+    """Logs each kind of trouble at most once a minute. The metrics count every case."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._quiet_until: dict[str, float] = {}
+
+    def add(self, kind: str, detail: object) -> None:
+        if (now := time.monotonic()) >= self._quiet_until.get(kind, now):
+            self._quiet_until[kind] = now + _QUIET_SECONDS
+            unforeseen = isinstance(detail, Exception) and not isinstance(detail, MonitorError)
+            line = " ".join(str(detail).split())
+            log.warning("%r: %s: %s", self._model, kind, line, exc_info=unforeseen)
+
+    async def insist(self, doing: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Tries until it works, as giving up would lose what was acknowledged."""
+        while True:
+            try:
+                return await attempt()
+            except Exception as error:
+                self.add(f"cannot {doing}, and keeps trying", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def deliver(
+    add: Callable[[Rows], Awaitable[Rows]], parts: Sequence[Rows], *, only_errors: bool
+) -> list[Results]:
+    """Each part's results. Every row must have its id, so that this is safe to repeat."""
+    slices: list[Rows] = []
+    for schema, group in groupby(parts, lambda part: getattr(part, "schema", None)):
+        alike = list(group)
+        rows = list(chain(*alike)) if schema is None else pa.concat_tables(alike)
+        slices += [rows[at : at + _SLICE_RECORDS] for at in range(0, len(rows), _SLICE_RECORDS)]
+    answers = await asyncio.gather(*map(add, slices), return_exceptions=True)
+    results = chain.from_iterable([_as_dicts(answer, only_errors) for answer in answers])
+    return [list(islice(results, len(part))) for part in parts]
+
+
+def refusal_in(results: Results) -> str | None:
+    """The first refusal, and how many more there are."""
+    refused = [(row, result["error"]) for row, result in enumerate(results) if "error" in result]
+    if not refused:
+        return None
+    (row, error), more = refused[0], len(refused) - 1
+    where = f"row {row}: " if len(results) > 1 else ""
+    return f"{where}{error}" + (f" (and {more} more rows)" if more else "")
+
+
+def _as_dicts(answer: Any, only_errors: bool) -> Results:
+    if isinstance(answer, BaseException):
+        raise answer
+    if not isinstance(answer, pa.Table):
+        return list(answer)
+    if only_errors and answer["error"].null_count == len(answer):
+        return [{}] * len(answer)
+    return [{k: v for k, v in row.items() if v is not None} for row in answer.to_pylist()]

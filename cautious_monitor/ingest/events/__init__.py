@@ -1,0 +1,1 @@
+"""What model servers log: requests, responses and feedback, and the records that they make."""

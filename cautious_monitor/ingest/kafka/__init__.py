@@ -1,0 +1,1 @@
+"""Reading topics, writing results and dead letters, and what messages mean."""

@@ -1,0 +1,23 @@
+"""The limits on how many records one request may bring."""
+
+from cautious_monitor.config import LimitSettings
+from cautious_monitor.errors import TooLargeError
+from cautious_monitor.records import Expected
+
+
+def check_count(records: int, limits: LimitSettings) -> None:
+    if records > limits.max_request_records:
+        raise TooLargeError(
+            f"the body holds too many records: limits.max_request_records is "
+            f"{limits.max_request_records}"
+        )
+
+
+def check_padding(records: int, expected: Expected, limits: LimitSettings) -> None:
+    """A batch is held as matrices, so a record of two bytes takes as much room as a full one."""
+    record_bytes = 4 * (expected.dimension or 0) + 8 * (expected.class_count or 0)
+    if records * record_bytes > limits.max_padded_bytes:
+        raise TooLargeError(
+            f"the body holds {records} records, and limits.max_padded_bytes allows "
+            f"{limits.max_padded_bytes // record_bytes} of this model's"
+        )
