@@ -1,7 +1,7 @@
 """The settings that may differ by model. Actors get a copy, so no token belongs here."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
@@ -126,6 +126,11 @@ class RefitSettings(Section):
     """A program and its arguments, run with an exported Parquet file when a refit is asked for."""
     export_webhook: str | None = None
     """A URL to which that file is posted."""
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """The hooks may hold a secret, and run in `serve` itself: an actor's copy lacks them."""
+        hooks = {"export_command": (), "export_webhook": None}
+        return super().__getstate__() | {"__dict__": self.__dict__ | hooks}
 
 
 class ModelSettings(Section):

@@ -19,7 +19,8 @@ from cautious_monitor.server.access import Guard
 from cautious_monitor.server.replies import failure_reply
 
 
-def create_app(monitor: Monitor, doors: Doors) -> FastAPI:
+def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
+    """Only the route for payload loggers needs the `doors`."""
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
