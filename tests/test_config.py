@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from cautious_monitor.config import load_settings
@@ -24,12 +26,25 @@ def test_a_model_inherits_what_it_does_not_set(tmp_path):
     assert settings.of_model("other").scorers.max is None
 
 
+def test_an_actors_copy_holds_no_secret(tmp_path):
+    text = "token = 'hunter2'\nkafka.client.sasl.password = 'hunter2'\n[refit]\nmin_labels = 50\n"
+    text += "export_webhook = 'http://localhost/hunter2'\nexport_command = ['send', 'hunter2']"
+    own = settings_from(tmp_path, text).of_model("m")
+    assert b"hunter2" not in (sent := pickle.dumps(own))
+    assert (pickle.loads(sent).refit.min_labels, own.refit.export_command[0]) == (50, "send")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("[drift]\ntolerence = 1", "setting drift.tolerence: no such setting"),
         ("[windows]\nlengths = ['5 min']", "windows.lengths: '5 min' is no length of time"),
         ("[scorers]\nmin = 3\nmax = 2", "scorers.max is below scorers.min"),
+        (
+            "[events.fields]\nembeding = 'x'",
+            "setting events.fields.embeding: Input should be 'id', ",
+        ),
+        ("[topics]\npredictions = 'a'\nresults = 'a'", "the topic a is named twice"),
         ("port =", "is not valid TOML"),
     ],
 )

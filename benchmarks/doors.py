@@ -1,0 +1,132 @@
+"""Records a second through Kafka and a payload logger, beside HTTP, on one server with one scorer.
+
+python -m benchmarks.doors
+"""
+
+import argparse
+import itertools
+import secrets
+import signal
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from benchmarks.http_load import Request, measure
+from cautious_monitor import fit
+from cautious_monitor.ingest.bodies import encode_arrow
+from tests.mock_kafka import MockKafka
+from tests.serving import Server, eventually
+
+DIMENSION, CLASSES, BATCH = 512, 10, 400  # an Arrow batch then fits Kafka's default 1 MB
+TOPICS = [f"predictions-{number}" for number in range(16)]
+PARTITIONS = list(itertools.product(TOPICS, range(4)))
+PARTITION_BYTES = 3_500_000  # the mock cluster keeps little more
+
+
+class LoggedPairs:
+    """A KServe logger's events for one-row V1 calls: a request, and then its response."""
+
+    records = 0.5
+
+    def __init__(self, record):
+        self._events = self._endless(record)
+
+    def fresh(self):
+        return next(self._events)
+
+    def _endless(self, record):
+        request = orjson.dumps({"instances": [record["embedding"]]})
+        response = orjson.dumps({"predictions": [record["probabilities"]]})
+        while id := secrets.token_hex(16):
+            for kind, body in ("request", request), ("response", response):
+                head = (
+                    f"POST /v1/models/m/cloudevents HTTP/1.1\r\nHost: 127.0.0.1\r\nCe-Id: {id}\r\n"
+                    f"Ce-Type: org.kubeflow.serving.inference.{kind}\r\n"
+                    f"Content-Length: {len(body)}\r\n\r\n"
+                )
+                yield head.encode() + body
+
+
+def counted(server):
+    return server.status("m")["counters"]["records"]
+
+
+def kafka_rate(server, kafka, value, records):
+    """How fast a backlog is journalled. It is written while the server is paused."""
+    each = PARTITION_BYTES // len(value)
+    before, total = counted(server), len(PARTITIONS) * each * records
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        for topic, partition in PARTITIONS:
+            for _ in range(each):
+                kafka.send(topic, value, partition=partition)
+            kafka.flush()
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    start = time.perf_counter()
+    eventually(lambda: counted(server) - before == total, seconds=300, pause=0.05)
+    return total / (time.perf_counter() - start)
+
+
+def logger_rate(server, record, seconds):
+    """Until the last pair is journalled, and not merely stored."""
+    before, start = counted(server), time.perf_counter()
+    load = measure(server.port, [LoggedPairs(record)], 64, seconds, warm_up_seconds=0)
+    eventually(lambda: server.metric("pending_events", "m") <= 1, seconds=300, pause=0.05)
+    return (counted(server) - before) / (time.perf_counter() - start), load.p50_ms
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=2, help="of each HTTP load")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    rng = np.random.default_rng(0)
+    embeddings = rng.normal(size=(2500 + BATCH, DIMENSION)).astype(np.float32)
+    scores = rng.dirichlet(np.ones(CLASSES), len(embeddings))
+    bundle = fit(embeddings[BATCH:], scores[BATCH:], rng.integers(CLASSES, size=2500), name="m")
+    table = pa.table({"embedding": list(embeddings[:BATCH]), "probabilities": list(scores[:BATCH])})
+    (record,) = table[:1].to_pylist()
+
+    kafka, rounds = MockKafka(*TOPICS), []
+    config = f"scorers.max = 1\nkafka.brokers = '{kafka.address}'\ntopics.predictions = {TOPICS}"
+    with tempfile.TemporaryDirectory() as folder:
+        bundle.save(path := Path(folder, "m"))
+        with Server(folder, path, config=config) as server:
+            single, batch = [Request("m", table[:1], as_json=True)], [Request("m", table)]
+            for _ in range(options.rounds):
+                rounds.append(
+                    (
+                        measure(server.port, single, 64, options.seconds).records_per_second,
+                        kafka_rate(server, kafka, orjson.dumps(record), 1),
+                        measure(server.port, batch, 4, options.seconds).records_per_second,
+                        kafka_rate(server, kafka, encode_arrow(table), BATCH),
+                        *logger_rate(server, record, options.seconds),
+                    )
+                )
+    report(*np.transpose(rounds))
+
+
+def report(http_json, kafka_json, http_arrow, kafka_arrow, logged, logged_ms):
+    print("| Door | Records a second | Against HTTP, lowest to highest |")
+    print("| --- | ---: | ---: |")
+    for name, rates, against in (
+        ("HTTP, one JSON record a request, 64 connections", http_json, None),
+        ("Kafka, one JSON record a message", kafka_json, http_json),
+        ("KServe's logger, two JSON events a record, 64 connections", logged, http_json),
+        (f"HTTP, Arrow batches of {BATCH}, 4 connections", http_arrow, None),
+        (f"Kafka, Arrow batches of {BATCH}", kafka_arrow, http_arrow),
+    ):
+        ratios = [] if against is None else sorted(rates / against)
+        listed = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+        print(f"| {name} | {statistics.median(rates):,.0f} | {listed} |")
+    print(f"\nAt that load a logger waits {statistics.median(logged_ms):.0f} ms at the median.")
+
+
+if __name__ == "__main__":
+    main()
