@@ -91,7 +91,7 @@ def _drift() -> list[Any]:
     evidence = f"{gauge('drift_statistic', 'test')} / {gauge('drift_threshold', 'test')}"
     return [
         graph(
-            "OoD fraction",
+            "OoD fraction, with its interval",
             "On healthy traffic the 95% band touches zero and the flagged share sits at α.",
             SHARE,
             Line("OoD fraction", gauge("ood_fraction"), "orange"),

@@ -1,46 +1,47 @@
-"""Builds the Prometheus text from the models' statuses, at scrape time."""
+"""Builds the Prometheus text from the models' statuses, at scrape time.
+
+It is written here because a scrape holds up the event loop, and prometheus_client takes several
+times as long over the same samples.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
-
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.core import Metric as Family
-from prometheus_client.registry import Collector
+from functools import lru_cache
 
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX, Metric
 from cautious_monitor.status import Histogram, ModelStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_FAMILIES = {
-    "counter": CounterMetricFamily,
-    "gauge": GaugeMetricFamily,
-    "histogram": HistogramMetricFamily,
-}
-
-
-class _StatusCollector(Collector):
-    def __init__(self, statuses: Sequence[ModelStatus]) -> None:
-        self._statuses = statuses
-
-    def collect(self) -> Iterator[Family]:
-        return (self._family(metric) for metric in CATALOG)
-
-    def _family(self, metric: Metric) -> Family:
-        family: Any = _FAMILIES[metric.kind](
-            PREFIX + metric.name, metric.help, labels=("model", *metric.labels)
-        )
-        for status in self._statuses:
-            for labels, value in metric.samples(status):
-                if isinstance(value, Histogram):
-                    bounds = [*map(str, map(float, value.bounds)), "+Inf"]
-                    buckets = list(zip(bounds, itertools.accumulate(value.counts), strict=True))
-                    family.add_metric((status.name, *labels), buckets, value.total)
-                elif value is not None:
-                    family.add_metric((status.name, *labels), value)
-        return cast(Family, family)
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def exposition(statuses: Sequence[ModelStatus]) -> bytes:
-    return generate_latest(_StatusCollector(statuses))
+    lines = itertools.chain.from_iterable(_family(metric, statuses) for metric in CATALOG)
+    return "".join(lines).encode(errors="replace")
+
+
+def _family(metric: Metric, statuses: Sequence[ModelStatus]) -> Iterator[str]:
+    name = PREFIX + metric.name
+    yield f"# HELP {name} {metric.help}\n# TYPE {name} {metric.kind}\n"
+    for status in statuses:
+        model = _labels(("model",), (status.name,)).removeprefix(",")
+        for values, value in metric.samples(status):
+            if isinstance(value, Histogram):
+                yield from _histogram(name, model + _labels(metric.labels, values), value)
+            elif value is not None:
+                # Adding 0 turns a bool into its number.
+                yield f"{name}{{{model}{_labels(metric.labels, values)}}} {value + 0}\n"
+
+
+def _histogram(name: str, labels: str, histogram: Histogram) -> Iterator[str]:
+    bounds = [*map(float, histogram.bounds), "+Inf"]
+    for bound, count in zip(bounds, itertools.accumulate(histogram.counts), strict=True):
+        yield f'{name}_bucket{{{labels},le="{bound}"}} {count}\n'
+    yield f"{name}_count{{{labels}}} {sum(histogram.counts)}\n"
+    yield f"{name}_sum{{{labels}}} {histogram.total}\n"
+
+
+@lru_cache(maxsize=1 << 14)
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    pairs = zip(names, values, strict=True)
+    return "".join(f',{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)

@@ -41,6 +41,7 @@ async def metrics(request: Request) -> Response:
 
 
 @router.get("/v1/models")
+@router.get("/v1/models/", include_in_schema=False)
 async def models(request: Request, brief: bool = False) -> Response:
     """The status of every model; with `brief`, only its name and verdict."""
     describe = _named if brief else _described

@@ -36,7 +36,7 @@ function draw(id, figure, lack) {
     plot_bgcolor: "transparent",
     font: { family: getComputedStyle(place).fontFamily, size: 11, color: colour("muted") },
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("ink") } },
-    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemwidth: 30 },
+    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", traceorder: "reversed" },
     showlegend: false,
     dragmode: false,
     ...figure.layout,
@@ -68,6 +68,11 @@ function line(history, figure, name, tone, style = {}) {
   return { ...joined(runs(history, figure)), name, line: { color: colour(tone), width: 2, ...style } };
 }
 
+function area(outlines, name, tone) {
+  const style = { fill: "toself", fillcolor: faded(tone, 0.18), line: { width: 0 }, hoverinfo: "skip" };
+  return { ...joined(outlines), name, ...style };
+}
+
 function overTime(history, changes, traces, leastTop, yaxis) {
   const top = 1.08 * Math.max(leastTop, ...traces.flatMap((trace) => trace.y));
   const times = changes.map((event) => event.time).filter((time) => time > history.start);
@@ -95,22 +100,19 @@ function timeTicks({ start, end }) {
 function oodChart(history, changes) {
   const lows = runs(history, "ood_fraction_low");
   const outlines = runs(history, "ood_fraction_high").map((high, run) => [...high, ...lows[run].reverse()]);
-  const band = { name: "95% interval", fill: "toself", fillcolor: faded("orange", 0.16), line: { width: 0 } };
-  const traces = [
-    { ...joined(outlines), ...band, hoverinfo: "skip" },
-    line(history, "ood_fraction", "OoD fraction", "orange"),
-  ];
-  return overTime(history, changes, traces, 0.2, { tickformat: ".0%", hoverformat: ".1%" });
+  const traces = [area(outlines, "95% interval", "orange"), line(history, "ood_fraction", "OoD fraction", "orange")];
+  return overTime(history, changes, traces, 0.5, { tickformat: ".0%", hoverformat: ".1%" });
 }
 
 function ecaueChart(history, changes) {
+  const floors = runs(history, "ecaue_noise_floor").map((run) => [...run, [run.at(-1)[0], 0], [run[0][0], 0]]);
   const traces = [
-    line(history, "ecaue_estimate", "Estimated", "teal"),
-    line(history, "ecaue", "Labelled", "blue"),
+    area(floors, "Noise floor", "faint"),
     line(history, "ecaue_without_g", "Without g", "orange", { width: 1.25 }),
-    line(history, "ecaue_noise_floor", "Noise floor", "faint", { width: 1.25, dash: "dot" }),
+    line(history, "ecaue", "Labelled", "blue"),
+    line(history, "ecaue_estimate", "Estimated", "teal"),
   ];
-  return overTime(history, changes, traces, 0.1, { tickformat: ".2f", hoverformat: ".3f" });
+  return overTime(history, changes, traces, 0.15, { tickformat: ".2f", hoverformat: ".3f" });
 }
 
 function shareAxis(text, margin) {

@@ -2,16 +2,15 @@
 
 import { Refusal, askForToken, hasToken, modelPath, poll } from "./api.js";
 import { drawCharts } from "./charts.js";
-import { byId, element, nothing, show } from "./dom.js";
+import { byId, element, show } from "./dom.js";
 import { showFirstRecord } from "./first-record.js";
 import { moment, period, sentence } from "./format.js";
-import { showUnusual } from "./records.js";
 import { showRefit } from "./refit.js";
-import { offerReview } from "./review.js";
+import { offerReview, reviewShortcut } from "./review.js";
 import { showFigures, showVerdict } from "./summary.js";
+import { updateUnusual } from "./unusual.js";
 
 const REFRESH_MS = 3000;
-const UNUSUAL_MS = 12_000;
 const WORST_FIRST = ["alarm", "warning", "unknown", "healthy"];
 
 const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -20,7 +19,6 @@ const link = (changes) => `#${new URLSearchParams({ ...chosen(), ...changes })}`
 let timer;
 let latestTurn = 0;
 let shownModel;
-let unusualDue = 0;
 
 async function refresh() {
   clearTimeout(timer);
@@ -43,14 +41,10 @@ async function fetchNews() {
   const model = pickModel(models).name;
   const status = await poll(modelPath(model));
   const window = pickWindow(Object.keys(status.windows));
-  // These two wait for the journal. Without them the verdict still stands, and says why.
-  const optional = (route) => status.ready && poll(modelPath(model, route)).catch(() => null);
-  const wantsUnusual = status.counters.records && (model !== shownModel || Date.now() > unusualDue);
-  const [history, unusual] = await Promise.all([
-    optional(`/history?window=${window}`),
-    wantsUnusual && optional("/unusual"),
-  ]);
-  return { models, status, window, history, unusual };
+  // This waits for the aggregator. Without it the verdict still stands, and says why.
+  const path = modelPath(model, `/history?window=${window}`);
+  const history = status.ready && (await poll(path).catch(() => null));
+  return { models, status, window, history };
 }
 
 function pickModel(models) {
@@ -65,10 +59,9 @@ function pickWindow(windows) {
   return windows.includes(chosen().window) ? chosen().window : fallback;
 }
 
-function showNews({ models, status, window, history, unusual }) {
+function showNews({ models, status, window, history }) {
   const hasRecords = status.counters.records > 0;
   if (status.name !== shownModel) {
-    show("unusual", nothing("None to show yet."));
     offerReview(status, refresh);
     shownModel = status.name;
   }
@@ -79,14 +72,13 @@ function showNews({ models, status, window, history, unusual }) {
   show("updated", `Updated ${moment(Date.now() / 1000)}`);
   show("period", period(window));
   showChoices(models, status, window);
-  showVerdict(status.name, status.verdict);
+  showVerdict(status.name, status.verdict, reviewShortcut(status));
   showFirstRecord(status);
   showFigures(status, window);
   showRefit(status, refresh);
-  if (hasRecords) drawCharts(status, window, history);
-  if (unusual) {
-    showUnusual(unusual.records);
-    unusualDue = unusual.records.length ? Date.now() + UNUSUAL_MS : 0;
+  if (hasRecords) {
+    drawCharts(status, window, history);
+    updateUnusual(status);
   }
 }
 

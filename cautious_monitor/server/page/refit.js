@@ -27,13 +27,19 @@ export function showRefit({ name, refit, previous_version }, changed) {
   const rollback = `Serve the bundle ${previous_version} again, for`;
   show("refit-state", statePill(refit.state));
   show("refit-reason", sentence(refit.reason) || IDLE);
-  show(
-    "refit-controls",
-    refit.state === "waiting_for_approval" &&
+  if (refit.state === "waiting_for_approval") {
+    show(
+      "refit-controls",
       control("button.primary", "Approve", "/approve", "Serve the new bundle, for"),
-    refit.state !== "fitting" && control("button", "Refit now", "/refit", "Ask for a refit of"),
-    previous_version && control("button", "Roll back", "/rollback", rollback, `${rollback} ${name}?`),
-  );
+      control("button", "Turn down", "/rollback", "Keep the bundle that serves"),
+    );
+  } else {
+    show(
+      "refit-controls",
+      refit.state !== "fitting" && control("button", "Refit now", "/refit", "Ask for a refit of"),
+      previous_version && control("button", "Roll back", "/rollback", rollback, `${rollback} ${name}?`),
+    );
+  }
   show("refit-history", refit.history.toReversed().map(event));
 }
 

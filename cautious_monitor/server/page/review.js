@@ -3,7 +3,7 @@
 import { get, modelPath, post } from "./api.js";
 import { attempt, byId, element, muted, nothing, show } from "./dom.js";
 import { counted, probability } from "./format.js";
-import { recordCard } from "./records.js";
+import { recordCard } from "./record.js";
 
 export function offerReview(status, changed) {
   const button = byId("load-review");
@@ -23,23 +23,41 @@ export function offerReview(status, changed) {
   show("review");
 }
 
+/** A button that leads to the queue, while there is drift to explain. */
+export function reviewShortcut({ drift, segments }) {
+  const tests = [...Object.values(drift), ...Object.values(segments).map((segment) => segment.drift)];
+  const onclick = async () => {
+    await byId("load-review").onclick();
+    byId("load-review").scrollIntoView({ behavior: "smooth" });
+  };
+  const isDrifting = tests.some((test) => test.state === "firing");
+  return isDrifting && element("button", { onclick: ({ target }) => attempt(target, onclick) }, "Review records");
+}
+
 function classesOf({ class_names, bundle }) {
   return Array.from({ length: bundle.class_count ?? 0 }, (_, index) => class_names[index] ?? `class ${index}`);
 }
 
 function sections({ groups, sample }, classes, send) {
-  const cards = (records) =>
-    element("div.records", {}, records.map((record) => recordCard(record, labelControls(record, classes, send))));
+  // What was said of one record stands, whatever is said of its group afterwards.
+  const singledOut = new Set();
+  const label = (one) => send([one]).then(() => singledOut.add(one.id));
+  const mark = (group, ood) => {
+    const ids = group.ids.filter((id) => !singledOut.has(id));
+    return ids.length && send(ids.map((id) => ({ id, ood, selected: true })));
+  };
+  const card = (record) => recordCard(record, labelControls(record, classes, label));
   const section = (title, note, records, controls) => {
     const heading = element("div", {}, element("h3", {}, title), muted(note));
-    return element("section", {}, element("div.bar", {}, heading, controls), cards(records));
+    const cards = element("div.records", {}, records.map(card));
+    return element("section", {}, element("div.bar", {}, heading, controls), cards);
   };
   const made = groups.map((group) =>
     section(
       group.size > 1 ? `${counted(group.size, "record")} look alike` : "One record is like no other",
       `Their mean OoD probability is ${probability(group.ood_probability)}.`,
       group.examples,
-      groupControls(group, send),
+      choices((ood) => mark(group, ood), [["All are OoD", true], ["All are the new normal", false]]),
     ),
   );
   if (sample.length) {
@@ -48,13 +66,8 @@ function sections({ groups, sample }, classes, send) {
   return made.length ? made : [nothing("There are no unlabelled records to review.")];
 }
 
-function groupControls({ ids }, send) {
-  const mark = (ood) => send(ids.map((id) => ({ id, ood, selected: true })));
-  return choices(mark, [["All are OoD", true], ["All are the new normal", false]]);
-}
-
 function labelControls({ id, selected }, classes, send) {
-  const label = (truth) => send([{ id, selected, ...truth }]);
+  const label = (truth) => send({ id, selected, ...truth });
   const controls = choices(label, [["Right", { correct: true }], ["OoD", { ood: true }]]);
   const wrong = element("select", { ariaLabel: "Wrong: choose the true class" });
   wrong.append(element("option", { hidden: true, value: "" }, "Wrong…"), new Option("Wrong, class unknown", -1));

@@ -23,9 +23,9 @@ export function showVerdict(model, { level, headline, findings, advice }, contro
     element("ul", {}, findings.map((finding) => element("li", {}, finding))),
   );
   const sign = element("span.sign", { ariaHidden: true }, SIGNS[level]);
-  const next = advice && element("div.advice", {}, element("h3", {}, "What to do"), muted(advice));
+  const next = advice && element("div.advice", {}, element("h3", {}, "What to do"), muted(advice), control);
   const said = element("div.said", {}, sign, words);
-  show("verdict", element(`div.card.verdict.${level}`, {}, said, next, control));
+  show("verdict", element(`div.card.verdict.${level}`, {}, said, next || control));
 }
 
 export function showFigures(status, window) {
@@ -40,7 +40,7 @@ function tiles({ bundle: { reference }, drift }, figures) {
     const kind = drift[test]?.state === "firing" ? "div.card.alarm" : "div.card";
     return element(kind, {}, element("h3", {}, name), element("p.value", {}, value), muted(note));
   };
-  const interval = `95% interval ${percent(figures.ood_fraction_low)} to ${percent(figures.ood_fraction_high)}`;
+  const interval = `Likely ${percent(figures.ood_fraction_low)} to ${percent(figures.ood_fraction_high)}`;
   // Labels may cover only a part of the window, so the estimate, which covers it all, leads.
   const beside = (name, format) =>
     figures.labels ? `${format(figures[name])} on the labelled` : `${format(reference[name])} on the reference`;

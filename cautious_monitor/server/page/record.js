@@ -1,9 +1,7 @@
 // One record as a card.
 
-import { element, muted, nothing, show } from "./dom.js";
+import { element, muted } from "./dom.js";
 import { moment, probability } from "./format.js";
-
-const SHOWN_UNUSUAL = 8;
 
 export function recordCard(record, controls) {
   const isImage = record.thumbnail?.startsWith("data:image/");
@@ -24,9 +22,4 @@ export function recordCard(record, controls) {
     ),
     controls,
   );
-}
-
-export function showUnusual(records) {
-  const cards = records.slice(0, SHOWN_UNUSUAL).map((record) => recordCard(record));
-  show("unusual", cards.length ? cards : nothing("None to show yet."));
 }

@@ -1,0 +1,50 @@
+import itertools
+import re
+
+import pytest
+
+from dashboards.generate import generated
+from dashboards.queries import ONE
+from tests.dashboards.boards import BOARDS, panels
+
+
+# Grafana's newer board format cannot be imported into the versions that most people run.
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
+def test_committed_files_are_current():
+    stale = [path.name for path, text in generated().items() if path.read_text() != text]
+    assert not stale, "run python -m dashboards"
+
+
+def test_a_metric_or_label_outside_the_catalog_cannot_be_queried():
+    with pytest.raises(KeyError):
+        ONE.gauge("ood_fractoin")
+    with pytest.raises(KeyError):
+        ONE.gauge("ood_fraction", test="ood")
+
+
+@pytest.mark.parametrize("name", ["overview", "model", "health"])
+def test_panels_explain_themselves_and_follow_the_variables(name):
+    board = BOARDS[name]
+    variables = {variable["name"] for variable in board["templating"]["list"]}
+    assert board["uid"] == f"cautious-monitor-{name}"
+    assert len({panel["id"] for panel in board["panels"]}) == len(board["panels"])
+    for panel in panels(board):
+        assert panel["description"].endswith(".")
+        assert not panel["fieldConfig"]["defaults"].get("custom", {}).get("spanNulls")
+        assert len({target["refId"] for target in panel["targets"]}) == len(panel["targets"]) > 0
+        for target in panel["targets"]:
+            assert target["datasource"]["uid"] == "${datasource}"
+            assert set(re.findall(r"\$([a-z]\w+)", target["expr"])) <= variables
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_panels_tile_the_board(name):
+    places = [panel["gridPos"] for panel in BOARDS[name]["panels"]]
+    cells = [
+        cell
+        for at in places
+        for cell in itertools.product(
+            range(at["y"], at["y"] + at["h"]), range(at["x"], at["x"] + at["w"])
+        )
+    ]
+    assert sorted(cells) == list(itertools.product(range(len(cells) // 24), range(24)))

@@ -1,0 +1,108 @@
+"""The text that Prometheus scrapes, read back by its makers' parsers."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
+
+from cautious_monitor.metrics.catalog import PREFIX
+from cautious_monitor.metrics.distributions import MAX_CLASSES, class_mix
+from cautious_monitor.metrics.exposition import exposition
+from cautious_monitor.status import Activity
+from cautious_monitor.windows.figures import Distributions
+from tests.aggregation.rig import open_aggregator, send, send_labels
+from tests.metrics.statuses import status_of
+from tests.prerequisites import require_program
+from tests.synthetic import task_table
+
+HOSTILE = '<img src=x onerror="alert(1)">\\"} 1\nup{a="é'
+
+
+def parsed(status, name, **wanted):
+    """Each matching series' value, by its other labels' values."""
+    families = text_string_to_metric_families(exposition([status]).decode())
+    return {
+        tuple(v for k, v in s.labels.items() if k not in {"model", *wanted}): s.value
+        for family in families
+        for s in family.samples
+        if s.name == PREFIX + name and wanted.items() <= s.labels.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    aggregator = open_aggregator(tmp_path_factory.mktemp("busy"))
+    rows = task_table(500, 1).append_column("segment", [[HOSTILE, "web"] * 250])
+    scores = send(aggregator, rows)
+    send_labels(aggregator, rows.select(["id", "label"]))
+    return status_of(aggregator), scores, rows["label"].to_numpy()
+
+
+def test_promtool_finds_nothing_wrong(busy):
+    text = exposition([replace(busy[0], name=name) for name in ("m", HOSTILE)])
+    command = [require_program("promtool"), "check", "metrics"]
+    finished = subprocess.run(command, input=text, capture_output=True)
+    assert (finished.returncode, finished.stderr) == (0, b"")
+    assert parsed(busy[0], "segment_records", window="5m") == {(HOSTILE,): 250, ("web",): 250}
+
+
+@given(name=st.text(st.sampled_from('\\"\n{}, =#né\t<'), min_size=1))
+def test_any_name_comes_back_as_it_was(busy, name):
+    assert parsed(replace(busy[0], name=name), "records_total", model=name) == {(): 500}
+
+
+def test_distributions_match_a_recount(busy):
+    status, scores, labels = busy
+
+    def bins(values):
+        return np.minimum((values * 10).astype(int), 9)
+
+    for name in ("ood_probability", "cautious_confidence"):
+        shares = np.bincount(bins(getattr(scores, name)), minlength=10) / 500
+        expected = {(f"0.{index}",): share for index, share in enumerate(shares)}
+        assert parsed(status, f"{name}_fraction", window="5m") == pytest.approx(expected)
+    right, of_f = scores.prediction == labels, bins(scores.confidence)
+    expected = {(f"0.{index}",): right[of_f == index].mean() for index in set(of_f)}
+    assert parsed(status, "reliability_accuracy", window="5m") == pytest.approx(expected)
+    expected = {(str(index),): (scores.prediction == index).mean() for index in range(3)}
+    assert parsed(status, "class_fraction", window="1h") == pytest.approx(expected)
+
+
+def test_with_no_records_counts_are_zero_and_figures_are_absent(tmp_path):
+    status = status_of(open_aggregator(tmp_path))
+    assert parsed(status, "window_records", window="5m") == {(): 0}
+    assert parsed(status, "drift_state", state="too_few_records", test="ood") == {(): 1}
+    for name in (
+        "ood_fraction",
+        "ecaue",
+        "ood_probability_fraction",
+        "class_fraction",
+        "drift_statistic",
+    ):
+        assert parsed(status, name) == {}
+
+
+def test_histogram_buckets_accumulate(busy):
+    activity = Activity()
+    for size in (1, 3, 3, 5000):
+        activity.batch_records.observe(size)
+    status = replace(busy[0], activity=activity)
+    buckets = parsed(status, "batch_records_bucket")
+    assert [buckets[(bound,)] for bound in ("1.0", "4.0", "4096.0", "+Inf")] == [1, 3, 3, 4]
+    assert parsed(status, "batch_records_count") == {(): 4}
+    assert parsed(status, "batch_records_sum") == {(): 5007}
+
+
+def test_a_thousand_classes_make_few_series_and_a_flooded_one_is_among_them():
+    short, long = [0] * 1000, [5] * 1000
+    short[777], short[999], long[777] = 90, 10, 95
+    windows = {name: Distributions([], [], [], n) for name, n in {"5m": short, "1h": long}.items()}
+    mixes = class_mix(windows, [f"c{index}" for index in range(1000)])
+    assert mixes["5m"].keys() == mixes["1h"].keys()
+    assert len(mixes["5m"]) == MAX_CLASSES + 1
+    assert (mixes["5m"]["c777"], mixes["5m"]["__other__"]) == (0.9, 0.1)
+    assert sum(mixes["1h"].values()) == pytest.approx(1)
