@@ -25,6 +25,8 @@ from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.settings import Settings
 
 MIN_ROWS = 2 * FOLDS
+# Checking a calibrator copies its rows, which is dear with a thousand probabilities in each.
+_ENOUGH_TO_CHECK = 25_000
 
 
 def fit_bundle(
@@ -153,8 +155,9 @@ def _held_out_confidences(reference: Dataset, settings: Settings, folds: Folds) 
     outputs: Inferences = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
 
     def calibrate_fold(kept: Bools, held_out: Bools) -> Floats:
+        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _ENOUGH_TO_CHECK]
         fitted = fit_calibrator(
-            settings.calibrator, outputs.take(kept), correct[kept], labels[kept]
+            settings.calibrator, outputs.take(rows), correct[rows], labels[rows]
         )
         return fitted.confidence(outputs.take(held_out))
 
