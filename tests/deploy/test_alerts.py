@@ -1,0 +1,71 @@
+"""From records to a delivered alert, through real Prometheus and Alertmanager."""
+
+import time
+
+import cautious_monitor
+from tests.alerting import Alerting, Receiver, free_ports
+from tests.dashboards.boards import BOARDS, answers, variable_values
+from tests.serving import Server, eventually
+from tests.synthetic import task
+from tests.traffic import Traffic
+
+MODEL = '<b>shop\'s "v2" (a+b)\\'
+DRIFT, MISSING = "CautiousMonitorOodDrift", "CautiousMonitorTargetMissing"
+CONFIG = 'windows.lengths = ["8s", "1h"]\ndrift.hold_seconds = 3'
+TOKENS = {"token": "reads", "admin_token": "refits"}
+ENV = {f"CAUTIOUS_MONITOR_{name.upper()}": value for name, value in TOKENS.items()}
+
+
+def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
+    cautious_monitor.fit(*task(2000, 0), name=MODEL).save(tmp_path / "bundle")
+    (port,) = free_ports(1)
+    url = f"http://127.0.0.1:{port}"
+    with (
+        Receiver() as refit,
+        Alerting(tmp_path / "early", url, refit_url=refit.url, **TOKENS) as early,
+        Server(
+            tmp_path / "serve", tmp_path / "bundle", config=CONFIG, env=ENV, port=port
+        ) as server,
+    ):
+        check_no_data_is_no_healthy_zero(early)
+        with Traffic(server, MODEL) as traffic:
+            eventually(lambda: early.query("cautious_monitor_labels_total > 0"))
+            eventually(lambda: not early.active() | early.active("pending"))
+            clean_since = time.time()
+            with Alerting(tmp_path / "late", url, refit_url=refit.url, **TOKENS) as late:
+                eventually(lambda: late.query("count_over_time(cautious_monitor_ecaue[20s]) > 4"))
+                check_every_panel_has_data(late)
+                assert late.on_call.alerts == []
+            check_every_panel_has_data(early)
+            assert early.query(f"count_over_time(ALERTS[{int(time.time() - clean_since)}s])") == []
+            assert refit.alerts == []
+
+            traffic.ood_share = 0.5
+            alert = eventually(lambda: early.on_call.delivered(DRIFT, model=MODEL))
+            assert alert["annotations"]["description"].startswith(f"{MODEL} is getting")
+            assert eventually(lambda: refit.delivered(DRIFT))["authorization"] == "Bearer refits"
+            assert answers(early, MODEL, "8s")["model: Verdict A"] == [2]
+
+            traffic.ood_share = 0
+            eventually(lambda: early.on_call.delivered(DRIFT, "resolved"))
+        early.on_call.alerts.clear()
+        server.stop()
+        eventually(lambda: early.on_call.delivered(MISSING))
+        assert answers(early, MODEL, "8s")["model: Verdict A"] == []
+
+
+def check_no_data_is_no_healthy_zero(prometheus):
+    eventually(lambda: prometheus.query("cautious_monitor_ready == 1"))
+    found = answers(prometheus, MODEL, "8s")
+    assert found["model: Verdict A"] == [-1]
+    assert set(found["model: Drift tests A"]) <= {-1}
+    for panel in ("OoD fraction", "ECauE", "Accuracy", "OoD probability g", "Class mix"):
+        assert found[f"model: {panel} A"] == []
+
+
+def check_every_panel_has_data(prometheus):
+    assert variable_values(BOARDS["model"], "model", prometheus) == [MODEL]
+    assert variable_values(BOARDS["model"], "window", prometheus) == ["8s", "1h"]
+    found = answers(prometheus, MODEL, "8s")
+    assert [place for place, numbers in found.items() if not numbers] == []
+    assert found["model: Verdict A"] == [0]
