@@ -22,7 +22,7 @@ class Columnar:
     """Columns of one length: NumPy arrays, Arrow arrays, other `Columnar`s, or None."""
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
 
     def take(self, rows: Ints | Bools) -> Self:
         """The rows at these indices, or where this mask is true."""

@@ -82,7 +82,7 @@ class Aggregator:
             counters.rejected_records = dict(Counter(counters.rejected_records) + Counter(refused))
             counters.truncated_records += truncated
             firsts = _first_places(ids)
-            distinct = np.unique(firsts)
+            distinct = _standing(firsts)
             found, known = self._ledger.find([ids[place] for place in distinct.tolist()])
             new = np.delete(distinct, found)
             fresh = self._count(scored.take(new), now) if scored and len(new) else Entries.empty()
@@ -96,7 +96,7 @@ class Aggregator:
         """A LabelStatus for each label. Of several for one id, the last stands."""
         ids: list[str] = labels.ids.to_pylist()
         lasts = len(ids) - 1 - _first_places(ids[::-1])[::-1]
-        distinct = np.unique(lasts)
+        distinct = _standing(lasts)
         truths = pack_truths(labels.truth, labels.selected)
         statuses = np.empty(len(ids), int)
         with self._commit():
@@ -120,7 +120,7 @@ class Aggregator:
         journal = JournalStatus(
             records=len(self._ledger),
             waiting_labels=len(self._waiting),
-            disk_bytes=self._database.file_bytes(),
+            disk_bytes=self._database.file_bytes() + self._payloads.nbytes,
             max_disk_bytes=limits.max_record_bytes + limits.max_payload_bytes,
             index_bytes=self._ledger.index.nbytes,
             free_disk_bytes=shutil.disk_usage(self._folder.path).free,
@@ -193,10 +193,10 @@ class Aggregator:
     def _forget_old(self, now: float) -> None:
         limits = self._settings.journal
         with self._commit():
-            ledger_bytes = self._database.used_bytes() - self._payloads.nbytes
-            first_row = first_row_to_keep(self._ledger, ledger_bytes, limits, now)
+            first_row = first_row_to_keep(self._ledger, self._database.used_bytes(), limits, now)
             self._ledger.forget_before(first_row)
-            self._payloads.trim(first_row)
+            self._payloads.forget_before(first_row)
+            self._payloads.trim()
             expired = self._waiting.expire(now - limits.label_wait_seconds)
             self._memory.counters.expired_labels += expired
         self._ledger.settle(first_row=first_row)
@@ -245,3 +245,8 @@ def _first_places(ids: list[str]) -> Ints:
         return np.arange(len(ids))
     firsts: dict[str, int] = {}
     return np.fromiter(map(firsts.setdefault, ids, range(len(ids))), int, len(ids))
+
+
+def _standing(places: Ints) -> Ints:
+    """Those that point at themselves: one for each id."""
+    return np.flatnonzero(places == np.arange(len(places)))

@@ -14,9 +14,8 @@ from cautious_monitor.errors import DeploymentError, RetryLaterError
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CauM")
-# Large pages make embeddings cheaper to write, and every small commit dearer.
-_PAGE_BYTES = 16_384
-_WAL_BYTES = 32 << 20
+_PAGE_BYTES = 8192
+_WAL_BYTES = 16 << 20
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _SCHEMA = f"""
@@ -39,7 +38,10 @@ CREATE TABLE batches (
     ids BLOB NOT NULL, segments BLOB, scores BLOB NOT NULL
 );
 CREATE TABLE truths (first_row INTEGER PRIMARY KEY, body BLOB NOT NULL);
-CREATE TABLE payloads (first_row INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE payloads (
+    first_row INTEGER PRIMARY KEY, file INTEGER NOT NULL, start INTEGER NOT NULL,
+    size INTEGER NOT NULL
+);
 CREATE TABLE waiting (id TEXT PRIMARY KEY, received REAL NOT NULL, body BLOB NOT NULL);
 CREATE INDEX waiting_by_age ON waiting (received);
 COMMIT;
@@ -181,12 +183,9 @@ class WritableDatabase(Database):
         self._lock.release()
 
 
-def seal(*parts: Any) -> bytes:
-    """The parts' bytes with a checksum after them, since SQLite keeps none of its own."""
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return b"".join([*parts, checksum.to_bytes(4)])
+def seal(body: bytes) -> bytes:
+    """Appends a checksum, since SQLite keeps none of its own."""
+    return body + zlib.crc32(body).to_bytes(4)
 
 
 def _create(path: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,10 +49,19 @@ class ModelFolder:
     def journal(self) -> Path:
         return self.path / "journal.sqlite"
 
+    @property
+    def scratch(self) -> Path:
+        """For exports on their way out. It is on the journal's disk, which is sized for them."""
+        return self.path / "scratch"
+
+    def clear_scratch(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        with suppress(OSError):  # a full disk is reported by whatever next needs it
+            self.scratch.mkdir()
+
     def shelve(self, bundle: Bundle) -> None:
         """Keeps a copy, so that this version can be served again after the original has gone."""
         if not (place := self.path / "bundles" / bundle.version).exists():
-            place.parent.mkdir(parents=True, exist_ok=True)
             bundle.save(place)
 
     def bundle(self, version: str) -> Bundle:

@@ -1,6 +1,6 @@
 """Which of the inbox's entries belong together. Adding them again in order rebuilds it."""
 
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice
@@ -28,8 +28,7 @@ class Pairing:
         self._due: deque[Due] = deque()
         self.count = 0
         self.nbytes = 0
-        self.lone_bytes: Counter[str] = Counter()
-        """By kind."""
+        self.lone_bytes = 0
 
     def add(self, entry: Entry) -> Entry | None:
         """Returns its other half, if that was waiting."""
@@ -39,7 +38,7 @@ class Pairing:
             self._due.append(Due((entry,), Outcome.WHOLE))
         elif entry.key not in self._lone:
             self._lone[entry.key] = entry
-            self.lone_bytes[entry.kind] += entry.size
+            self.lone_bytes += entry.size
         elif self._lone[entry.key].kind == entry.kind:
             self._due.append(Due((entry,), Outcome.REPEATED))
         else:
@@ -52,7 +51,7 @@ class Pairing:
         """Ends the wait of halves that are too old, and of the oldest if there are too many."""
         while self._lone:
             key, oldest = next(iter(self._lone.items()))
-            if oldest.received >= received_before and self.lone_bytes.total() <= max_lone_bytes:
+            if oldest.received >= received_before and self.lone_bytes <= max_lone_bytes:
                 return
             self._due.append(Due((self._release(key),), Outcome.UNPAIRED))
 
@@ -73,5 +72,5 @@ class Pairing:
 
     def _release(self, key: bytes) -> Entry:
         entry = self._lone.pop(key)
-        self.lone_bytes[entry.kind] -= entry.size
+        self.lone_bytes -= entry.size
         return entry

@@ -1,13 +1,26 @@
-"""The newest records' embeddings, model outputs and raw inputs, within a byte budget."""
+"""The newest records' embeddings, model outputs and raw inputs, within a byte budget.
+
+They are appended to plain files, and the database says where. Through SQLite they took two thirds
+of the aggregator's time. They are not synced: a power cut may cost the last few, and nothing else.
+"""
+
+import logging
+import zlib
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.journal.database import WritableDatabase, seal
+from cautious_monitor.errors import DeploymentError
+from cautious_monitor.journal.database import Database, WritableDatabase
 from cautious_monitor.records import Records
 
-_PLAIN_COLUMNS = ("class_counts", "raw_confidences")
+# The budget is freed a file at a time.
+_FILES = 16
+
+log = logging.getLogger(__name__)
 
 
 class Payloads:
@@ -16,35 +29,93 @@ class Payloads:
     def __init__(self, database: WritableDatabase, max_bytes: int) -> None:
         self._database = database
         self._max_bytes = max_bytes
-        self.nbytes = int(database.value("SELECT total(length(body)) FROM payloads"))
+        files = sorted(_folder(database).glob("[0-9]*.bin"))
+        self._sizes = {int(file.stem): file.stat().st_size for file in files}
+        """By the first row in each file, oldest first."""
+        # Never an earlier writer's file: its end may be missing, with rows still pointing there.
+        self._open_file: int | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self._sizes.values())
 
     def append(self, first_row: int, records: Records) -> None:
         if records.embeddings.nbytes > self._max_bytes:
             return
-        body = seal(_encode(records))
-        if len(body) <= self._max_bytes:
-            self.trim(first_kept_row=0, room=len(body))  # first, so that the pages are reused
-            self._database.execute("INSERT INTO payloads VALUES (?, ?)", first_row, body)
-            self.nbytes += len(body)
+        body = _encode(records)
+        if (size := len(body) + 4) > self._max_bytes:
+            return
+        self.trim(room=size)
+        if (
+            self._open_file not in self._sizes
+            or self._sizes[self._open_file] * _FILES >= self._max_bytes
+        ):
+            self._open_file, self._sizes[first_row] = first_row, 0
+        file, offset = self._open_file, self._sizes[self._open_file]
+        try:
+            _folder(self._database).mkdir(exist_ok=True)
+            with _path(self._database, file).open("ab" if offset else "wb") as stream:
+                stream.writelines([body, zlib.crc32(body).to_bytes(4)])
+        except OSError as error:  # whether the records can still be taken is for the commit to say
+            log.warning("some embeddings are not kept: %s", error)
+            self._open_file = None
+        else:
+            self._database.execute(
+                "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
+            )
+        self._sizes[file] += size
 
-    def trim(self, first_kept_row: int, room: int = 0) -> None:
-        """Drops the payloads of forgotten records, and the oldest until there is `room`."""
-        last_dropped = None
-        oldest = self._database.execute("SELECT first_row, length(body) FROM payloads ORDER BY 1")
-        for first_row, size in oldest:
-            if first_row >= first_kept_row and self.nbytes + room <= self._max_bytes:
-                break
-            last_dropped, self.nbytes = first_row, self.nbytes - size
-        oldest.close()
-        if last_dropped is not None:
-            self._database.execute("DELETE FROM payloads WHERE first_row <= ?", last_dropped)
+    def forget_before(self, row: int) -> None:
+        self._database.execute("DELETE FROM payloads WHERE first_row < ?", row)
+        oldest = self._database.value("SELECT file FROM payloads ORDER BY first_row LIMIT 1")
+        for file in [file for file in self._sizes if oldest is None or file < oldest]:
+            self._drop(file)
+
+    def trim(self, room: int = 0) -> None:
+        """Drops the oldest files until there is `room` within the budget."""
+        while self._sizes and self.nbytes + room > self._max_bytes:
+            self._drop(min(self._sizes))
+            first_kept = min(self._sizes, default=1 << 62)
+            self._database.execute("DELETE FROM payloads WHERE first_row < ?", first_kept)
+
+    def _drop(self, file: int) -> None:
+        del self._sizes[file]
+        with suppress(OSError):
+            _path(self._database, file).unlink()
+
+
+def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
+    """None if the batch's payload is no longer kept, or is damaged."""
+    with database.explained():
+        statement = "SELECT file, start, size FROM payloads WHERE first_row = ?"
+        if (place := database.execute(statement, first_row).fetchone()) is None:
+            return None
+    path = _path(database, place[0])
+    try:
+        with path.open("rb") as stream:
+            stream.seek(place[1])
+            return pa.ipc.open_stream(database.unseal(stream.read(place[2]), "")).read_next_batch()
+    except FileNotFoundError:
+        return None
+    except (OSError, DeploymentError):
+        log.warning("%s is damaged; the embeddings in that part are left out", path)
+        return None
+
+
+def _folder(database: Database) -> Path:
+    return database.path.with_name("payloads")
+
+
+def _path(database: Database, file: int) -> Path:
+    return _folder(database) / f"{file:016}.bin"
 
 
 def _encode(records: Records) -> pa.Buffer:
     columns = {
         "embeddings": _as_lists(records.embeddings),
         "probabilities": _as_lists(records.probabilities.astype(np.float32)),
-        **{name: getattr(records, name) for name in _PLAIN_COLUMNS},
+        "class_counts": records.class_counts,
+        "raw_confidences": records.raw_confidences,
     }
     if records.inputs is not None:
         columns["inputs"] = records.inputs
@@ -52,10 +123,6 @@ def _encode(records: Records) -> pa.Buffer:
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return sink.getvalue()
-
-
-def decode_payload(body: memoryview) -> pa.RecordBatch:
-    return pa.ipc.open_stream(body).read_next_batch()
 
 
 def _as_lists(matrix: Floats) -> pa.Array:

@@ -91,6 +91,10 @@ def _oldest(seconds: int, now: float) -> int:
 
 
 def _grouped(buckets: Ints, oldest: int) -> Iterator[tuple[int, Ints]]:
+    first, last = int(buckets.min()), int(buckets.max())
+    if oldest <= first == last:
+        yield first, np.arange(len(buckets))
+        return
     for bucket in np.unique(buckets[buckets >= oldest]).tolist():
         yield bucket, np.flatnonzero(buckets == bucket)
 

@@ -8,6 +8,7 @@ import pytest
 from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.journal import ledger
 from cautious_monitor.journal.folder import ModelFolder
+from cautious_monitor.journal.reader import Reader
 from tests.aggregation.rig import NOW, bundle, open_aggregator, send, send_labels
 from tests.synthetic import task_table
 
@@ -83,6 +84,10 @@ def test_a_superseded_aggregator_cannot_write(tmp_path):
     assert new.snapshot(NOW).counters.records == 3
 
 
+def bytes_on_disk(folder):
+    return sum(f.stat().st_size for f in (*folder.glob("journal.*"), *folder.glob("payloads/*")))
+
+
 def zero_the_scores(data):
     start = data.index(np.float64(NOW).tobytes())
     return data[:start] + bytes(1000) + data[start + 1000 :]
@@ -123,10 +128,10 @@ def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits,
     aggregator = open_aggregator(tmp_path, journal=limits)
     for batch in range(20):
         send(aggregator, task_table(1000, seed=batch), NOW + batch)
-    before = sum(file.stat().st_size for file in tmp_path.glob("journal.*"))
+    before = bytes_on_disk(tmp_path)
     snapshot = aggregator.snapshot(NOW + age)
     assert snapshot.journal.records in kept
-    assert sum(file.stat().st_size for file in tmp_path.glob("journal.*")) < before / 4
+    assert bytes_on_disk(tmp_path) < before * (snapshot.journal.records / 20_000 + 0.05)
     assert snapshot.view.windows["5m"].records == 20_000
     labels = [{"id": id, "label": 0} for id in ("0-0", "19-0")]
     assert send_labels(aggregator, labels, NOW + age) == ["waiting", "joined"]
@@ -136,8 +141,16 @@ def test_embeddings_stay_within_their_budget(tmp_path):
     aggregator = open_aggregator(tmp_path, journal={"max_payload_bytes": 200_000})
     for batch in range(10):
         send(aggregator, task_table(1000, seed=batch))
-    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
-        assert connection.execute("SELECT first_row FROM payloads").fetchall() == [(8000,), (9000,)]
+    files = sorted((tmp_path / "payloads").iterdir())
+    assert sum(file.stat().st_size for file in files) <= 200_000
+
+    def kept_rows():
+        with closing(Reader(tmp_path / "journal.sqlite")) as reader:
+            return reader.with_payloads(reader.latest(10_000, 10)).entries.rows.tolist()
+
+    assert kept_rows() == list(range(8000, 10_000))
+    files[0].write_bytes(files[0].read_bytes()[:-9])  # as a power cut might leave it
+    assert kept_rows() == list(range(9000, 10_000))
 
 
 def test_a_new_bundle_restarts_the_tests_and_keeps_the_windows(tmp_path):
