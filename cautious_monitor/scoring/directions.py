@@ -33,7 +33,7 @@ def main_variance_share(units: Floats) -> float:
     total = np.square(centred).sum()
     if total == 0:
         return 1.0
-    direction = generator.normal(size=units.shape[1])
+    direction: Floats = generator.normal(size=(int(units.shape[1]),))
     for _ in range(_POWER_STEPS):
         direction = centred @ direction @ centred
         direction /= np.linalg.norm(direction)

@@ -58,7 +58,7 @@ def comparison_report(comparison: dict[str, Any]) -> Page:
     by_method, of_g, by_pair = comparison_grids(comparison)
     return Page(
         title=f"Comparison of {len(comparison['datasets'])} data sets",
-        subtitle=f"Ordered pairs: {len(comparison['pairs'])}. Splits of each: {comparison['runs']}. "
+        subtitle=f"Pairs: {len(comparison['pairs'])}. Splits of each: {comparison['runs']}. "
         "f and g are fitted on half of the ID set, and tested on the other half mixed with as many "
         f"OoD records. α = {comparison['alpha']:g}, {comparison['calibrator']} calibration.",
         cards={},
