@@ -70,8 +70,7 @@ def measure(name: str, data: Path, work: Path) -> None:
         figures = json.loads(output)
         print(
             f"{name:<10} fitted in {fitted}, run in {run}: "
-            f"{figures['id_flagged_fraction']:.2%} flagged, AUROC {figures['auroc']:.4f}, "
-            f"accuracy {figures['accuracy']:.2%}",
+            f"{figures['id_flagged_fraction']:.2%} flagged, AUROC {figures['auroc']:.4f}",
             flush=True,
         )
 

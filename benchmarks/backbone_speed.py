@@ -9,8 +9,8 @@ has random weights, which run as fast.
 """
 
 import argparse
+import importlib
 import io
-import statistics
 import sys
 import tempfile
 import time
@@ -87,6 +87,14 @@ def agrees_with_cpu(spec: str, inputs: list, device: str) -> bool:
     return cosine >= MIN_COSINE and gap <= MAX_PROBABILITY_GAP
 
 
+def compiled(backbone):
+    for layer in backbone._network.modules():
+        vars(layer).pop("forward", None)  # the compiler prepacks weights in its own way
+    importlib.import_module("torch._inductor.config").freezing = True
+    backbone._network = torch.compile(backbone._network)
+    return backbone
+
+
 def measure(name: str, spec: str, model, transform, images: list[bytes], arguments) -> bool:
     options = BackboneOptions(device=arguments.device, threads=arguments.threads)
     backbone = load_backbone(spec, options)
@@ -103,14 +111,14 @@ def measure(name: str, spec: str, model, transform, images: list[bytes], argumen
         work()
         return clock() - started
 
-    def tuned_rate() -> float:
-        return len(images) / seconds(lambda: backbone.embed(inputs))
+    def rate(measured) -> float:
+        return len(images) / seconds(lambda: measured.embed(inputs))
 
     def plain_rate() -> float:
         return len(few) / seconds(lambda: plain_loop(model, transform, few, backbone.device))
 
     # Rounds alternate, so that both sides meet the same noise.
-    rates = np.array([(plain_rate(), tuned_rate()) for _ in range(arguments.rounds)])
+    rates = np.array([(plain_rate(), rate(backbone)) for _ in range(arguments.rounds)])
     ratios = rates[:, 1] / rates[:, 0]
     on_cuda = backbone.device.startswith("cuda")
     where = torch.cuda.get_device_name(backbone.device) if on_cuda else backbone.device
@@ -121,16 +129,12 @@ def measure(name: str, spec: str, model, transform, images: list[bytes], argumen
         f"lowest cosine to plain {cosine:.5f}"
     )
     if arguments.compile:
-        eager = backbone._network
-        compiled = backbone._network = torch.compile(eager)
-        waited = seconds(lambda: backbone.embed(inputs))
-        gains = []
-        for _ in range(arguments.rounds):
-            backbone._network = eager
-            before = tuned_rate()
-            backbone._network = compiled
-            gains.append(tuned_rate() / before)
-        print(f"  torch.compile: {statistics.median(gains):.2f}× tuned, after {waited:.0f} s")
+        other = compiled(load_backbone(spec, options))
+        started = time.perf_counter()
+        other.embed(inputs)
+        waited = time.perf_counter() - started
+        gain = np.median([rate(other) / rate(backbone) for _ in range(arguments.rounds)])
+        print(f"  torch.compile: {gain:.2f}× the tuned path, after {waited:.0f} s of compiling")
     return cosine >= MIN_COSINE
 
 

@@ -15,8 +15,8 @@ BackboneSpec = Annotated[  # = None
     typer.Option(
         "--backbone",
         metavar="SPEC",
-        help="What embeds raw inputs: timm:NAME, open_clip:ARCH/PRETRAINED, hf:NAME, "
-        "hf-causal:NAME, or python:MODULE:FACTORY.",
+        help="What embeds raw inputs, such as timm:resnet18. The kinds are timm, open_clip, hf, "
+        "hf-causal and python.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -65,6 +65,7 @@ Templates = Annotated[  # = None
     list[str] | None,
     typer.Option(
         "--template",
+        metavar="TEXT",
         help="A prompt with {} for the class name (open_clip, repeatable) or else for the text "
         "or question.",
         rich_help_panel=_PANEL,
@@ -85,7 +86,7 @@ AllowCode = Annotated[  # = None
     typer.Option(
         "--allow-code",
         metavar="SPEC",
-        help="Let a bundle run this python:MODULE:FACTORY backbone. Repeatable.",
+        help="Let a bundle run this python: backbone. Repeatable.",
         rich_help_panel=_PANEL,
     ),
 ]
