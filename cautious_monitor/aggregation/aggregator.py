@@ -167,7 +167,7 @@ class Aggregator:
             packed_truths=no_truths(count),
         )
         self._ledger.append(entries, now)
-        self._payloads.append(first_row, scored.records)
+        self._payloads.append(first_row, scored.records, now)
         self._memory.counters.records += count
         places, truths = self._waiting.claim(entries.ids.tolist())
         self._join(entries.take(places), truths, now)
@@ -213,7 +213,7 @@ class Aggregator:
             self._memory.windows,
             state.read_sums(self._database),
         )
-        self._payloads = Payloads(self._database, settings.journal.max_payload_bytes)
+        self._payloads = Payloads(self._database, settings.journal)
         self._waiting = WaitingLabels(self._database, settings.journal.max_waiting_labels)
         self._memory_is_ahead = False
 

@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Floats
+from cautious_monitor.config import JournalSettings
 from cautious_monitor.errors import DeploymentError
 from cautious_monitor.journal.database import Database, WritableDatabase
 from cautious_monitor.records import Records
 
-# The budget is freed a file at a time.
+# Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
+_NO_FILE = -1
 
 log = logging.getLogger(__name__)
 
@@ -26,31 +28,30 @@ log = logging.getLogger(__name__)
 class Payloads:
     """Changes go inside a transaction of the database, and a rollback calls for a new object."""
 
-    def __init__(self, database: WritableDatabase, max_bytes: int) -> None:
+    def __init__(self, database: WritableDatabase, settings: JournalSettings) -> None:
         self._database = database
-        self._max_bytes = max_bytes
+        self._max_bytes = settings.max_payload_bytes
+        self._file_seconds = settings.horizon_seconds / _FILES
         files = sorted(_folder(database).glob("[0-9]*.bin"))
         self._sizes = {int(file.stem): file.stat().st_size for file in files}
         """By the first row in each file, oldest first."""
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
-        self._open_file: int | None = None
+        self._open_file = _NO_FILE
+        self._opened = 0.0
 
     @property
     def nbytes(self) -> int:
         return sum(self._sizes.values())
 
-    def append(self, first_row: int, records: Records) -> None:
+    def append(self, first_row: int, records: Records, now: float) -> None:
         if records.embeddings.nbytes > self._max_bytes:
             return
         body = _encode(records)
         if (size := len(body) + 4) > self._max_bytes:
             return
         self.trim(room=size)
-        if (
-            self._open_file not in self._sizes
-            or self._sizes[self._open_file] * _FILES >= self._max_bytes
-        ):
-            self._open_file, self._sizes[first_row] = first_row, 0
+        if not self._has_open_file(now):
+            self._open_file, self._opened, self._sizes[first_row] = first_row, now, 0
         file, offset = self._open_file, self._sizes[self._open_file]
         try:
             _folder(self._database).mkdir(exist_ok=True)
@@ -58,7 +59,7 @@ class Payloads:
                 stream.writelines([body, zlib.crc32(body).to_bytes(4)])
         except OSError as error:  # whether the records can still be taken is for the commit to say
             log.warning("some embeddings are not kept: %s", error)
-            self._open_file = None
+            self._open_file = _NO_FILE
         else:
             self._database.execute(
                 "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
@@ -77,6 +78,10 @@ class Payloads:
             self._drop(min(self._sizes))
             first_kept = min(self._sizes, default=1 << 62)
             self._database.execute("DELETE FROM payloads WHERE first_row < ?", first_kept)
+
+    def _has_open_file(self, now: float) -> bool:
+        size = self._sizes.get(self._open_file, self._max_bytes)
+        return size * _FILES < self._max_bytes and now - self._opened < self._file_seconds
 
     def _drop(self, file: int) -> None:
         del self._sizes[file]

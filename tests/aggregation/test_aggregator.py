@@ -125,7 +125,7 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     ],
 )
 def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits, age, kept):
-    aggregator = open_aggregator(tmp_path, journal=limits)
+    aggregator = open_aggregator(tmp_path, journal=limits | {"max_payload_bytes": 3_000_000})
     for batch in range(20):
         send(aggregator, task_table(1000, seed=batch), NOW + batch)
     before = bytes_on_disk(tmp_path)
