@@ -10,6 +10,7 @@ from cautious_monitor.records import Records, Truth
 from cautious_monitor.records.truth import UNSAID
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.kept_reference import KeptReference
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Dataset(Columnar):
         if not keep_probabilities:
             inferences = replace(inferences, probabilities=np.zeros((len(records), 0)))
         return cls(inferences, records.truth or Truth.unknown(len(records)))
+
+    @classmethod
+    def of_kept(cls, kept: KeptReference) -> Self:
+        return cls(kept.inferences, kept.truth)
 
     @property
     def correct(self) -> Bools:

@@ -9,6 +9,7 @@ from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.findings import ReferenceFigures, warnings_about
+from cautious_monitor.fitting.keeping import keep_reference
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.progress import Progress, counter, no_progress
 from cautious_monitor.fitting.separation import Separation
@@ -36,52 +37,58 @@ def fit_bundle(
     *,
     name: str = "",
     backbone: dict[str, Any] | None = None,
+    typical: Bools | None = None,
     progress: Progress = no_progress,
 ) -> Bundle:
     """Fits on the labelled in-distribution rows. OoD rows only measure AUROC.
 
-    The same rows always give the same bundle. Raises InputError if they cannot be fitted.
+    If only some rows are `typical` of the traffic to come, the others shape the distances and the
+    head, and nothing else. The same rows always give the same bundle. Raises InputError if they
+    cannot be fitted.
     """
-    reference = dataset.take(fittable_rows(dataset, layout))
-    folds = checked_folds(reference, offered=dataset)
+    fittable = fittable_rows(dataset, layout)
+    whole = dataset.take(fittable)
+    folds = checked_folds(whole, offered=dataset)
+    if typical is not None:
+        folds = replace(folds, typical=typical[fittable])
     head = None
     if layout.expected.scores_from == "head":
-        head, reference = fit_head(reference, layout, folds, progress)
-    inferences, correct = reference.inferences, reference.correct
-    class_count = usual_class_count(inferences.class_counts, layout, settings)
-
-    calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
+        head, whole = fit_head(whole, layout, folds, progress)
     progress(f"Fitting {settings.discriminator}", 0, None)
     discriminator, verdicts = fit_discriminator(
         settings.discriminator,
-        inferences,
-        correct,
-        reference.truth.labels,
+        whole.inferences,
+        whole.correct,
+        whole.truth.labels,
         folds,
         fixed_classes=not layout.multiple_choice,
     )
 
+    progress("Calibrating", 0, None)
+    reference, verdicts = whole.take(folds.typical), verdicts.take(folds.typical)
+    inferences, correct = reference.inferences, reference.correct
+    class_count = usual_class_count(inferences.class_counts, layout, settings)
+    calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
     f, g = calibrator.confidence(inferences), ood_probability(verdicts.p_value, settings.alpha)
-    progress("Checking the calibration", 0, None)
-    held_out_f = _held_out_confidences(reference, settings, folds)
+    held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
     unsure = ignorance_levels(settings, inferences.class_counts, class_count)
-    own_ecaue = ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure)
-    known_ood = dataset.take(dataset.truth.ood).scored_by(head).inferences
-    scores = np.concatenate([verdicts.ood_score, discriminator.judge(known_ood).ood_score])
-    apart = Separation.of(scores, np.arange(len(scores)) >= len(reference))
+    known_ood = dataset.take(dataset.truth.ood).scored_by(head)
+    scores = [verdicts.ood_score, discriminator.judge(known_ood.inferences).ood_score]
+    apart = Separation.of(np.concatenate(scores), np.repeat([False, True], [*map(len, scores)]))
     figures = ReferenceFigures(
-        rows=len(reference),
+        rows=len(whole),
         distinct_rows=int(folds.distinct.sum()),
         ood_rows=len(known_ood),
-        unlabelled_rows=len(dataset) - len(reference) - len(known_ood),
+        unlabelled_rows=len(dataset) - len(whole) - len(known_ood),
         accuracy=float(correct.mean()),
         ece_before=ece(inferences.raw_confidences, correct),
         ece_after=ece(held_out_f, correct),
-        ecaue=own_ecaue,
-        flagged_fraction=float((g[folds.distinct] > 0).mean()),
+        ecaue=ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure),
+        flagged_fraction=float((g[folds.distinct[folds.typical]] > 0).mean()),
         auroc=apart.auroc if apart else None,
     )
-    warnings = warnings_about(figures, dataset, reference, f, layout, settings)
+    warnings = warnings_about(figures, dataset, whole, f, layout, settings)
+    cells, null_rows = cell_index(f, g), int(folds.telling.sum())
     return Bundle(
         name=name,
         settings=settings,
@@ -92,7 +99,8 @@ def fit_bundle(
         head=head,
         calibrator=calibrator,
         discriminator=discriminator,
-        profile=_profile(reference, cell_index(f, g), figures, layout, settings),
+        profile=profile_of(inferences, correct, cells, null_rows, figures.ecaue, layout, settings),
+        reference=keep_reference([whole], known_ood, layout.multiple_choice, settings),
     )
 
 
@@ -164,20 +172,26 @@ def _held_out_confidences(reference: Dataset, settings: Settings, folds: Folds) 
     return folds.out_of_fold(calibrate_fold)
 
 
-def _profile(
-    reference: Dataset, cells: Ints, figures: ReferenceFigures, layout: Layout, settings: Settings
+def profile_of(
+    inferences: Inferences,
+    correct: Bools | Floats,
+    cells: Ints,
+    null_rows: int,
+    own_ecaue: float,
+    layout: Layout,
+    settings: Settings,
 ) -> ReferenceProfile:
-    inferences, counts = reference.inferences, np.bincount(cells, minlength=CELLS)
+    counts = np.bincount(cells, minlength=CELLS)
     units, class_mix = unit_length(inferences.embeddings), np.zeros(0)
     if class_count := layout.expected.class_count:
-        class_mix = np.bincount(inferences.predictions, minlength=class_count) / len(reference)
+        class_mix = np.bincount(inferences.predictions, minlength=class_count) / len(cells)
     return ReferenceProfile(
-        rows=figures.distinct_rows,
+        rows=null_rows,
         alpha=settings.alpha,
         adaptable=settings.discriminator != "x2",
-        ecaue=figures.ecaue,
-        cell_mass=counts / len(reference),
-        cell_accuracy=np.bincount(cells, reference.correct, CELLS) / np.maximum(counts, 1),
+        ecaue=own_ecaue,
+        cell_mass=counts / len(cells),
+        cell_accuracy=np.bincount(cells, correct, CELLS) / np.maximum(counts, 1),
         mean_direction=units.mean(axis=0, dtype=np.float64),
         class_mix=class_mix,
         main_variance_share=main_variance_share(units),

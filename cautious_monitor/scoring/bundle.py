@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
-from cautious_monitor.records import Expected, Records, validate_records
+from cautious_monitor.records import Expected, Records, Truth, validate_records
 from cautious_monitor.scoring import bundle_files
 from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
 from cautious_monitor.scoring.calibrators import Calibrator, Histogram, Isotonic, Temperature
@@ -22,6 +22,7 @@ from cautious_monitor.scoring.discriminators import Discriminator, Fusion, Ranke
 from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
@@ -30,6 +31,7 @@ from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
 _STORED_KINDS = (
     *(Settings, Expected, ReferenceProfile, LinearHead),
+    *(KeptReference, Inferences, Truth),
     *(Histogram, Isotonic, Temperature),
     *(Ranked, Sphere, Mahalanobis, Neighbours, Fusion, NullDistribution),
     *(X2, Gaussians, Gaussian),
@@ -52,6 +54,7 @@ class Bundle:
     calibrator: Calibrator
     discriminator: Discriminator
     profile: ReferenceProfile
+    reference: KeptReference
 
     def __repr__(self) -> str:
         return f"Bundle(name={self.name!r}, version={self.version!r}, {self.settings})"

@@ -64,7 +64,7 @@ class Ranked:
         cls, name: DiscriminatorName, inferences: Inferences, classes: Ints | None, folds: Folds
     ) -> tuple[Self, Verdicts]:
         sphere = Sphere.fit(inferences.embeddings)
-        units, distinct = sphere.project(inferences.embeddings), folds.distinct
+        units, telling = sphere.project(inferences.embeddings), folds.telling
         mahalanobis = neighbours = by_class = by_neighbour = None
         if name != "knn":
             groups = np.zeros(len(units), np.int64) if classes is None else classes
@@ -73,17 +73,16 @@ class Ranked:
             neighbours, by_neighbour = Neighbours.fit(units, folds.originals)
         signals = _joined(by_class, by_neighbour)
 
-        # Copies are no further evidence of how fresh rows score, so each embedding counts once.
         floors = [_MIN_DISTANCE_SPREAD] * signals.shape[1]
-        without_entropy, with_entropy = Fusion.fit(signals[distinct], floors), None
-        scored = distinct & (inferences.class_counts > 1)
-        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * distinct.sum()
+        without_entropy, with_entropy = Fusion.fit(signals[telling], floors), None
+        scored = telling & (inferences.class_counts > 1)
+        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * telling.sum()
         if name == "fused" and classes is not None and mostly_scored:
             widened = np.column_stack([signals, inferences.entropies])
             with_entropy = Fusion.fit(widened[scored], [*floors, _MIN_ENTROPY_SPREAD])
         fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy)
         # An input that repeats in the reference will repeat in traffic, and be recognised.
-        signals[~distinct] = fitted._signals(units[~distinct])
+        signals[~folds.distinct] = fitted._signals(units[~folds.distinct])
         return fitted, fitted._verdicts(signals, inferences)
 
     def judge(self, inferences: Inferences) -> Verdicts:

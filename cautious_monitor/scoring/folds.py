@@ -19,6 +19,8 @@ class Folds:
     """(n,) Each row's fold."""
     originals: Ints
     """(n,) The index of the first row with the same embedding."""
+    typical: Bools
+    """(n,) The rows that are like the traffic to come: all of them, except in a refit."""
 
     @classmethod
     def assign(cls, embeddings: Floats, strata: Ints) -> "Folds":
@@ -28,13 +30,25 @@ class Folds:
         )
         fold = np.empty(len(first), np.int64)
         fold[np.argsort(strata[first], kind="stable")] = np.arange(len(first)) % FOLDS
-        return cls(fold[copy_of], first[copy_of])
+        return cls(fold[copy_of], first[copy_of], np.ones(len(embeddings), bool))
 
     @property
     def distinct(self) -> Bools:
         """(n,) True for the first row with each embedding."""
         first: Bools = self.originals == np.arange(len(self.originals))
         return first
+
+    @property
+    def telling(self) -> Bools:
+        """(n,) The rows that say how fresh ones will score. Copies are no further evidence."""
+        return self.distinct & self.typical
+
+    def of_typical(self) -> "Folds":
+        """The same folds, for the typical rows alone."""
+        _, first, copy_of = np.unique(
+            self.originals[self.typical], return_index=True, return_inverse=True
+        )
+        return Folds(self.fold[self.typical], first[copy_of], self.typical[self.typical])
 
     def __iter__(self) -> Iterator[tuple[Bools, Bools]]:
         """The rows to fit on and the rows held out, for each fold that has any."""

@@ -30,7 +30,7 @@ class Inferences(Columnar):
             records.class_counts,
             records.predictions,
             records.raw_confidences,
-            _entropies(records.probabilities),
+            entropies_of(records.probabilities),
         )
 
     @classmethod
@@ -41,7 +41,7 @@ class Inferences(Columnar):
             np.full(len(embeddings), probabilities.shape[1]),
             probabilities.argmax(axis=1),
             probabilities.max(axis=1),
-            _entropies(probabilities),
+            entropies_of(probabilities),
         )
 
 
@@ -51,7 +51,7 @@ def softmax(logits: Floats) -> Floats:
     return probabilities
 
 
-def _entropies(probabilities: Floats) -> Floats:
+def entropies_of(probabilities: Floats) -> Floats:
     logs = np.log(np.maximum(probabilities, 1e-300))
     entropies: Floats = -np.einsum("ij,ij->i", probabilities, logs)
     return entropies

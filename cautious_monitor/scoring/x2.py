@@ -73,7 +73,7 @@ class X2:
             return Gaussians.fit(embeddings[kept], correct[kept]).scores(embeddings[held_out])
 
         scores = folds.out_of_fold(score_fold)
-        null = NullDistribution.fit(scores[folds.distinct])
+        null = NullDistribution.fit(scores[folds.telling])
         fitted = cls(Gaussians.fit(embeddings, correct), null)
         return fitted, fitted._verdicts(scores)
 
