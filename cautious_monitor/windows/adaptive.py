@@ -1,7 +1,6 @@
 """A g that knows how much of the traffic is OoD."""
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.scores import Scores
@@ -23,6 +22,8 @@ def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:
     In-distribution p-values are uniform, so whatever rises above the flat part π₀ is OoD. A rise
     within the counts' noise is dropped, and a clear one kept nearly whole (Breiman's garrote).
     """
+    from scipy.optimize import isotonic_regression  # slow to import, and only needed under drift
+
     widths = np.diff(P_VALUE_EDGES)
     density = isotonic_regression(histogram / widths, weights=widths, increasing=False).x
     density = np.maximum(density, 1e-9)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.config import DriftSettings
@@ -31,6 +30,8 @@ class OodTest:
     """One CUSUM for each pair of a p-value level and an added share of OoD."""
 
     def __init__(self, reference_rows: int, settings: DriftSettings) -> None:
+        from scipy.special import betaincinv  # here, so that the server and scorers start without
+
         levels, added = (grid.ravel() for grid in np.meshgrid(_LEVELS, _ADDED_OOD_SHARES))
         # The reference only estimates each quantile, so take the worst rate it leaves plausible.
         # The rarer a false alarm must be, the less is left to chance.
