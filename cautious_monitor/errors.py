@@ -13,6 +13,10 @@ class TooLargeError(InputError):
     """The input is past a stated limit: send it in smaller parts."""
 
 
+class WrongStateError(InputError):
+    """The call makes no sense in the model's present state."""
+
+
 class RetryLaterError(MonitorError):
     """Nothing was acknowledged, and the same call may succeed later."""
 

@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from cautious_monitor.cli import compare, demo, embed, evaluate, fit, replay, score, serve
+from cautious_monitor.cli import (
+    compare,
+    demo,
+    embed,
+    evaluate,
+    export,
+    fit,
+    refit,
+    replay,
+    score,
+    serve,
+    status,
+)
 from cautious_monitor.errors import InputError, MonitorError
 
 app = typer.Typer(
@@ -22,6 +34,11 @@ for command in (
     compare.compare,
     serve.serve,
     replay.replay,
+    status.status,
+    refit.refit,
+    refit.rollback,
+    refit.upload,
+    export.export,
 ):
     app.command()(command)
 

@@ -7,9 +7,10 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 import httpx
@@ -28,6 +29,7 @@ _REQUEST_BYTES = 16 << 20
 _REQUEST_ROWS = 8192
 _CONNECT_SECONDS = 5.0
 _ANSWER_SECONDS = 120.0
+_LONG_ANSWER_SECONDS = 3600.0  # an export, or a new bundle's backbone
 _FIRST_DELAY_SECONDS = 0.05
 _LONGEST_DELAY_SECONDS = 3.0
 _LONGEST_RETRY_AFTER_SECONDS = 300.0
@@ -88,6 +90,29 @@ class Connection:
         results = [self.send(route, half, deadline=deadline, wait=wait) for half in halves]
         return pa.concat_tables(results, promote_options="permissive")
 
+    @contextmanager
+    def streaming(self, method: str, route: str = "", **options: Any) -> Iterator[httpx.Response]:
+        """One attempt at any of the model's routes. Yields a 2xx reply, its body still unread."""
+        timeout = httpx.Timeout(_LONG_ANSWER_SECONDS, connect=_CONNECT_SECONDS)
+        path = f"{self._path}/{route}" if route else self._path
+        try:
+            with self.open().stream(method, path, timeout=timeout, **options) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    passing = reply.status_code in _PASSING or reply.is_server_error
+                    raise (UnavailableError if passing else InputError)(self._describe(reply))
+                yield reply
+        except httpx.RequestError as error:
+            raise self._unreachable(error) from error
+
+    def ask(self, method: str, route: str = "", **options: Any) -> Any:
+        """The same, for a reply in JSON."""
+        with self.streaming(method, route, **options) as reply:
+            try:
+                return orjson.loads(reply.read())
+            except ValueError:
+                raise self._not_a_monitor() from None
+
     def open(self) -> httpx.Client:
         """Done by `send` if need be: loading certificates takes longer than `log` may."""
         with self._opening:
@@ -144,8 +169,7 @@ class Connection:
                 timeout=timeout,
             )
         except httpx.RequestError as error:
-            cause = str(error) or type(error).__name__
-            raise UnavailableError(f"cannot reach the monitor at {self._name}: {cause}") from error
+            raise self._unreachable(error) from error
         if reply.status_code in _PASSING or reply.is_server_error:
             raise UnavailableError(self._describe(reply), reply.status_code, _retry_after(reply))
         return reply
@@ -155,9 +179,16 @@ class Connection:
         if results is not None and len(results) == count:
             return results
         if reply.status_code == 200:
-            raise DeploymentError(f"what answers at {self._name} is not a cautious-monitor")
+            raise self._not_a_monitor()
         hint = f"; give a token, or set {TOKEN_VARIABLE}" if reply.status_code == 401 else ""
         raise InputError(self._describe(reply) + hint)
+
+    def _unreachable(self, error: httpx.RequestError) -> UnavailableError:
+        cause = str(error) or type(error).__name__
+        return UnavailableError(f"cannot reach the monitor at {self._name}: {cause}")
+
+    def _not_a_monitor(self) -> DeploymentError:
+        return DeploymentError(f"what answers at {self._name} is not a cautious-monitor")
 
     def _describe(self, reply: httpx.Response) -> str:
         return f"the monitor at {self._name} answered {reply.status_code}: {_cause(reply)}"

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cautious_monitor.cluster.pipeline import Pipeline
+from cautious_monitor.cluster.refits import Refits
 from cautious_monitor.cluster.sizing import share_of
 from cautious_monitor.cluster.start import Cluster
+from cautious_monitor.cluster.tasks import Tasks
 from cautious_monitor.config import Settings
 from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.status import ModelStatus
 
@@ -31,15 +32,24 @@ class Monitor:
                 cluster.node_id,
                 settings.allow_code,
             )
+        self.tasks = Tasks(cluster.node_id)
+        self.refits = {name: Refits(each, self.tasks) for name, each in self.pipelines.items()}
 
     async def start(self) -> None:
-        await asyncio.gather(*(pipeline.start() for pipeline in self.pipelines.values()))
+        async def start_model(name: str) -> None:
+            await self.refits[name].load()  # first, so that no status shows it idle by mistake
+            await self.pipelines[name].start()
+            self.refits[name].start()
+
+        await asyncio.gather(*map(start_model, self.pipelines))
 
     async def stop(self) -> None:
+        for refits in self.refits.values():
+            refits.stop()
         await asyncio.gather(*(pipeline.stop() for pipeline in self.pipelines.values()))
 
     def status(self, model: str) -> ModelStatus:
-        return self.pipelines[model].status(RefitProgress())
+        return self.pipelines[model].status(self.refits[model].progress)
 
     def statuses(self) -> list[ModelStatus]:
         """Of the models that have started."""

@@ -48,9 +48,9 @@ class Pipeline:
         self.bundle = bundle
         self.folder = folder
         self.settings = settings
-        self.node_id = node_id
         self.activity = Activity()
         folder.shelve(bundle)
+        folder.clear_scratch()
         self.aggregator = AggregatorLink(folder, settings, bundle.version, node_id, self.activity)
         self._scorers = ScorerPool(
             lambda: self.bundle, settings.scorers, share, allow_code, self.activity
@@ -68,7 +68,7 @@ class Pipeline:
         self.lineage: Lineage = await self.aggregator.call(Aggregator.lineage)
         await self._scorers.until_ready()
         if self.lineage.given != self.bundle.version:
-            await self.change_bundle(self.lineage.followed_by(self.bundle.version, given=True), {})
+            await self.record(self.lineage.followed_by(self.bundle.version, given=True), {})
         elif self.lineage.serving != self.bundle.version:
             self.bundle = await self._loaded(self.lineage.serving)
         await self.refresh()
@@ -108,9 +108,11 @@ class Pipeline:
         """It is journalled with the next snapshot, so that junk cannot keep the disk busy."""
         self._unreadable_bodies += 1
 
-    async def change_bundle(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
-        """Serves a shelved bundle from the next batch on, and commits the documents with it."""
-        bundle = await self._loaded(lineage.serving)
+    async def record(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
+        """Commits both together. The lineage's shelved bundle serves from the next batch on."""
+        bundle = self.bundle
+        if lineage.serving != bundle.version:
+            bundle = await self._loaded(lineage.serving)
         await self.aggregator.call(Aggregator.record, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
 

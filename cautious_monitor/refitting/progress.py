@@ -1,8 +1,10 @@
 """Where a model's refit stands, and how earlier ones ended. Kept in the journal."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
+
+_KEPT_EVENTS = 100
 
 
 class RefitState(StrEnum):
@@ -26,7 +28,7 @@ class Event:
     time: float
     trigger: str
     decision: str
-    """An outcome, `rolled_back` or `uploaded`."""
+    """An outcome, `rolled_back`, `uploaded` or `lapsed`."""
     reason: str
     previous_version: str
     version: str | None
@@ -40,6 +42,8 @@ class RefitProgress:
     state: RefitState = RefitState.IDLE
     reason: str = ""
     labels_needed: int = 0
+    labels_wanted: int = 0
+    """In all, counting those that have come."""
     trigger: str = ""
     accept_unlabelled: bool = False
     candidate: Event | None = None
@@ -47,3 +51,32 @@ class RefitProgress:
     outcomes: dict[str, int] = field(default_factory=dict)
     history: tuple[Event, ...] = ()
     """Oldest first."""
+
+    @property
+    def under_way(self) -> bool:
+        return self.state not in (RefitState.IDLE, *OUTCOMES)
+
+    def waiting(self, vouched: int, so_far: str = "") -> "RefitProgress":
+        needed = self.labels_wanted - vouched
+        wanted = "recent records" if self.accept_unlabelled else "recent in-distribution labels"
+        reason = f"needs {needed:,} more {wanted}" + (so_far and f"; so far {so_far}")
+        return replace(
+            self, state=RefitState.WAITING_FOR_LABELS, reason=reason, labels_needed=needed
+        )
+
+    def fitting(self) -> "RefitProgress":
+        reason = f"asked for by {self.trigger.removeprefix('by ')}"
+        return replace(self, state=RefitState.FITTING, reason=reason, labels_needed=0)
+
+    def holding(self, candidate: Event) -> "RefitProgress":
+        state = RefitState.WAITING_FOR_APPROVAL
+        return replace(self, state=state, reason=candidate.reason, candidate=candidate)
+
+    def after(self, event: Event) -> "RefitProgress":
+        """With the event in its history, and nothing under way."""
+        state, outcomes = RefitState.IDLE, dict(self.outcomes)
+        if event.decision in OUTCOMES:
+            state = RefitState(event.decision)
+            outcomes[event.decision] = outcomes.get(event.decision, 0) + 1
+        history = (*self.history, event)[-_KEPT_EVENTS:]
+        return RefitProgress(state, event.reason, outcomes=outcomes, history=history)

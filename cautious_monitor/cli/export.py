@@ -1,0 +1,46 @@
+"""`export`: fetch a running monitor's kept records."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cautious_monitor.cli.file_jobs import check_output, say
+from cautious_monitor.cli.remote import Model, Url, connect
+from cautious_monitor.errors import InputError
+
+_TIME = "ISO 8601, in UTC unless it says otherwise."
+
+
+def export(
+    url: Url,
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="FILE.parquet", help="The file to write.")],
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"From: {_TIME}")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"Before: {_TIME}")] = None,
+    segment: Annotated[str | None, typer.Option(help="Only this segment.")] = None,
+    min_g: Annotated[float, typer.Option(min=0, max=1, help="The least OoD probability.")] = 0,
+    max_g: Annotated[float, typer.Option(min=0, max=1, help="The greatest.")] = 1,
+) -> None:
+    """Write the kept records, with their scores and labels, as Parquet."""
+    import pyarrow.parquet as pq
+
+    if out.suffix.lower() != ".parquet":
+        raise InputError(f"cannot write {out}: an export is Parquet, so name it .parquet")
+    check_output(out, [])
+    wanted = {"since": since, "until": until, "segment": segment, "min_g": min_g, "max_g": max_g}
+    query = {name: value for name, value in wanted.items() if value is not None}
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as aside,
+            connect(url, model) as monitor,
+            monitor.streaming("GET", "export", params=query) as reply,
+        ):
+            with (draft := Path(aside) / out.name).open("wb") as file:
+                file.writelines(reply.iter_bytes())
+            count = pq.read_metadata(draft).num_rows
+            draft.replace(out)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror or error}") from None
+    say(f"Wrote {count:,} records to {out}")

@@ -1,0 +1,71 @@
+"""`refit`, `rollback` and `upload`: change the bundle of a running monitor."""
+
+import io
+import tarfile
+import time
+from typing import Annotated, Any
+
+import typer
+
+from cautious_monitor.cli.file_jobs import BundleFolder, say
+from cautious_monitor.cli.remote import Model, Url, connect
+from cautious_monitor.errors import InputError
+
+_POLL_SECONDS = 0.5
+
+
+def refit(
+    url: Url,
+    model: Model,
+    accept_unlabelled: Annotated[
+        bool,
+        typer.Option(
+            "--accept-unlabelled",
+            help="Take the recent traffic as normal, though nobody has looked. Changes g alone.",
+        ),
+    ] = False,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Promote the candidate that waits for approval.")
+    ] = False,
+) -> None:
+    """Refit from the records that have been vouched for, and say how it ended or what it waits for.
+
+    Exits with 1 if the refit failed. The token is taken from CAUTIOUS_MONITOR_ADMIN_TOKEN.
+    """
+    if approve and accept_unlabelled:
+        raise InputError("--approve and --accept-unlabelled do not go together")
+    with connect(url, model, as_admin=True) as monitor:
+        route = "approve" if approve else "refit"
+        monitor.ask("POST", route, params={"accept_unlabelled": accept_unlabelled})
+        while (status := monitor.ask("GET"))["refit"]["state"] == "fitting":
+            time.sleep(_POLL_SECONDS)
+    _report(status["refit"], status["bundle"]["version"])
+    if status["refit"]["state"] == "failed":
+        raise typer.Exit(1)
+
+
+def rollback(url: Url, model: Model) -> None:
+    """Return to the previous bundle, or turn down a candidate that waits for approval."""
+    with connect(url, model, as_admin=True) as monitor:
+        reply = monitor.ask("POST", "rollback")
+    _report(reply["refit"], reply["bundle_version"])
+
+
+def upload(bundle: BundleFolder, url: Url, model: Model) -> None:
+    """Serve another bundle for a model, without stopping. No gate checks it."""
+    from cautious_monitor.scoring.bundle import load
+
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
+        for name, content in load(bundle).to_files().items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    with connect(url, model, as_admin=True) as monitor:
+        reply = monitor.ask("PUT", "bundle", content=archive.getvalue())
+    say(f"Version {reply['bundle_version']} serves.")
+
+
+def _report(progress: dict[str, Any], version: str) -> None:
+    state = "" if progress["state"] == "idle" else f"{progress['state']}: "
+    say(f"{state}{progress['reason']}")
+    say(f"Version {version} serves.")

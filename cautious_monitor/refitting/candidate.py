@@ -1,0 +1,100 @@
+"""Fits a candidate bundle on the old reference together with recent records."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.fit import fit_bundle, fittable_rows, profile_of
+from cautious_monitor.fitting.keeping import keep_reference
+from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.calibration_error import cell_index
+from cautious_monitor.scoring.discriminators import fit_discriminator
+from cautious_monitor.scoring.folds import Folds
+from cautious_monitor.scoring.p_values import ood_probability
+
+# With more, a few hundred recent rows hardly move the covariance, and OoD is told apart less well.
+_OLD_ROWS_PER_RECENT = 4
+_MAX_RECENT_SHARE = 0.95
+_MIN_RECENT_SHARE = 0.05
+# Below about this gap in flagged shares, recent rows cannot be told from old ones.
+_FLAGGED_GAP = 0.1
+
+
+def recent_share(recent_p_values: Floats, traffic_p_values: Floats, level: float = 0.05) -> float:
+    """How much of the traffic is like the recent rows, and not like the old reference.
+
+    Somebody may have labelled only the unusual part of it. Junk in the traffic can only raise this
+    share, and so never makes its way into the bundle.
+    """
+    recent, traffic = (np.mean(p <= level) - level for p in (recent_p_values, traffic_p_values))
+    share = (recent * traffic + _FLAGGED_GAP**2) / (recent**2 + _FLAGGED_GAP**2)
+    return float(np.clip(share, _MIN_RECENT_SHARE, _MAX_RECENT_SHARE))
+
+
+def fit_candidate(
+    serving: Bundle,
+    recent: Dataset,
+    known_ood: Dataset,
+    share: float,
+    max_rows: int,
+    *,
+    g_alone: bool,
+) -> Bundle:
+    """Old and recent rows both shape the distances and the head.
+
+    f, the p-values and the drift tests' reference come from a mix of the two like today's traffic:
+    pooled as they are, the old rows would drown the recent ones, and the alert would stay up.
+    """
+    kept = Dataset.of_kept(serving.reference)
+    old = kept.take(np.random.default_rng(0).permutation(np.flatnonzero(~kept.truth.ood)))
+    layout = Layout(serving.expected, serving.reference.multiple_choice)
+    usable = old if g_alone else old.take(fittable_rows(old, layout))
+    typical_old = round(len(recent) * (1 - share) / share)
+    wanted = len(old) if serving.head else max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))
+    used = usable.take(np.arange(len(usable)) < min(wanted, max_rows - len(recent)))
+
+    rows = Dataset.concatenate([recent, used])
+    typical = np.arange(len(rows)) < len(recent) + typical_old
+    if g_alone:
+        candidate = _with_new_g(serving, rows, typical, layout)
+    else:
+        candidate = fit_bundle(
+            rows,
+            layout,
+            serving.settings,
+            name=serving.name,
+            backbone=serving.backbone,
+            typical=typical,
+        )
+    reference = keep_reference([recent, old], known_ood, layout.multiple_choice, serving.settings)
+    return replace(candidate, reference=reference)
+
+
+def _with_new_g(serving: Bundle, rows: Dataset, typical: Bools, layout: Layout) -> Bundle:
+    """f and the head stay, and the profile takes f at its word."""
+    settings, inferences, truth = serving.settings, rows.inferences, rows.truth
+    folds = replace(Folds.assign(inferences.embeddings, truth.labels), typical=typical)
+    discriminator, verdicts = fit_discriminator(
+        settings.discriminator,
+        inferences,
+        rows.correct | ~truth.judged,
+        truth.labels,
+        folds,
+        fixed_classes=not layout.multiple_choice,
+    )
+    f = serving.calibrator.confidence(inferences)[typical]
+    g = ood_probability(verdicts.p_value[typical], settings.alpha)
+    cells, null_rows = cell_index(f, g), int(folds.telling.sum())
+    profile = profile_of(
+        inferences.take(typical), f, cells, null_rows, serving.profile.ecaue, layout, settings
+    )
+    figures = serving.figures | {
+        "rows": len(rows),
+        "distinct_rows": int(folds.distinct.sum()),
+        "flagged_fraction": float((g > 0).mean()),
+        "auroc": None,
+    }
+    return replace(serving, discriminator=discriminator, profile=profile, figures=figures)

@@ -1,0 +1,110 @@
+"""What a refit may learn from and be judged on: records that somebody has vouched for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.journal.entries import Entries
+from cautious_monitor.journal.reader import Kept, Reader
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.folds import fingerprints
+from cautious_monitor.scoring.inferences import Inferences, entropies_of
+
+_LOOK_BACK_RECORDS = 200_000
+_LOOK_BACK_BATCHES = 20_000
+_TRAFFIC_RECORDS = 500
+_UNLABELLED_RECORDS = 3000
+_MAX_OOD_RECORDS = 2000
+# The onset is found by a CUSUM on flagged records, tuned to this much added OoD.
+_ONSET_OOD_SHARE = 0.3
+_ONSET_THRESHOLD = 15
+
+
+@dataclass(frozen=True)
+class Material:
+    """No embedding is in it twice, and none is in the serving bundle's reference."""
+
+    vouched: Dataset
+    """In-distribution records from since the drift began, oldest first."""
+    ood: Dataset
+    """Records marked OoD, at any time."""
+    traffic_p_values: Floats
+    """Of the latest records, labelled or not."""
+    drifted: bool
+    """Whether the start of a drift was found."""
+
+
+def gather(reader: Reader, serving: Bundle, max_records: int, accept_unlabelled: bool) -> Material:
+    """Only records that `serving` scored: another bundle's may come from another model."""
+    recent = reader.latest(_LOOK_BACK_RECORDS, _LOOK_BACK_BATCHES, serving.version)
+    onset = drift_onset(recent.scores.empirical_p_value)
+    # A drift that reaches the start of the look-back may have begun before it.
+    first_row = int(recent.rows[onset]) if onset else 0
+    recent = recent.take(recent.rows >= first_row)
+
+    vouched, ood = _labelled(reader, serving.version, first_row, max_records)
+    if accept_unlabelled:
+        vouched = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
+    reference = serving.reference.inferences.embeddings
+    known, dimension = fingerprints(reference), reference.shape[1]
+    known_ood = _novel(reader.with_payloads(ood), known, dimension)
+    # An input that was marked both ways is not learnt from.
+    known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
+    return Material(
+        vouched=_novel(reader.with_payloads(vouched), known, dimension),
+        ood=known_ood,
+        traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
+        drifted=onset is not None,
+    )
+
+
+def drift_onset(p_values: Floats, level: float = 0.05) -> int | None:
+    """Where the last run of unusual records began, if there was one."""
+    drifting = level + _ONSET_OOD_SHARE * (1 - level)
+    steps = np.where(p_values <= level, math.log(drifting / level), math.log(1 - _ONSET_OOD_SHARE))
+    walk = np.concatenate([[0], steps.cumsum()])
+    cusum = walk - np.minimum.accumulate(walk)
+    alarms = np.flatnonzero(cusum > _ONSET_THRESHOLD)
+    return int(np.flatnonzero(cusum[: alarms[-1]] == 0)[-1]) if len(alarms) else None
+
+
+def _labelled(
+    reader: Reader, version: str, first_row: int, max_records: int
+) -> tuple[Entries, Entries]:
+    vouched, ood = [Entries.empty()], [Entries.empty()]
+    vouched_count = ood_count = 0
+    for batch in reader.newest_first(version, labelled=True):
+        truth = batch.truth
+        if vouched_count < max_records:
+            vouched.append(batch.take(truth.given & ~truth.ood & (batch.rows >= first_row)))
+            vouched_count += len(vouched[-1])
+        if ood_count < _MAX_OOD_RECORDS:
+            ood.append(batch.take(truth.ood))
+            ood_count += len(ood[-1])
+    return (
+        _last(Entries.concatenate(vouched[::-1]), max_records),
+        _last(Entries.concatenate(ood[::-1]), _MAX_OOD_RECORDS),
+    )
+
+
+def _last(entries: Entries, count: int) -> Entries:
+    return entries.take(np.arange(len(entries))[-count:])
+
+
+def _novel(kept: Kept, known: Ints, dimension: int) -> Dataset:
+    prints = fingerprints(kept.embeddings)
+    firsts = np.sort(np.unique(prints, return_index=True)[1])
+    kept = kept.take(firsts[~np.isin(prints[firsts], known)])
+    probabilities = kept.probabilities.astype(np.float64)
+    inferences = Inferences(
+        kept.embeddings.reshape(len(kept), dimension),  # which an empty batch does not know
+        probabilities,
+        kept.class_counts,
+        kept.entries.scores.prediction,
+        kept.raw_confidences,
+        entropies_of(probabilities),
+    )
+    return Dataset(inferences, kept.entries.truth)

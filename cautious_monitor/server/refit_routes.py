@@ -1,0 +1,164 @@
+"""The routes that close the loop: review, alerts, refits, changes of bundle, and export."""
+
+import asyncio
+import io
+import math
+import tarfile
+from collections.abc import Awaitable, Callable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, BinaryIO
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from cautious_monitor.cluster.export_hook import exported
+from cautious_monitor.cluster.refits import BY_HAND, Refits
+from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError, WrongStateError
+from cautious_monitor.ingest.alerts import drifting_models
+from cautious_monitor.refitting import review
+from cautious_monitor.refitting.export import PARQUET, Selection
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
+from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.requests import monitor_of, pipeline_of
+
+_MAX_ALERT_BYTES = 4 << 20
+_MAX_BUNDLE_BYTES = 1 << 30
+_ALERT_SECONDS = 5
+_CHUNK_BYTES = 1 << 20
+
+Share = Annotated[float, Query(ge=0, le=1)]
+
+router = APIRouter()
+
+
+@router.post("/v1/alertmanager")
+async def alertmanager(request: Request) -> Response:
+    """Alertmanager's webhook. Each firing drift alert asks for a refit of its `model`."""
+    monitor, alerts = monitor_of(request), drifting_models(await _body(request, _MAX_ALERT_BYTES))
+    asking = {model: _refits_of(request, model) for model in alerts if model in monitor.pipelines}
+    try:
+        async with asyncio.timeout(_ALERT_SECONDS):
+            began = await asyncio.gather(
+                *(
+                    asyncio.shield(refits.ask(f"the alert {alerts[m]}"))
+                    for m, refits in asking.items()
+                )
+            )
+    except TimeoutError:
+        raise RetryLaterError("the request for a refit is not stored yet") from None
+    return json_reply({"started": [model for model, new in zip(asking, began, strict=True) if new]})
+
+
+@router.post("/v1/models/{model:path}/refit", status_code=202)
+async def refit(request: Request, model: str, accept_unlabelled: bool = False) -> Response:
+    """Asks for a refit. `accept_unlabelled` takes recent traffic as normal, and changes g alone."""
+    return await _change(request, model, lambda refits: refits.ask(BY_HAND, accept_unlabelled), 202)
+
+
+@router.post("/v1/models/{model:path}/approve")
+async def approve(request: Request, model: str) -> Response:
+    """Promotes the candidate that waits for approval."""
+    return await _change(request, model, Refits.approve)
+
+
+@router.post("/v1/models/{model:path}/rollback")
+async def rollback(request: Request, model: str) -> Response:
+    """Returns to the previous bundle, or turns down the candidate that waits for approval."""
+    return await _change(request, model, Refits.roll_back)
+
+
+@router.put("/v1/models/{model:path}/bundle")
+async def upload(request: Request, model: str) -> Response:
+    """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder."""
+    pipeline_of(request, model)
+    bundle = await asyncio.to_thread(_unpacked, await _body(request, _MAX_BUNDLE_BYTES))
+    return await _change(request, model, lambda refits: refits.upload(bundle))
+
+
+@router.get("/v1/models/{model:path}/review")
+async def review_queue(request: Request, model: str) -> Response:
+    """Records worth labelling: flagged ones in groups that look alike, and a random sample."""
+    return await _look_up(request, model, review.review_queue)
+
+
+@router.get("/v1/models/{model:path}/unusual")
+async def unusual(request: Request, model: str) -> Response:
+    """The recent records that are furthest out of distribution."""
+    return await _look_up(request, model, review.unusual_records)
+
+
+@router.get("/v1/models/{model:path}/export")
+async def export(
+    request: Request,
+    model: str,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    segment: str | None = None,
+    min_g: Share = 0,
+    max_g: Share = 1,
+) -> Response:
+    """The kept records with their scores and labels, as Parquet."""
+    times = _seconds(since, -math.inf), _seconds(until, math.inf)
+    selection, tasks = Selection(*times, segment, min_g, max_g), monitor_of(request).tasks
+    async with exported(pipeline_of(request, model), tasks, selection) as path:
+        # The open file outlives its name, so a caller that goes away leaves nothing behind.
+        size, file = path.stat().st_size, path.open("rb")
+    return StreamingResponse(
+        _chunks(file), headers={"Content-Length": str(size)}, media_type=PARQUET
+    )
+
+
+def _refits_of(request: Request, model: str) -> Refits:
+    return monitor_of(request).refits[pipeline_of(request, model).name]
+
+
+async def _change(
+    request: Request, model: str, change: Callable[[Refits], Awaitable[object]], status: int = 200
+) -> Response:
+    refits = _refits_of(request, model)
+    try:
+        await change(refits)
+    except WrongStateError as error:
+        raise HTTPException(409, str(error)) from None
+    version = pipeline_of(request, model).bundle.version
+    return json_reply({"bundle_version": version, "refit": refits.progress}, status)
+
+
+async def _look_up(request: Request, model: str, function: Callable[..., object]) -> Response:
+    pipeline = pipeline_of(request, model)
+    seconds, bundle = pipeline.settings.limits.request_deadline_seconds, pipeline.bundle
+    arguments = pipeline.folder, bundle.version, bundle.class_names
+    return json_reply(await monitor_of(request).tasks.look_up(seconds, function, *arguments))
+
+
+async def _body(request: Request, max_bytes: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_bytes:
+            raise TooLargeError(f"the body is too large: this route takes {max_bytes} bytes")
+    return bytes(body)
+
+
+def _unpacked(archive: bytes) -> Bundle:
+    """Nothing is extracted to the disk."""
+    try:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
+            members = {m.name.rpartition("/")[2]: m for m in tar if m.isreg() and not m.issparse()}
+            files = {
+                name: tar.extractfile(members[name]) for name in members.keys() & {MANIFEST, ARRAYS}
+            }
+            return Bundle.from_files({name: file.read() for name, file in files.items() if file})
+    except tarfile.TarError as error:
+        raise InputError(f"the body is not an uncompressed tar archive: {error}") from None
+
+
+def _seconds(moment: datetime | None, default: float) -> float:
+    return default if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk

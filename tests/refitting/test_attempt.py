@@ -1,0 +1,125 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import cautious_monitor
+from cautious_monitor.refitting.material import drift_onset
+from tests.aggregation.rig import bundle
+from tests.refitting.rig import (
+    Journalled,
+    flagged,
+    scores_of,
+    shifted_table,
+    shuffled_labels,
+    true_ecaue,
+)
+from tests.synthetic import task, task_table
+
+FRESH, JUNK = shifted_table(2000, seed=90), task_table(500, seed=91, ood=True)
+
+
+@pytest.fixture
+def monitor(tmp_path):
+    return Journalled(tmp_path, bundle())
+
+
+def vouch(table, **truth):
+    return [{"id": id, "selected": True, **truth} for id in table["id"].to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"discriminator": "knn", "calibrator": "temperature"}, {"probabilities": None}],
+    ids=["default", "knn and temperature", "linear head"],
+)
+def test_a_labelled_shift_becomes_normal_and_junk_does_not(tmp_path, options):
+    embeddings, probabilities, labels = task(1500, seed=0)
+    serving = cautious_monitor.fit(
+        embeddings, **{"probabilities": probabilities, "labels": labels} | options
+    )
+    monitor, table, fresh, junk = Journalled(tmp_path, serving), shifted_table(600, 1), FRESH, JUNK
+    if serving.head:
+        table, fresh, junk = (each.drop("probabilities") for each in (table, fresh, junk))
+    monitor.send(table, labelled=True)
+    attempt, candidate = monitor.refit()
+    assert candidate, attempt.reason
+    assert flagged(serving, fresh) > 0.5
+    assert flagged(candidate, fresh) == pytest.approx(0.05, abs=0.03)
+    assert true_ecaue(candidate, fresh) < true_ecaue(serving, fresh) / 2
+    assert flagged(candidate, junk) > 0.95
+    assert (candidate.head is None) == (serving.head is None)
+
+
+def test_the_candidate_never_saw_what_it_is_judged_on(monitor):
+    table = shifted_table(300, seed=1)
+    monitor.send(table, labelled=True)
+    copies = table.set_column(0, "id", [[f"copy-{i}" for i in range(300)]])
+    monitor.send(copies, labelled=True)
+    attempt, candidate = monitor.refit()
+    assert (attempt.data["recent_records"], attempt.data["held_out_records"]) == (200, 100)
+    assert len(candidate.reference.truth) == 600 + 200
+
+
+def test_labels_from_before_the_drift_and_ood_labels_vouch_for_nothing(monitor):
+    monitor.send(task_table(1000, seed=1), labelled=True)
+    assert monitor.vouched() == 1000
+    monitor.send(JUNK, labelled=True)
+    assert monitor.vouched() < 20
+
+
+@pytest.mark.parametrize("table", [task_table(600, seed=1), shifted_table(600, seed=1)])
+def test_shuffled_labels_are_turned_down(monitor, table):
+    monitor.send(table)
+    monitor.label(shuffled_labels(table, seed=0))
+    attempt, candidate = monitor.refit()
+    assert (candidate, attempt.labels_wanted) == (None, 0)
+    assert "they may be wrong" in attempt.reason
+
+
+def test_labels_of_a_single_class_are_turned_down(monitor):
+    monitor.send(table := shifted_table(300, seed=1))
+    monitor.label(vouch(table, label=1))
+    attempt, candidate = monitor.refit()
+    assert candidate is None
+    assert "every label names the same class" in attempt.reason
+
+
+def test_clean_traffic_gives_no_better_bundle(monitor):
+    monitor.send(task_table(600, seed=1), labelled=True)
+    attempt, candidate = monitor.refit()
+    assert (candidate, attempt.labels_wanted) == (None, 0)
+    assert "not better by more than the noise" in attempt.reason
+
+
+@pytest.mark.parametrize("by_command", [True, False], ids=["accepted unlabelled", "marked normal"])
+def test_without_class_labels_only_g_changes(monitor, by_command):
+    monitor.send(table := shifted_table(600, seed=1))
+    if not by_command:
+        monitor.label(vouch(table, ood=False))
+    _, candidate = monitor.refit(accept_unlabelled=by_command)
+    assert flagged(candidate, FRESH) == pytest.approx(0.05, abs=0.03)
+    assert (scores_of(candidate, FRESH).confidence == scores_of(bundle(), FRESH).confidence).all()
+
+
+def test_accepting_traffic_cannot_swallow_known_ood(monitor):
+    monitor.send(JUNK)
+    monitor.label(vouch(JUNK[:40], ood=True))
+    attempt, candidate = monitor.refit(accept_unlabelled=True)
+    assert candidate is None
+    assert "of known OoD records are caught, against 100% before" in attempt.reason
+
+
+def test_labelling_only_the_unusual_part_still_flags_alpha_of_all_traffic(monitor):
+    unusual = shifted_table(400, seed=1)
+    mixed = pa.concat_tables([unusual, task_table(800, seed=2)])
+    monitor.send(mixed.take(np.random.default_rng(0).permutation(1200)))
+    monitor.label(unusual.append_column("selected", [[True] * 400]))
+    _, candidate = monitor.refit()
+    traffic = pa.concat_tables([FRESH[:1000], task_table(2000, seed=3)])
+    assert flagged(candidate, traffic) == pytest.approx(0.05, abs=0.025)
+
+
+def test_the_onset_is_where_the_last_run_of_unusual_records_began():
+    clean = np.random.default_rng(0).uniform(0.06, 1, 3000)
+    assert drift_onset(clean) is None
+    assert drift_onset(np.concatenate([np.zeros(50), clean, np.zeros(50), clean[:500]])) == 3050
