@@ -1,0 +1,64 @@
+"""The demo's images, all from data that scikit-learn ships."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+from sklearn.datasets import load_digits, load_sample_images
+
+from cautious_monitor.arrays import Columnar, Floats, Ints
+
+KNOWN_DIGITS = 7
+NOT_A_DIGIT = -1
+_SIDE = 32
+_PIXELS_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Pictures(Columnar):
+    greys: np.ndarray
+    """(n, 32, 32) uint8."""
+    labels: Ints
+
+    def pixels(self) -> Floats:
+        """(n, 64) What the classifier sees."""
+        block = _SIDE // _PIXELS_SIDE
+        blocks = self.greys.reshape(-1, _PIXELS_SIDE, block, _PIXELS_SIDE, block)
+        means: Floats = blocks.mean(axis=(2, 4)).reshape(len(self), -1) / 255
+        return means
+
+    def pngs(self) -> list[bytes]:
+        files = [io.BytesIO() for _ in self.greys]
+        for grey, file in zip(self.greys, files, strict=True):
+            Image.fromarray(grey).save(file, "PNG")
+        return [file.getvalue() for file in files]
+
+    def through_a_worn_scanner(self) -> "Pictures":
+        """The same digits, softer and on a grey ground."""
+
+        def scan(grey: np.ndarray) -> Image.Image:
+            soft = Image.fromarray(grey).filter(ImageFilter.GaussianBlur(1.5))
+            return ImageOps.colorize(soft, "#484848", "#e0e0e0").convert("L")
+
+        return Pictures(np.array([scan(grey) for grey in self.greys]), self.labels)
+
+
+def digits(rng: np.random.Generator) -> tuple[Pictures, Pictures]:
+    """The digits that the model will know, and the others, shuffled."""
+    data = load_digits()
+    small = (data.images * 255 / 16).astype(np.uint8)
+    greys = np.array([Image.fromarray(grey).resize((_SIDE, _SIDE)) for grey in small])
+    shuffled = Pictures(greys, data.target).take(rng.permutation(len(greys)))
+    known = shuffled.labels < KNOWN_DIGITS
+    return shuffled.take(known), shuffled.take(~known)
+
+
+def photo_patches(count: int, rng: np.random.Generator) -> Pictures:
+    photos = [Image.fromarray(photo).convert("L") for photo in load_sample_images().images]
+    patches = []
+    for index in range(count):
+        photo, side = photos[index % len(photos)], int(rng.integers(_SIDE, 4 * _SIDE))
+        left, top = int(rng.integers(photo.width - side)), int(rng.integers(photo.height - side))
+        patches.append(photo.crop((left, top, left + side, top + side)).resize((_SIDE, _SIDE)))
+    return Pictures(np.array(patches), np.full(count, NOT_A_DIGIT))

@@ -1,0 +1,80 @@
+"""The live view in the terminal. Elsewhere it prints a line for each step."""
+
+from collections import deque
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+_BARS = "▁▂▃▄▅▆▇█"
+_HISTORY = 52
+# Each figure's name in the status, its title, the top of its chart, and its format.
+_CHARTS = (
+    ("flagged_fraction", "Flagged", 1.0, ".0%"),
+    ("ood_fraction", "OoD fraction", 1.0, ".0%"),
+    ("ecaue_estimate", "ECauE, estimated", 0.4, ".3f"),
+    ("ecaue", "ECauE, labelled", 0.4, ".3f"),
+    ("ecaue_without_g", "  … without g", 0.4, ".3f"),
+)
+
+
+class Screen:
+    def __init__(self, window: str) -> None:
+        self._window = window
+        self._console = Console(markup=False, highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False)
+        self._history: deque[dict[str, Any]] = deque(maxlen=_HISTORY)
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(text, style=style, soft_wrap=not self._console.is_terminal)
+
+    def show(self, status: dict[str, Any]) -> None:
+        self._history.append(status["windows"][self._window])
+        if self._console.is_terminal:
+            self._live.start()
+            self._live.update(self._panel(status), refresh=True)
+
+    def sum_up(self) -> None:
+        figures = self._history[-1]
+        parts = (
+            f"{title.strip()} {figures[name]:{style}}"
+            for name, title, _, style in _CHARTS
+            if figures[name] is not None
+        )
+        self.say(f"   {'; '.join(parts)}", "dim")
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def _panel(self, status: dict[str, Any]) -> Panel:
+        charts = Table.grid(padding=(0, 1))
+        charts.add_column(min_width=16)
+        charts.add_column(justify="right", style="bold", min_width=5)
+        charts.add_column(style="cyan", no_wrap=True, min_width=_HISTORY)
+        for name, title, top, style in _CHARTS:
+            values = [figures[name] for figures in self._history]
+            now = "–" if values[-1] is None else format(values[-1], style)
+            charts.add_row(title, now, "".join(_bar(value, top) for value in values))
+        tests = Text()
+        for test, verdict in status["drift"].items():
+            colour = {"firing": "bold white on red", "quiet": "green"}.get(verdict["state"], "dim")
+            tests.append(f"{test} ").append(_words(verdict["state"]), colour).append("   ")
+        firing = any(verdict["state"] == "firing" for verdict in status["drift"].values())
+        refit = f"refit {_words(status['refit']['state'])}   bundle {status['bundle']['version']}"
+        return Panel(
+            Group(charts, "", tests, refit),
+            title=f"{status['counters']['records']:,} records · last {self._window}",
+            border_style="red" if firing else "green",
+            expand=False,
+        )
+
+
+def _bar(value: float | None, top: float) -> str:
+    return " " if value is None else _BARS[min(int(value / top * len(_BARS)), len(_BARS) - 1)]
+
+
+def _words(state: str) -> str:
+    return state.replace("_", " ")
