@@ -69,15 +69,16 @@ def kafka_rate(server, kafka, value, records):
     finally:
         server.process.send_signal(signal.SIGCONT)
     start = time.perf_counter()
-    eventually(lambda: counted(server) - before == total, seconds=300, pause=0.05)
+    eventually(lambda: counted(server) - before == total, pause=0.05)
     return total / (time.perf_counter() - start)
 
 
 def logger_rate(server, record, seconds):
     """Until the last pair is journalled, and not merely stored."""
+    lone = server.metric("pending_events", "m") + 1  # the load may end between two halves
     before, start = counted(server), time.perf_counter()
     load = measure(server.port, [LoggedPairs(record)], 64, seconds, warm_up_seconds=0)
-    eventually(lambda: server.metric("pending_events", "m") <= 1, seconds=300, pause=0.05)
+    eventually(lambda: server.metric("pending_events", "m") <= lone, pause=0.05)
     return (counted(server) - before) / (time.perf_counter() - start), load.p50_ms
 
 

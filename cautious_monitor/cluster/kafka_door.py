@@ -19,6 +19,7 @@ from cautious_monitor.ingest.events.event import Event, Kind
 from cautious_monitor.ingest.kafka import messages as decoding
 from cautious_monitor.ingest.kafka.clients import Outgoing, Reader, Writer
 from cautious_monitor.ingest.kafka.messages import Message
+from cautious_monitor.journal.inbox import ENTRY_BYTES
 from cautious_monitor.records import Rows
 
 _READ_MESSAGES = 4096
@@ -50,6 +51,7 @@ class KafkaDoor:
         self._events = events
         self._topics = pipeline.settings.topics
         self._roles = self._topics.read
+        self._paired = (*self._topics.requests, *self._topics.responses, *self._topics.events)
         self._complaints = Complaints(pipeline.name)
         complain = partial(self._complaints.add, "Kafka")
         self._reader = Reader(settings, f"{settings.group}.{pipeline.name}", self._roles, complain)
@@ -75,7 +77,7 @@ class KafkaDoor:
 
     async def _read(self) -> None:
         while True:
-            read = partial(self._reader.read, _READ_MESSAGES, self._topics_ahead())
+            read = partial(self._reader.read, *self._next_read())
             messages = await self._insist("read from Kafka", read)
             self._note_lag()
             for round in self._rounds(messages):
@@ -83,19 +85,18 @@ class KafkaDoor:
 
     def _note_lag(self) -> None:
         self._pipeline.activity.kafka_lag = lag = self._reader.lag()
-        paired = (*self._topics.requests, *self._topics.responses, *self._topics.events)
-        if any(lag.get(topic, 0) > _BACKLOG_MESSAGES for topic in paired):
+        if any(lag.get(topic, 0) > _BACKLOG_MESSAGES for topic in self._paired):
             self._events.extend_waits()
 
-    def _topics_ahead(self) -> tuple[str, ...]:
-        """Under a backlog the smaller half is read faster, and would crowd the inbox."""
-        lone, topics = self._events.pairing.lone_bytes, self._topics
-        ahead, behind = topics.requests, topics.responses
-        if lone["response"] > lone["request"]:
-            ahead, behind = behind, ahead
-        crowded = lone.total() > self._pipeline.settings.events.max_inbox_bytes / 2
-        lag = self._pipeline.activity.kafka_lag
-        return ahead if crowded and any(lag.get(topic) for topic in behind) else ()
+    def _next_read(self) -> tuple[int, tuple[str, ...]]:
+        """In a backlog some partitions are read far faster, and their halves crowd the inbox."""
+        if not self._paired:
+            return _READ_MESSAGES, ()
+        room = self._pipeline.settings.events.max_inbox_bytes
+        most = max(2, min(_READ_MESSAGES, room // ENTRY_BYTES // 16))
+        if self._events.pairing.lone_bytes > room / 4:
+            return max(2, most // 8), self._paired
+        return most, ()
 
     def _rounds(self, messages: list[Message]) -> Iterator[_Round]:
         round = _Round()

@@ -1,5 +1,7 @@
 """Fields that name something: record ids, segments and classes."""
 
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,10 +45,20 @@ def read_classes(
     codes = encoded.indices.fill_null(len(distinct)).to_numpy()
 
     named = {name: index for index, name in enumerate(class_names)}
+    if not named.keys() >= set(distinct):  # or a stray space would make a record OoD
+        alike = {_as_seen(name): index for name, index in named.items()}
+        if len(alike) == len(named):
+            named |= {
+                value: alike[seen] for value in distinct if (seen := _as_seen(value)) in alike
+            }
     as_index = [_index(value, class_count) for value in distinct]
     as_name = [named.get(value, index) for value, index in zip(distinct, as_index, strict=True)]
     lookup = np.array([[*as_index, NO_CLASS], [*as_name, NO_CLASS]])
     return lookup[columns.is_text(field).astype(int), codes], written
+
+
+def _as_seen(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def _index(value: str, class_count: int | None) -> int:

@@ -109,9 +109,11 @@ def test_starting_at_the_latest_skips_only_what_came_before_the_first_start(tmp_
 def test_a_backlog_far_larger_than_the_inbox_still_pairs(tmp_path, kafka):
     request = json.dumps({"instances": [[1]], "padding": "x" * 1500})
     for number in range(10_000):
-        kafka.send("large", request, str(number))
-        kafka.send("small", b'{"predictions": [[1]]}', str(number))
-    kafka.flush()
+        kafka.send("small", b'{"predictions": [[1]]}', str(number), timestamp=10 * number + 5)
+    for number in range(10_000):
+        kafka.send("large", request, str(number), timestamp=10 * number + 1)
+        if number % 100 == 99:  # each fetch then brings few of these, and many of the others
+            kafka.flush()
 
     async def story():
         async with running(

@@ -78,7 +78,7 @@ def test_every_entry_comes_due_once_and_pairs_are_true(arrivals):
     }
     assert {one.key for one, _ in paired} == both
     pairing.settle(len(dues))
-    assert (pairing.count, pairing.nbytes, pairing.lone_bytes.total()) == (0, 0, 0)
+    assert (pairing.count, pairing.nbytes, pairing.lone_bytes) == (0, 0, 0)
 
 
 def test_the_oldest_halves_make_room():

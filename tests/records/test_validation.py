@@ -142,3 +142,10 @@ def test_every_row_is_either_usable_or_refused_whatever_its_neighbours(changes, 
     assert np.isfinite(records.probabilities).all()
     alone = [len(validate_records([row], expected, with_truth=True)[0]) for row in rows]
     assert np.flatnonzero(alone).tolist() == records.positions.tolist()
+
+
+def test_a_class_name_that_looks_the_same_is_that_class():
+    written = [" dög\n", "do\u0308g", "Dög", "cat "]
+    rows = [{"id": "a", "label": label} for label in written]
+    assert validate_labels(rows, ("cat", "dög"), 2)[0].truth.labels.tolist() == [1, 1, -2, 0]
+    assert validate_labels(rows[3:], ("cat", "cat "), 2)[0].truth.labels.tolist() == [1]

@@ -1,5 +1,6 @@
 """The Open Inference Protocol's ModelInferRequest and ModelInferResponse, as Seldon v2 writes."""
 
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.events.tensors import (
     Payload,
     Tensor,
+    check_objects,
     listed_rows,
     raw_rows,
     text_or_bytes,
@@ -38,7 +40,7 @@ _MESSAGES = {
     "Inference": [
         (1, "optional string", "model"),
         (3, "optional string", "id"),
-        (5, "repeated Tensor", "tensors"),
+        (5, "repeated bytes", "tensors"),  # parsed once they are known to be few
         (6, "repeated bytes", "raw_outputs"),
         (7, "repeated bytes", "raw_inputs"),
     ],
@@ -48,26 +50,28 @@ _REGISTRY_HEADER_BYTES = 5
 
 
 def protobuf_payload(body: bytes, limits: LimitSettings) -> Payload:
-    try:
-        message = _inference_class().FromString(_unframed(body))
-    except DecodeError:
-        message = None
-    if message is None or not 0 < len(message.tensors) <= _MAX_TENSORS:
+    parsed = []
+    with suppress(DecodeError):
+        message = _message_class("Inference").FromString(_unframed(body))
+        if len(message.tensors) <= _MAX_TENSORS:
+            parsed = [_message_class("Tensor").FromString(each) for each in message.tensors]
+    if not parsed:
         raise InputError("the body is neither a JSON object nor an inference message in protobuf")
     # The protocol wants all tensors raw or none. Where they are mixed, order is all there is.
     raws = message.raw_inputs or message.raw_outputs
-    untyped = [tensor for tensor in message.tensors if not tensor.contents.ListFields()]
-    owners = message.tensors if len(raws) == len(message.tensors) else untyped
+    untyped = [tensor for tensor in parsed if not tensor.contents.ListFields()]
+    owners = parsed if len(raws) == len(parsed) else untyped
     raw_of = {tensor.name: raw for tensor, raw in zip(owners, raws, strict=False)}
     tensors: dict[str, Tensor] = {
         tensor.name: partial(_rows, tensor, raw_of.get(tensor.name, b""), limits)
-        for tensor in message.tensors
+        for tensor in parsed
     }
     return Payload(tensors, None, message.id or None, message.model or None)
 
 
 def _rows(tensor: Any, raw: bytes, limits: LimitSettings) -> list[Any]:
     for field, values in tensor.contents.ListFields():
+        check_objects(len(values), limits)
         listed = list(map(text_or_bytes, values) if field.name == "strings" else values)
         return listed_rows(listed, list(tensor.shape), limits)
     return raw_rows(memoryview(raw), tensor.datatype, list(tensor.shape), limits)
@@ -82,15 +86,15 @@ def _unframed(body: bytes) -> bytes:
 
 
 @cache
-def _inference_class() -> Any:
+def _message_class(name: str) -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="inference.proto", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
-        for number, declaration, name in fields:
+        for number, declaration, field in fields:
             label, kind = declaration.split()
             nested = {"type": "TYPE_MESSAGE", "type_name": f".{kind}"}
             typed = nested if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
-            message.field.add(name=name, number=number, label=f"LABEL_{label.upper()}", **typed)
+            message.field.add(name=field, number=number, label=f"LABEL_{label.upper()}", **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Inference"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cautious_monitor.config import ModelSettings
+from cautious_monitor.config import LimitSettings, ModelSettings
 from cautious_monitor.config.doors import RecordField
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.events.event import Event
@@ -37,9 +37,11 @@ def records_of(
     }
     unnamed = {kind: f"{kind}.{p.unnamed}" for kind, p in payloads.items() if p.unnamed}
     sources = _sources(list(tensors), unnamed, settings, expected)
-    columns = {field: _column(tensors[name], name, field) for field, name in sources.items()}
+    columns = {
+        field: _column(tensors[name], name, field, settings.limits)
+        for field, name in sources.items()
+    }
     count = max(map(len, columns.values()))
-    check_count(count, settings.limits)
     for field, column in columns.items():
         if len(column) == 1 and field in _MAY_BE_SHARED:
             columns[field] = column * count
@@ -68,8 +70,7 @@ def labels_of(feedback: Event, settings: ModelSettings, expected: Expected) -> l
     name = payload.unnamed or "label"
     if name not in payload.tensors:
         raise InputError("the feedback's truth has no data")
-    truths = _column(payload.tensors[name], f"truth.{name}", "label")
-    check_count(len(truths), settings.limits)
+    truths = _column(payload.tensors[name], f"truth.{name}", "label", settings.limits)
     id = _at(message, "response", "meta", "puid") or feedback.id
     pairs = list(zip(_row_ids(id, len(truths)), truths, strict=True))
     if len(truths) == expected.class_count and _class_of(truths) is not truths:
@@ -108,7 +109,7 @@ def _sources(
     return sources
 
 
-def _column(tensor: Tensor, name: str, field: str) -> list[object]:
+def _column(tensor: Tensor, name: str, field: str, limits: LimitSettings) -> list[object]:
     """One value for each row."""
     try:
         values = tensor()
@@ -116,10 +117,10 @@ def _column(tensor: Tensor, name: str, field: str) -> list[object]:
         raise type(error)(f"the tensor {name[:100]!r} cannot be read: {error}") from None
     if not isinstance(values, list):
         values = [values]
-    if field not in _VECTORS:
-        return [_scalar(value) for value in values]
-    first = next((value for value in values if value is not None), None)
-    return [_vector(row) for row in values] if _is_row(first) else [values]
+    if field in _VECTORS and not _is_row(next((row for row in values if row is not None), None)):
+        return [values]
+    check_count(len(values), limits)
+    return list(map(_vector if field in _VECTORS else _scalar, values))
 
 
 def _is_row(value: object) -> bool:

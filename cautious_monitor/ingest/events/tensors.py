@@ -21,8 +21,8 @@ _DTYPES = {
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
 _MAX_DIMENSIONS = 16
-# What a value costs as a Python object, against the limit on a body's inflated bytes.
-_OBJECT_BYTES = 32
+# The least that a value costs in a Python list, against the limit on a body's inflated bytes.
+_OBJECT_BYTES = 8
 
 Tensor = Callable[[], Any]
 """Gives the values, as JSON would hold them. Most tensors are no record field, and stay unread."""
@@ -87,7 +87,7 @@ def _byte_strings(raw: memoryview, limits: LimitSettings) -> list[str | bytes]:
         if (end := start + int.from_bytes(raw[end:start], "little")) > len(raw):
             raise InputError("its bytes end inside a value")
         values.append(text_or_bytes(bytes(raw[start:end])))
-        _check_objects(len(values), limits)
+        check_objects(len(values), limits)
     return values
 
 
@@ -111,11 +111,11 @@ def _rows(values: Any, shape: list[int], limits: LimitSettings) -> list[Any]:
     if len(shape) > 1:
         width = math.prod(shape[1:])
         return [values[row * width : (row + 1) * width] for row in range(shape[0])]
-    _check_objects(len(values), limits)
+    check_objects(len(values), limits)
     flat: list[Any] = values.tolist() if isinstance(values, np.ndarray) else values
     return flat
 
 
-def _check_objects(count: int, limits: LimitSettings) -> None:
+def check_objects(count: int, limits: LimitSettings) -> None:
     if count * _OBJECT_BYTES > limits.max_body_bytes:
         raise InputError("it has too many values for limits.max_body_bytes")

@@ -1,5 +1,6 @@
 """librdkafka's clients, behind the few blocking calls that a door needs."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,6 +17,7 @@ from cautious_monitor.ingest.kafka.messages import Message
 _CALL_SECONDS = 3
 _DELIVERY_SECONDS = 10
 _WAIT_SECONDS = 0.2
+_STEP_SECONDS = 1
 _SECRET = re.compile(r"password|secret|pem|key|jaas|oauthbearer\.config|token")
 
 Partition = tuple[str, int]
@@ -92,6 +94,7 @@ class Reader(_Client):
         )
         self._done: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}
+        self._times: dict[Partition, float] = {}
         self._paused: set[Partition] = set()
         self._polled: list[Any] = []  # kept through a failed read, or they would be committed
 
@@ -111,12 +114,15 @@ class Reader(_Client):
             lag[topic] = lag.get(topic, 0) + max(0, self._ends.get((topic, number), 0) - done)
         return lag
 
-    def read(self, most: int, paused_topics: Collection[str]) -> list[Message]:
-        """Call it again only when all that it last gave is safely stored: it commits those."""
+    def read(self, most: int, in_step: Collection[str]) -> list[Message]:
+        """Call it again only when all that it last gave is safely stored: it commits those.
+
+        Of the topics that are to be read `in_step`, only the partitions furthest back in time are.
+        """
         with self._explained():
             if not self._polled:
                 self._commit()
-                self._pause({each for each in list(self._done) if each[0] in paused_topics})
+                self._pause(self._ahead(in_step))
                 if (first := self._consumer.poll(_WAIT_SECONDS)) is None:
                     return []
                 self._polled.append(first)
@@ -128,6 +134,7 @@ class Reader(_Client):
             elif value := each.value():  # an empty one is a compacted topic's tombstone
                 place = each.topic(), each.partition(), each.offset()
                 sent = seconds if 0 < (seconds := each.timestamp()[1] / 1000) < now else now
+                self._times[place[:2]] = sent
                 messages.append(Message(*place, sent, each.key(), value, _headers(each)))
         self._polled = []
         return messages
@@ -168,6 +175,12 @@ class Reader(_Client):
             self._consumer.commit(offsets=_listed(skipped), asynchronous=True)
         self._consumer.incremental_assign(_listed(starts | skipped))
         self._done.update(starts | skipped)
+
+    def _ahead(self, topics: Collection[str]) -> set[Partition]:
+        times = {each: self._times.get(each, 0) for each in list(self._done) if each[0] in topics}
+        behind = [t for each, t in times.items() if self._done[each] < self._ends.get(each, 0)]
+        limit = min(behind, default=math.inf) + _STEP_SECONDS
+        return {each for each, seconds in times.items() if seconds > limit}
 
     def _pause(self, partitions: set[Partition]) -> None:
         if resumed := self._paused - partitions:
