@@ -15,7 +15,7 @@ COMMAND = [sys.executable, "-m", "cautious_monitor"]
 STUDIES = {
     "questions": "--backbone hf-causal:HuggingFaceTB/SmolLM2-135M-Instruct --max-tokens 96 "
     "--limit 800",
-    "images": "--backbone timm:resnet18.a1_in1k --image-size 96 --limit 2000",
+    "images": "--backbone timm:resnet18.a1_in1k --image-size 96 --no-own-head --limit 2000",
 }
 
 
