@@ -76,7 +76,7 @@ def _drifts(status: ModelStatus) -> Iterator[Assessment]:
         yield Assessment(
             Level.ALARM,
             "Confidence is no longer honest",
-            (f"Recent labels disagree with the cautious confidence{figure}.",),
+            (f"Recent labels contradict the confidence{figure}.",),
             _refit_advice(status) or "Check that the labels are right, then refit.",
         )
     if "shift" in firing:

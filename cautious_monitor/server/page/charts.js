@@ -4,6 +4,7 @@ import { byId, nothing, show } from "./dom.js";
 
 const OPTIONS = { displayModeBar: false, responsive: true };
 const NO_RECORDS = "No records in this window.";
+const FEWEST_BUCKETS = 10;
 const BIN_CENTRES = Array.from({ length: 10 }, (_, bin) => (bin + 0.5) / 10);
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -15,11 +16,19 @@ export function drawCharts(status, window, history) {
   const hasPoints = history?.points?.length;
   const lack = history ? NO_RECORDS : "The history is not available.";
   const changes = status.refit.history.filter((event) => !["rejected", "failed"].includes(event.decision));
-  draw("ood-chart", hasPoints && oodChart(history, changes), lack);
-  draw("ecaue-chart", hasPoints && ecaueChart(history, changes), lack);
+  // A model younger than the window would be squeezed against the right edge.
+  const isYoung = status.windows[window].records === status.counters.records;
+  const shown = hasPoints && isYoung ? fromFirstPoint(history) : history;
+  draw("ood-chart", hasPoints && oodChart(shown, changes), lack);
+  draw("ecaue-chart", hasPoints && ecaueChart(shown, changes), lack);
   const hasLabels = reliability.some((bin) => bin.labels);
   draw("reliability-chart", hasLabels && reliabilityChart(reliability), "No labels in this window.");
   draw("grid-chart", status.windows[window].records && gridChart(grid), NO_RECORDS);
+}
+
+function fromFirstPoint(history) {
+  const start = Math.min(history.points[0].time, history.end - FEWEST_BUCKETS * history.bucket_seconds);
+  return { ...history, start };
 }
 
 function draw(id, figure, lack) {
@@ -93,7 +102,7 @@ function overTime(history, changes, traces, leastTop, yaxis) {
 }
 
 function timeTicks({ start, end }) {
-  const tickformat = end - start < 240 ? "%H:%M:%S" : end - start > 90_000 ? "%b %e" : "%H:%M";
+  const tickformat = end - start < 280 ? "%H:%M:%S" : end - start > 90_000 ? "%b %e" : "%H:%M";
   return { tickformat, hoverformat: "%b %e, %H:%M:%S", nticks: 6, tickangle: 0, showgrid: false };
 }
 

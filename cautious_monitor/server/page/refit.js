@@ -11,7 +11,7 @@ const TONES = {
   rejected: "warning",
   failed: "alarm",
 };
-const IDLE = "A refit fits f and g again on labelled recent records, and serves only if it proves better.";
+const ABOUT = "A refit fits f and g again on labelled recent records, and serves only if it proves better.";
 
 const statePill = (state) => pill(TONES[state] ?? "unknown", stateName(state));
 
@@ -26,7 +26,8 @@ export function showRefit({ name, refit, previous_version }, changed) {
   };
   const rollback = `Serve the bundle ${previous_version} again, for`;
   show("refit-state", statePill(refit.state));
-  show("refit-reason", sentence(refit.reason) || IDLE);
+  const isInHistory = refit.reason === refit.history.at(-1)?.reason;
+  show("refit-reason", (!isInHistory && sentence(refit.reason)) || ABOUT);
   if (refit.state === "waiting_for_approval") {
     show(
       "refit-controls",

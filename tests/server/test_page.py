@@ -1,0 +1,263 @@
+"""The status page in real Chromium, and the `status` command, against one real monitor."""
+
+import base64
+import io
+import json
+import os
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import cautious_monitor
+from tests.browser import chromium, visit
+from tests.command import run, succeed
+from tests.serving import Server, eventually
+from tests.synthetic import task, task_table
+from tests.traffic import batch, send
+
+HOSTILE = "<img src=x onerror=\"alert('x')\"> a/b?c#d [red]"
+SEGMENT = "</td><script>alert(1)</script>\x1b[2J"
+CLASSES = ["cat", "<i>dog</i>", "fox"]
+MODELS = ("empty", "healthy", HOSTILE, "shifted")
+TOKEN = {"CAUTIOUS_MONITOR_TOKEN": "reads"}
+CONFIG = "refit.needs_approval = true"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    bundles = [folder / str(index) for index in range(len(MODELS))]
+    for name, path in zip(MODELS, bundles, strict=True):
+        cautious_monitor.fit(*task(1500, 0), name=name, classes=CLASSES).save(path)
+    env = TOKEN | {"CAUTIOUS_MONITOR_ADMIN_TOKEN": "refits"}
+    with Server(folder, *bundles, config=CONFIG, env=env) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def healthy(server):
+    send(server, "healthy", batch(600))
+
+
+@pytest.fixture
+def drifting(server):
+    send(server, HOSTILE, batch(400, 0.5, ("web", SEGMENT)), labelled=False)
+
+
+@pytest.fixture
+def page(server, browser):
+    """Signed in. It must make no error, and ask nothing of any other host."""
+    with visit(browser, server.url) as page:
+        give_token(page, "reads")
+        page.wait_for_selector("nav a")
+        page.errors.clear()  # the 401 that asked for the token
+        yield page
+        assert page.errors == []
+        assert [url for url in page.requests if not url.startswith((server.url, "data:"))] == []
+
+
+def give_token(page, token, opened_by="Enter the token"):
+    page.get_by_role("button", name=opened_by).click()
+    page.fill("#token", token)
+    page.keyboard.press("Enter")
+
+
+def choose(page, model, headline):
+    page.locator("nav a", has_text=model).click()
+    page.locator(".verdict", has_text=model).get_by_role("heading", name=headline).wait_for()
+
+
+def test_with_no_records_it_says_how_to_send_one_and_shows_no_figure(server, page):
+    choose(page, "empty", "Waiting for the first record")
+    text = page.inner_text("main")
+    assert f"replay FILE --url {server.url} --model empty" in text
+    assert "%" not in text
+    assert "Healthy" not in text
+
+
+def test_a_healthy_model_is_plotted_and_keeps_itself_current(server, healthy, page):
+    choose(page, "healthy", "Healthy")
+    for chart, mark in {
+        "ood": ".js-line",
+        "ecaue": ".js-line",
+        "reliability": ".point",
+        "grid": ".hm image",
+    }.items():
+        assert page.locator(f"#{chart}-chart .cartesianlayer {mark}").count()
+    send(server, "healthy", batch(111))
+    page.get_by_role("button", name="1h").click()
+    page.get_by_text("Last hour").wait_for()
+    send(server, "healthy", batch(111))
+    figures = server.status("healthy")["windows"]["1h"]
+    page.locator("#tiles .value", has_text=f"{figures['records']:,}").wait_for()
+    assert f"{figures['ood_fraction']:.1%}" in page.inner_text("#tiles")
+
+
+def test_drift_is_shown_and_users_text_stays_text(server, drifting, page):
+    def with_raw_inputs(route):
+        """As if the model had a backbone, which would take long to start."""
+        Image.new("RGB", (32, 32)).save(png := io.BytesIO(), "PNG")
+        thumbnail = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        first, second, *_ = server.http.get(route.request.url).json()["records"]
+        route.fulfill(
+            json={"records": [first | {"text": HOSTILE}, second | {"thumbnail": thumbnail}]}
+        )
+
+    page.route("**/unusual", with_raw_inputs)
+    page.reload()
+    choose(page, HOSTILE, "Inputs are unlike the reference")
+    assert page.text_content("#unusual .text") == HOSTILE
+    eventually(lambda: page.locator("#unusual img").evaluate("image => image.naturalWidth") == 32)
+    assert page.text_content("#segments tr:nth-child(2) td") == SEGMENT
+    assert SEGMENT in page.text_content(".verdict")
+    assert page.locator("#tests .pill").first.inner_text().startswith("Firing since")
+    assert "No labels" in page.inner_text("#reliability-chart")
+    page.get_by_role("button", name="Review records").click()
+    page.locator("#review b", has_text=CLASSES[1]).first.wait_for()
+    assert page.locator("body script, body i, img[src=x]").count() == 0
+
+
+def test_it_fits_a_phone_and_follows_the_dark_scheme(drifting, page):
+    choose(page, HOSTILE, "Inputs are unlike the reference")
+    colour = (
+        "getComputedStyle(document.querySelector('#ood-chart .trace:last-child .js-line')).stroke"
+    )
+    light = page.evaluate(colour)
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    eventually(lambda: page.evaluate(colour) != light)
+    eventually(lambda: page.evaluate("document.documentElement.scrollWidth") == 360)
+
+
+def test_records_and_groups_are_labelled_from_the_review_queue(server, drifting, page):
+    def labels():
+        status = server.status(HOSTILE)
+        return np.array([status["counters"]["labels"], status["windows"]["24h"]["labels"]])
+
+    assert not [url for url in page.requests if url.endswith("/review")]
+    choose(page, HOSTILE, "Inputs are unlike the reference")
+    page.click("#load-review")
+    before, sections = labels(), page.locator("#review section")
+    sections.last.get_by_role("button", name="Right").first.click()
+    sections.last.get_by_role("button", pressed=True).wait_for()
+    assert list(labels() - before) == [1, 1]
+
+    group, classes = sections.first, sections.first.locator("select").first
+    classes.focus()
+    with page.expect_request("**/labels") as single:
+        classes.select_option(label="It is <i>dog</i>")
+    group.locator("select.chosen").wait_for()
+    with page.expect_request("**/labels") as marking:
+        group.get_by_role("button", name="All are OoD").click()
+    group.get_by_role("button", pressed=True).wait_for()
+    (one,), marked = single.value.post_data_json, marking.value.post_data_json
+    assert (one["label"], one["selected"]) == (1, True)
+    assert len(marked) == int(group.locator("h3").inner_text().split()[0]) - 1
+    assert all(each["ood"] and each["id"] != one["id"] for each in marked)
+    assert (labels() - before)[1] == 1, "chosen records must stay out of the figures"
+
+
+def test_a_refit_is_asked_for_approved_and_rolled_back(server, page):
+    rows = task_table(900, 7)
+    moved = np.stack(rows["embedding"].to_numpy()) + np.resize([2.0, -2.0], 16)
+    rows = rows.set_column(1, "embedding", pa.array(list(moved)))
+    send(server, "shifted", rows, labelled=False)
+    first = server.status("shifted")["bundle"]["version"]
+    choose(page, "shifted", "Inputs are unlike the reference")
+
+    give_token(page, "refits", opened_by="Refit now")
+    page.locator("#refit-state", has_text="Waiting for labels").wait_for()
+    assert all("403" in error for error in page.errors)
+    page.errors.clear()
+    server.results("shifted", "labels", rows.select(["id", "label"]))
+    page.get_by_role("button", name="Approve").click()
+    page.locator("#refit-history", has_text="Promoted").wait_for()
+    assert server.status("shifted")["bundle"]["version"] != first
+
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_role("button", name="Roll back").click()
+    page.locator("#refit-history", has_text="Rolled back").wait_for()
+    assert server.status("shifted")["bundle"]["version"] == first
+
+
+def test_behind_a_prefix_with_a_wrong_token_and_through_an_outage(server, healthy, browser):
+    class Proxy(BaseHTTPRequestHandler):
+        is_down = False
+
+        def do_GET(self):
+            if self.is_down or not self.path.startswith("/ml/watch"):
+                self.send_error(502)
+                return
+            path = self.path.removeprefix("/ml/watch").removeprefix("/")
+            reply = upstream.get(f"/{path}", headers=dict(self.headers))
+            self.send_response(reply.status_code)
+            self.send_header("Content-Type", reply.headers.get("Content-Type", ""))
+            self.send_header(
+                "Content-Security-Policy", reply.headers.get("Content-Security-Policy", "")
+            )
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        def log_message(self, *_):
+            pass
+
+    with (
+        httpx.Client(base_url=server.url, timeout=60, trust_env=False) as upstream,
+        ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy,
+    ):
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.server_port}/ml/watch#model=healthy"
+        with visit(browser, url) as page:
+            give_token(page, "wrong")
+            page.get_by_text("was refused").wait_for()
+            give_token(page, "reads")
+            page.locator("#ood-chart .main-svg").first.wait_for()
+            assert not [url for url in page.requests if "reads" in url]
+            Proxy.is_down = True
+            page.get_by_role("heading", name="The monitor cannot answer").wait_for()
+            assert "Healthy" not in page.inner_text("body")
+            Proxy.is_down = False
+            page.get_by_role("heading", name="Healthy").wait_for()
+        proxy.shutdown()
+
+
+def test_the_pages_files_are_open_and_cached_and_nothing_else_is_served(server):
+    with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as anybody:
+        script = anybody.get("/static/plotly.min.js")
+        assert script.headers["Content-Encoding"] == "gzip"
+        again = anybody.get(script.url, headers={"If-None-Match": script.headers["ETag"]})
+        assert again.status_code == 304
+        assert "default-src 'none'" in anybody.get("/").headers["Content-Security-Policy"]
+        for name in ("page_routes.py", "%2E%2E", "..%2Fapp.py", "index.html"):
+            assert anybody.get(f"/static/{name}").status_code == 404
+        assert anybody.get("/v1/models?brief=true").status_code == 401
+
+
+def test_the_command_gives_the_same_verdicts_as_plain_text(server, healthy, drifting):
+    arguments, env = ("status", "--url", server.url), os.environ | TOKEN
+    text = succeed(*arguments, env=env).stdout
+    for name in MODELS[:3]:
+        assert f"{name}: {server.status(name)['verdict']['headline']}" in text
+    assert "\x1b" not in text
+    assert re.search(r"^5m +0 +- +- +0 +- +-$", text, re.MULTILINE)
+
+    one = json.loads(succeed(*arguments, "--model", HOSTILE, "--json", env=env).stdout)
+    assert (one["name"], one["verdict"]["level"]) == (HOSTILE, "alarm")
+    for refused, cause in (
+        (run(*arguments, "--model", "nope", env=env), "no model"),
+        (run(*arguments), "token"),
+    ):
+        assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+        assert cause in refused.stderr
