@@ -13,7 +13,9 @@ from cautious_monitor.backbones import BackboneOptions, load_backbone
 
 SHIFTS = {
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(0.9)),
+    "very blurred": lambda image: image.filter(ImageFilter.GaussianBlur(1.6)),
     "darkened": lambda image: ImageEnhance.Brightness(image).enhance(0.3),
+    "very dark": lambda image: ImageEnhance.Brightness(image).enhance(0.08),
 }
 FASHION_CLOTHES = (0, 1, 2, 3, 4, 6)
 

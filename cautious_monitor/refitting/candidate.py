@@ -16,7 +16,7 @@ from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.p_values import ood_probability
 
 # With more, a few hundred recent rows hardly move the covariance, and OoD is told apart less well.
-_OLD_ROWS_PER_RECENT = 4
+_OLD_ROWS_PER_RECENT = 3
 _MAX_RECENT_SHARE = 0.95
 _MIN_RECENT_SHARE = 0.05
 # Below about this gap in flagged shares, recent rows cannot be told from old ones.

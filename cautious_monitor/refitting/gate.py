@@ -13,6 +13,8 @@ from cautious_monitor.scoring.scores import Scores
 
 _Z = 2.33  # one-sided, 99%
 _RESAMPLES = 400
+# A smaller share of the noise would take more labels to prove than a refit asks for.
+_PROMISING = 0.2
 _FLAGGED_TOLERANCE = 0.02
 _CAUGHT_TOLERANCE = 0.1
 # Labels that are no better than chance must fail all but always, however often they are tried.
@@ -67,7 +69,7 @@ def ecaue_falls(serving: Answers, candidate: Answers) -> Check:
     if gain <= noise:
         finding += f", which is not better by more than the noise of {noise:.3f}"
     figures = {"ecaue_before": before[0], "ecaue_after": after[0], "ecaue_noise": noise}
-    return Check(gain > noise, finding, figures, promising=gain > 0)
+    return Check(gain > noise, finding, figures, promising=gain > _PROMISING * noise)
 
 
 def fewer_are_flagged(serving: Answers, candidate: Answers, alpha: float) -> Check:
@@ -77,7 +79,7 @@ def fewer_are_flagged(serving: Answers, candidate: Answers, alpha: float) -> Che
     finding = f"the flagged share goes from {before.mean():.1%} to {after.mean():.1%}"
     if gain <= noise:
         finding += ", which is not better by more than noise"
-    return Check(gain > noise, finding, {}, promising=gain > 0)
+    return Check(gain > noise, finding, {}, promising=gain > _PROMISING * noise)
 
 
 def flagged_near_alpha(serving: Answers, candidate: Answers, alpha: float, share: float) -> Check:

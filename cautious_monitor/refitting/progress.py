@@ -77,6 +77,6 @@ class RefitProgress:
         state, outcomes = RefitState.IDLE, dict(self.outcomes)
         if event.decision in OUTCOMES:
             state = RefitState(event.decision)
-            outcomes[event.decision] = outcomes.get(event.decision, 0) + 1
+            outcomes[state.value] = outcomes.get(state, 0) + 1
         history = (*self.history, event)[-_KEPT_EVENTS:]
         return RefitProgress(state, event.reason, outcomes=outcomes, history=history)

@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
 from cautious_monitor.arrays import Columnar, Floats, Ints
@@ -35,13 +35,11 @@ class Pictures(Columnar):
         return [file.getvalue() for file in files]
 
     def through_a_worn_scanner(self) -> "Pictures":
-        """The same digits, softer and on a grey ground."""
-
-        def scan(grey: np.ndarray) -> Image.Image:
-            soft = Image.fromarray(grey).filter(ImageFilter.GaussianBlur(1.5))
-            return ImageOps.colorize(soft, "#484848", "#e0e0e0").convert("L")
-
-        return Pictures(np.array([scan(grey) for grey in self.greys]), self.labels)
+        """The same pictures with faint lines across them, and a bright streak down one side."""
+        greys = self.greys.astype(int)
+        greys[:, ::4, :] += 70
+        greys[:, :, 1:3] = 230
+        return Pictures(np.minimum(greys, 255).astype(np.uint8), self.labels)
 
 
 def digits(rng: np.random.Generator) -> tuple[Pictures, Pictures]:

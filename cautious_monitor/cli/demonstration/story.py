@@ -17,6 +17,7 @@ from cautious_monitor.client.connection import Connection
 from cautious_monitor.errors import DeploymentError
 
 _BATCH = 40
+_FEW = 4
 _BEAT_SECONDS = 0.3
 _ACT_BEATS = 20
 _PATIENCE_BEATS = 300
@@ -48,53 +49,53 @@ class Story:
     def tell(self) -> None:
         clean, junk = self._model.clean, self._model.junk
         self._act("1. Healthy: the digits 0 to 6 arrive, and their labels soon after.")
-        self._stream(lambda: self._draw(clean), labelled=True)
+        self._stream([clean], labelled=_BATCH)
         self._check(not self._has_fired, "The alert is quiet.")
 
         self._act("2. Junk: half of the images are now the digits 7 to 9, or bits of photos.")
-        self._stream(lambda: self._draw(clean, junk), labelled=False, until=self._is_firing)
-        self._check(self._is_firing(), "The alert fired, with no label at all.")
-        self._stream(lambda: self._draw(clean, junk), labelled=False, until=self._is_waiting)
-        self._check(self._is_waiting(), "A refit waits for labels: it will not learn from junk.")
+        self._stream([clean, junk], labelled=_FEW, until=self._is_waiting)
+        self._check(self._status["drift"]["ood"]["state"] == "firing", "The alert fires.")
+        self._expect(self._is_waiting(), "A refit waits for labels: it will not learn from junk.")
 
-        self._act("3. Drift: the junk stops, but a worn scanner blurs every digit.")
-        sent = self._stream(lambda: self._draw(self._first_scans), labelled=False)
+        self._act("3. Drift: the junk stops, but a worn scanner leaves streaks on every digit.")
+        labels = self._stream([self._first_scans], labelled=_FEW)
         self._check(self._is_firing(), "The alert stays up.")
 
-        self._act("4. Labels: somebody vouches for the blurred digits.")
-        self._monitor.send("labels", sent)
-        self._stream(lambda: self._draw(self._first_scans), False, until=self._has_refitted)
+        self._act("4. Labels: somebody vouches for the streaked digits.")
+        self._monitor.send("labels", labels)
+        self._stream([self._first_scans], labelled=_FEW, until=self._has_refitted)
         refit = self._status["refit"]
-        self._check(refit["state"] == "promoted", f"A new bundle serves: {refit['reason']}.")
+        self._check(refit["state"] == "promoted", f"The refit is promoted: {refit['reason']}.")
 
-        self._act("5. Healthy again, on blurred digits that the refit never saw.")
+        self._act("5. Healthy again, on streaked digits that the refit never saw.")
         self._has_fired = False
-        self._stream(lambda: self._draw(self._later_scans), labelled=True)
+        self._stream([self._later_scans], labelled=_BATCH, beats=2 * _ACT_BEATS)
         self._check(not self._has_fired, "The alert is quiet.")
 
-        self._act("6. A few pieces of junk, to see that the monitor still knows it.")
-        _, g = self._send(self._draw(junk))
-        flagged = float((g > 0).mean())
-        self._screen.say(f"   {flagged:.0%} are flagged.", "dim")
-        self._expect(flagged > 0.5, "Junk is still flagged.")
+        self._act("6. One batch of junk, through the same scanner: is it still flagged?")
+        _, g = self._send(self._draw([junk], _BATCH).through_a_worn_scanner())
+        self._expect(bool((g > 0).mean() > 0.5), f"{(g > 0).sum()} of {len(g)} are flagged.")
 
     def carry_on(self) -> None:
         """Healthy traffic, for as long as the monitor runs."""
         while True:
-            self._stream(lambda: self._draw(self._later_scans), labelled=True)
+            self._stream([self._later_scans], labelled=_BATCH)
 
     def _stream(
-        self, draw: Callable[[], Pictures], labelled: bool, until: Callable[[], bool] = lambda: True
+        self,
+        pools: list[Pictures],
+        labelled: int,
+        beats: int = _ACT_BEATS,
+        until: Callable[[], bool] = lambda: True,
     ) -> pa.Table:
-        """Sends a batch each beat, for one act and then `until`. Returns the labels."""
+        """Sends a batch each beat, and the labels of so many of it. Returns all the labels."""
         labels = []
         for beat in range(_PATIENCE_BEATS):
-            if beat >= _ACT_BEATS and until():
+            if beat >= beats and until():
                 break
             next_beat = time.monotonic() + _BEAT_SECONDS
-            labels.append(self._send(draw())[0])
-            if labelled:
-                self._monitor.send("labels", labels[-1])
+            labels.append(self._send(self._draw(pools, _BATCH))[0])
+            self._monitor.send("labels", labels[-1][:labelled])
             self._status = self._monitor.ask("GET")
             self._has_fired |= self._is_firing()
             self._screen.show(self._status)
@@ -110,10 +111,10 @@ class Story:
         )
         return pa.table({"id": ids, "label": shown.labels}), results["ood_probability"].to_numpy()
 
-    def _draw(self, *pools: Pictures) -> Pictures:
-        count = _BATCH // len(pools)
-        drawn = [pool.take(self._rng.choice(len(pool), count, replace=False)) for pool in pools]
-        return Pictures.concatenate(drawn)
+    def _draw(self, pools: list[Pictures], count: int) -> Pictures:
+        each = count // len(pools)
+        drawn = [pool.take(self._rng.choice(len(pool), each, replace=False)) for pool in pools]
+        return Pictures.concatenate(drawn).take(self._rng.permutation(count))
 
     def _is_firing(self) -> bool:
         return any(verdict["state"] == "firing" for verdict in self._status["drift"].values())

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+from tests.command import run
+from tests.prerequisites import require_model, require_module
+
+
+@pytest.mark.parametrize("has_torch", [True, False], ids=["backbone", "pixels"])
+def test_the_demo_tells_its_whole_story(tmp_path, has_torch):
+    env = dict(os.environ)
+    if has_torch:
+        require_module("timm")
+        require_model("timm/resnet18.a1_in1k")
+    else:
+        (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+        env["PYTHONPATH"] = str(tmp_path)
+    demo = run("demo", "--once", "--port", 0, env=env, cwd=tmp_path)
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert ("the pixels are the embedding" in demo.stdout) != has_torch
+    story = [
+        "The alert is quiet.",
+        "The alert fires.",
+        "is promoted",
+        "The alert is quiet.",
+        "flagged.",
+    ]
+    rest = demo.stdout
+    for sentence in story:
+        _, found, rest = rest.partition(sentence)
+        assert found, demo.stdout
+    assert demo.stderr == ""
