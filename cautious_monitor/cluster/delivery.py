@@ -60,6 +60,14 @@ async def deliver(
     return [list(islice(results, len(part))) for part in parts]
 
 
+def fault_in(error: Exception) -> str:
+    """Why decoding failed. Even an unforeseen cause must not hold up the messages behind it."""
+    if isinstance(error, MonitorError):
+        return str(error)
+    log.error("decoding failed unexpectedly", exc_info=error)
+    return f"decoding failed with {type(error).__name__}"
+
+
 def refusal_in(results: Results) -> str | None:
     """The first refusal, and how many more there are."""
     refused = [(row, result["error"]) for row, result in enumerate(results) if "error" in result]

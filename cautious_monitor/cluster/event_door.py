@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from cautious_monitor.cluster.delivery import Complaints, Results, deliver, refusal_in
+from cautious_monitor.cluster.delivery import Complaints, Results, deliver, fault_in, refusal_in
 from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError, OverloadedError
 from cautious_monitor.ingest.events.event import Event
@@ -157,14 +157,14 @@ class EventDoor:
         elif due.outcome == Outcome.WHOLE:
             try:
                 finished.rows = self._rows(finished.events)
-            except InputError as error:
-                finished.error = str(error)
+            except Exception as error:
+                finished.error = fault_in(error)
         elif due.outcome == Outcome.UNPAIRED:
             (event,) = finished.events
             hint = "if the logger sends only these, set events.mode"
             self.complaints.add(f"a {event.kind} never paired", f"id {event.id!r}; {hint}")
             if event.kind == "response":  # a request alone is a prediction that failed
-                with suppress(InputError):
+                with suppress(Exception):
                     finished.rows = self._rows([event])
         if finished.error:
             self.complaints.add("a logged event makes no record", finished.error)
@@ -187,6 +187,7 @@ class EventDoor:
 
     def _key(self, event: Event) -> bytes | None:
         topics = self._settings.topics
+        # Only Seldon v2's and MLServer's messages have no scope.
         one_topic = event.scope == "" and not (topics.requests and topics.responses)
         if event.kind == "feedback" or self._settings.events.mode != "all" or one_topic:
             return None

@@ -10,11 +10,10 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from cautious_monitor.cluster.delivery import Complaints, Results, deliver, refusal_in
+from cautious_monitor.cluster.delivery import Complaints, Results, deliver, fault_in, refusal_in
 from cautious_monitor.cluster.event_door import EventDoor, Finished
 from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.config import KafkaSettings
-from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.events.event import Event, Kind
 from cautious_monitor.ingest.kafka import messages as decoding
 from cautious_monitor.ingest.kafka.clients import Outgoing, Reader, Writer
@@ -103,8 +102,10 @@ class KafkaDoor:
         for message in messages:
             try:
                 self._decode(message, round)
-            except InputError as error:
-                round.unreadable.append((message.place, message.key, message.value, str(error)))
+            except Exception as error:
+                round.unreadable.append(
+                    (message.place, message.key, message.value, fault_in(error))
+                )
             full = round.records >= _ROUND_RECORDS or round.nbytes >= _ROUND_BYTES
             if full or message is messages[-1]:
                 yield round

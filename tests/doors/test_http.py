@@ -55,9 +55,13 @@ def test_a_body_with_no_announced_length_is_limited_too(server):
     assert reply.status_code == 413
 
 
-def test_a_header_that_never_ends_is_cut_off(server):
+@pytest.mark.parametrize("before", [b"", b"Transfer-Encoding: chunked\r\n\r\n0\r\n"])
+def test_a_header_or_trailer_that_never_ends_is_cut_off(server, before):
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
-        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(65537, b"x"))
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n" + before)
+        if before:
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        connection.sendall(b"X: ".ljust(65537 if before else 65514, b"x"))
         assert b"may hold 65536 bytes" in connection.makefile("rb").read()
     assert server.http.get("/healthz", headers={"x": "x" * 60_000}).status_code == 200
 

@@ -1,6 +1,7 @@
 """The guard in front of the real routes' paths, with no socket."""
 
 import asyncio
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -8,7 +9,7 @@ from starlette.responses import Response
 
 from cautious_monitor.config import Settings, load_settings
 from cautious_monitor.errors import InputError
-from cautious_monitor.server import event_routes, record_routes
+from cautious_monitor.server import event_routes, record_routes, run
 from cautious_monitor.server.access import Guard, check_exposure
 
 TOKENS = {"token": "use", "admin_token": "admin", "logger_token": "l+g/=="}
@@ -134,3 +135,16 @@ def test_a_wrong_secret_is_not_shown(monkeypatch, variables, message):
     with pytest.raises(InputError, match=message) as caught:
         load_settings()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"host": "0.0.0.0"}, "set CAUTIOUS_MONITOR_TOKEN"),
+        ({"topics": {"labels": "a"}}, "kafka.brokers: is needed"),
+    ],
+)
+def test_serve_refuses_before_it_listens(monkeypatch, settings, message):
+    monkeypatch.setattr(run, "_listen", lambda *_: pytest.fail("it would have listened"))
+    with pytest.raises(InputError, match=message):
+        run.serve([SimpleNamespace(name="m")], Settings(**settings), print)
