@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import cautious_monitor
 from cautious_monitor.client.connection import Connection
@@ -34,6 +35,14 @@ def records(server):
     return [m["counters"]["labels"] for m in server.http.get("/v1/models").json()["models"]]
 
 
+def cpu_seconds():
+    """Of this process and all under it, and of the whole machine."""
+    own = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    machine = psutil.cpu_times()
+    busy = sum(machine) - machine.idle - getattr(machine, "iowait", 0)
+    return np.array([sum(sum(process.cpu_times()[:2]) for process in own), busy])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=20)
@@ -54,11 +63,13 @@ def main():
                 sender.start()
             eventually(lambda: min(records(server)), seconds=300, pause=1)
             before, start, seconds = sum(records(server)), time.perf_counter(), []
+            cpu_before = cpu_seconds()
             for _ in range(options.scrapes):
                 time.sleep(0.2)
                 reply = server.http.get("/metrics").raise_for_status()
                 seconds.append(reply.elapsed.total_seconds())
             rate = (sum(records(server)) - before) / (time.perf_counter() - start)
+            own, busy = (cpu_seconds() - cpu_before) / (time.perf_counter() - start)
             for sender in senders:
                 sender.terminate()
     series = sum(not line.startswith("#") for line in reply.text.splitlines())
@@ -66,6 +77,7 @@ def main():
     print(
         f"{len(models)} models of {len(SEGMENTS)} segments, {rate:,.0f} labelled records a second"
     )
+    print(f"this run used {own:.1f} cores, and other programs {max(busy - own, 0):.1f}")
     print(f"{series:,} series, {len(reply.content) / 1e6:.1f} MB")
     print(f"scrape: median {median:.0f} ms, 95th percentile {p95:.0f} ms, worst {worst:.0f} ms")
 
