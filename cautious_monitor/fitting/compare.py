@@ -87,7 +87,7 @@ def _check(entrants: Sequence[Entrant]) -> None:
     if scored and unscored:
         raise InputError(
             f"{scored[0].name} has class scores and {unscored[0].name} has none; give every data "
-            "set scores, or none of them, and linear heads will be trained"
+            "set scores, or none of them (--no-own-head), and linear heads will be trained"
         )
 
 

@@ -373,3 +373,10 @@ def test_nothing_to_read(tmp_path):
             function(tmp_path / "a.csv")
     with pytest.raises(InputError, match="holds no images"):
         as_dicts(tmp_path)
+
+
+def test_npz_leaves_a_number_out_with_nan(tmp_path):
+    np.savez(tmp_path / "a.npz", embedding=[[1.0], [np.nan]], timestamp=[np.nan, 1.7e9])
+    first, second = as_dicts(tmp_path / "a.npz")
+    assert (first.get("timestamp"), second["timestamp"]) == (None, 1.7e9)
+    assert np.isnan(second["embedding"][0])

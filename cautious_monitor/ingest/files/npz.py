@@ -104,7 +104,8 @@ def _column(name: str, rows: np.ndarray) -> pa.Array:
     elif rows.dtype.kind == "S":
         values = pa.array(rows.ravel().tolist(), pa.binary())
     else:
-        values = pa.array(rows.ravel())
+        # NumPy's only way to leave a number out. In a vector it stays, as the fault that it is.
+        values = pa.array(rows.ravel(), from_pandas=not widths and field not in VECTORS)
     is_list = widths or (rows.ndim > 1 and field in VECTORS)
     return pa.FixedSizeListArray.from_arrays(values, math.prod(widths)) if is_list else values
 
