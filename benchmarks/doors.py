@@ -7,13 +7,14 @@ import argparse
 import itertools
 import secrets
 import signal
-import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import orjson
+import psutil
 import pyarrow as pa
 
 from benchmarks.http_load import Request, measure
@@ -23,7 +24,7 @@ from tests.mock_kafka import MockKafka
 from tests.serving import Server, eventually
 
 DIMENSION, CLASSES, BATCH = 512, 10, 400  # an Arrow batch then fits Kafka's default 1 MB
-TOPICS = [f"predictions-{number}" for number in range(16)]
+TOPICS = [f"predictions-{number}" for number in range(8)]
 PARTITIONS = list(itertools.product(TOPICS, range(4)))
 PARTITION_BYTES = 3_500_000  # the mock cluster keeps little more
 
@@ -56,6 +57,21 @@ def counted(server):
     return server.status("m")["counters"]["records"]
 
 
+def with_cost(server, rate):
+    """The rate, and the CPU microseconds that all the server's processes spent on a record."""
+    processes = [psutil.Process(server.process.pid), *server.descendants()]
+
+    def seconds():
+        return sum(sum(each.cpu_times()[:2]) for each in processes if each.is_running())
+
+    before, start = counted(server), seconds()
+    return rate(), 1e6 * (seconds() - start) / (counted(server) - before)
+
+
+def http_rate(server, request, connections, seconds):
+    return measure(server.port, [request], connections, seconds).records_per_second
+
+
 def kafka_rate(server, kafka, value, records):
     """How fast a backlog is journalled. It is written while the server is paused."""
     each = PARTITION_BYTES // len(value)
@@ -77,9 +93,9 @@ def logger_rate(server, record, seconds):
     """Until the last pair is journalled, and not merely stored."""
     lone = server.metric("pending_events", "m") + 1  # the load may end between two halves
     before, start = counted(server), time.perf_counter()
-    load = measure(server.port, [LoggedPairs(record)], 64, seconds, warm_up_seconds=0)
+    measure(server.port, [LoggedPairs(record)], 64, seconds, warm_up_seconds=0)
     eventually(lambda: server.metric("pending_events", "m") <= lone, pause=0.05)
-    return (counted(server) - before) / (time.perf_counter() - start), load.p50_ms
+    return (counted(server) - before) / (time.perf_counter() - start)
 
 
 def main():
@@ -94,39 +110,38 @@ def main():
     table = pa.table({"embedding": list(embeddings[:BATCH]), "probabilities": list(scores[:BATCH])})
     (record,) = table[:1].to_pylist()
 
-    kafka, rounds = MockKafka(*TOPICS), []
+    kafka, seconds = MockKafka(*TOPICS), options.seconds
     config = f"scorers.max = 1\nkafka.brokers = '{kafka.address}'\ntopics.predictions = {TOPICS}"
     with tempfile.TemporaryDirectory() as folder:
         bundle.save(path := Path(folder, "m"))
         with Server(folder, path, config=config) as server:
-            single, batch = [Request("m", table[:1], as_json=True)], [Request("m", table)]
-            for _ in range(options.rounds):
-                rounds.append(
-                    (
-                        measure(server.port, single, 64, options.seconds).records_per_second,
-                        kafka_rate(server, kafka, orjson.dumps(record), 1),
-                        measure(server.port, batch, 4, options.seconds).records_per_second,
-                        kafka_rate(server, kafka, encode_arrow(table), BATCH),
-                        *logger_rate(server, record, options.seconds),
-                    )
-                )
+            single, batch = Request("m", table[:1], as_json=True), Request("m", table)
+            doors = (
+                partial(http_rate, server, single, 64, seconds),
+                partial(kafka_rate, server, kafka, orjson.dumps(record), 1),
+                partial(logger_rate, server, record, seconds),
+                partial(http_rate, server, batch, 4, seconds),
+                partial(kafka_rate, server, kafka, encode_arrow(table), BATCH),
+            )
+            rounds = [[with_cost(server, door) for door in doors] for _ in range(options.rounds)]
     report(*np.transpose(rounds))
 
 
-def report(http_json, kafka_json, http_arrow, kafka_arrow, logged, logged_ms):
-    print("| Door | Records a second | Against HTTP, lowest to highest |")
-    print("| --- | ---: | ---: |")
-    for name, rates, against in (
-        ("HTTP, one JSON record a request, 64 connections", http_json, None),
-        ("Kafka, one JSON record a message", kafka_json, http_json),
-        ("KServe's logger, two JSON events a record, 64 connections", logged, http_json),
-        (f"HTTP, Arrow batches of {BATCH}, 4 connections", http_arrow, None),
-        (f"Kafka, Arrow batches of {BATCH}", kafka_arrow, http_arrow),
-    ):
-        ratios = [] if against is None else sorted(rates / against)
-        listed = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-        print(f"| {name} | {statistics.median(rates):,.0f} | {listed} |")
-    print(f"\nAt that load a logger waits {statistics.median(logged_ms):.0f} ms at the median.")
+def report(rates, costs):
+    """Both are (doors, rounds)."""
+    names = (
+        ("HTTP, one JSON record a request, 64 connections", 0),
+        ("Kafka, one JSON record a message", 0),
+        ("KServe's logger, two JSON events a record, 64 connections", 0),
+        (f"HTTP, Arrow batches of {BATCH}, 4 connections", 3),
+        (f"Kafka, Arrow batches of {BATCH}", 3),
+    )
+    print("| Door | Records a second | Against HTTP, each round | Server CPU µs a record |")
+    print("| --- | ---: | ---: | ---: |")
+    for door, (name, http) in enumerate(names):
+        ratios = ", ".join(f"{ratio:.2f}" for ratio in rates[door] / rates[http] if door != http)
+        rate, cost = np.median(rates[door]), np.median(costs[door])
+        print(f"| {name} | {rate:,.0f} | {ratios} | {cost:,.0f} |")
 
 
 if __name__ == "__main__":
