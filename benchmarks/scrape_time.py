@@ -59,6 +59,7 @@ def main():
                 spawn(target=load, args=(server.url, models, n), daemon=True)
                 for n in range(SENDERS)
             ]
+            server.http.get("/metrics")  # as Prometheus would have, before the load
             for sender in senders:
                 sender.start()
             eventually(lambda: min(records(server)), seconds=300, pause=1)
