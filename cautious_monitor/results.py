@@ -45,9 +45,9 @@ def result_table(
         }
     )
     if class_names:
-        table = table.add_column(
-            2, "predicted_class", pa.array(class_names).take(scores.prediction)
-        )
+        # A repeated id's first answer may come from a bundle that had more classes.
+        named = pa.array(scores.prediction, mask=scores.prediction >= len(class_names))
+        table = table.add_column(2, "predicted_class", pa.array(class_names).take(named))
     return _in_input_order(rows, table, positions, refusals)
 
 

@@ -51,7 +51,7 @@ def choose_runtime(options: BackboneOptions) -> Runtime:
     if precision not in _DTYPES:
         raise InputError(f"precision {precision!r} is none of auto, {', '.join(_DTYPES)}")
     if device.type == "cpu" and precision not in ("fp32", fastest):
-        _log.warning("This CPU emulates %s; --precision fp32 will be faster.", precision)
+        _log.warning("This CPU emulates %s; the precision fp32 will be faster.", precision)
     if device.type == "cpu":
         _reuse_freed_memory()
     return Runtime(device, precision, torch.get_num_threads(), options.batch_size)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor.aggregation.aggregator import Aggregator
@@ -77,6 +77,12 @@ class AggregatorLink:
                         await asyncio.sleep(_RETRY_SECONDS)
         except TimeoutError:
             raise RetryLaterError(f"the aggregator did not answer within {seconds:g} s") from None
+        except RayTaskError:
+            raise  # a bug of ours, which deserves its traceback
+        except RayError as error:
+            raise RetryLaterError(
+                f"Ray could not reach the aggregator: {type(error).__name__}"
+            ) from error
         self._activity.aggregator_restarts += self.place not in (None, place)
         self.place = place
         return cast(Result, result)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 async def exported(pipeline: Pipeline, tasks: Tasks, selection: Selection) -> AsyncIterator[Path]:
     """A Parquet file, which is deleted when the block ends."""
     try:
+        pipeline.folder.scratch.mkdir(exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix="export-", dir=pipeline.folder.scratch)
     except OSError as error:
         raise RetryLaterError(f"cannot make room for the export: {error}") from None
@@ -35,7 +36,9 @@ async def exported(pipeline: Pipeline, tasks: Tasks, selection: Selection) -> As
             pipeline.settings.refit.deadline_seconds,
         )
         raw_input = pipeline.bundle.expected.raw_input
-        await tasks.look_up(seconds, export_records, pipeline.folder, selection, raw_input, path)
+        await tasks.exports.run(
+            seconds, export_records, pipeline.folder, selection, raw_input, path
+        )
         yield path
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 import orjson
@@ -16,6 +15,7 @@ from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.cluster.tasks import Tasks
 from cautious_monitor.errors import InputError, MonitorError, WrongStateError
 from cautious_monitor.refitting.attempt import attempt_refit, count_vouched
+from cautious_monitor.refitting.material import Request
 from cautious_monitor.refitting.progress import Event, RefitProgress, RefitState
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.windows.verdict import DriftState
@@ -71,14 +71,12 @@ class Refits:
             waives = accept_unlabelled and progress.state == RefitState.WAITING_FOR_LABELS
             if (progress.under_way and not waives) or (trigger != BY_HAND and self._cooling_down()):
                 return False
-            progress = replace(
-                progress, trigger=trigger, accept_unlabelled=accept_unlabelled, labels_wanted=wanted
-            )
+            progress = replace(progress, trigger=trigger, labels_wanted=wanted)
             await self._pipeline.refresh()
-            lacking = self._arrivals(accept_unlabelled) == 0
-            await self._commit(progress.waiting(0) if lacking else progress.fitting())
+            may_start = accept_unlabelled or self._labels_so_far()
+            await self._commit(progress.fitting() if may_start else progress.waiting(0))
             self._abandon()
-            self._working = asyncio.create_task(self._work())
+            self._working = asyncio.create_task(self._work(accept_unlabelled))
             return True
 
     async def approve(self) -> None:
@@ -116,33 +114,30 @@ class Refits:
                 await asyncio.to_thread(pipeline.folder.shelve, replace(bundle, name=pipeline.name))
                 await self._replace_bundle("uploaded", pipeline.lineage.followed_by(bundle.version))
 
-    async def _work(self) -> None:
+    async def _work(self, accept_unlabelled: bool = False) -> None:
         try:
-            while not await self._try_once():
+            while not await self._try_once(accept_unlabelled):
                 await self._until_more_arrive()
         except Exception as error:
             if not isinstance(error, MonitorError):
                 log.exception("a refit of %r broke", self._pipeline.name)
             self._fail(str(error) if isinstance(error, MonitorError) else repr(error))
 
-    async def _try_once(self) -> bool:
+    async def _try_once(self, accept_unlabelled: bool) -> bool:
         """Whether the refit is decided."""
-        pipeline, seconds = self._pipeline, self._settings.deadline_seconds
-        job = (
-            pipeline.folder,
-            pipeline.lineage.serving,
-            self._settings,
-            self.progress.accept_unlabelled,
-        )
-        self._counted = self._arrivals(self.progress.accept_unlabelled)
-        vouched = 0
-        if self._counted:
-            vouched = await self._tasks.run_warm(seconds, count_vouched, *job)
-        if vouched < self.progress.labels_wanted:
-            await self._advance(self.progress.waiting(vouched))
-            return False
-        await self._advance(self.progress.fitting())
-        attempt = await self._tasks.run_fresh(seconds, attempt_refit, *job)
+        folder, seconds = self._pipeline.folder, self._settings.deadline_seconds
+        serving, first_row = self._pipeline.lineage.serving, self.progress.first_row
+        request = Request(serving, self._settings, accept_unlabelled, first_row)
+        self._counted = self._labels_so_far()
+        if not accept_unlabelled:
+            vouched, first_row = await self._tasks.run_warm(seconds, count_vouched, folder, request)
+            progress = replace(self.progress, first_row=first_row)
+            if vouched < progress.labels_wanted:
+                await self._advance(progress.waiting(vouched))
+                return False
+            await self._advance(progress.fitting())
+            request = replace(request, first_row=first_row)
+        attempt = await self._tasks.run_fresh(seconds, attempt_refit, folder, request)
         if attempt.labels_wanted:
             undecided = replace(self.progress, labels_wanted=attempt.labels_wanted)
             await self._advance(undecided.waiting(attempt.vouched, so_far=attempt.reason))
@@ -165,7 +160,7 @@ class Refits:
         seen, checks = self._counted, 0
         while checks * _CHECK_SECONDS < _MAX_BURST_SECONDS:
             await asyncio.sleep(_CHECK_SECONDS)
-            before, seen = seen, self._arrivals(self.progress.accept_unlabelled)
+            before, seen = seen, self._labels_so_far()
             checks += seen != self._counted
             if checks and seen == before:
                 return
@@ -179,7 +174,7 @@ class Refits:
             if firing or self.progress.state != RefitState.WAITING_FOR_LABELS:
                 last_firing = time.monotonic()
             lapsed = time.monotonic() - last_firing > _QUIET_SECONDS_TO_LAPSE
-            with suppress(MonitorError):  # the journal's trouble shows by itself; try again later
+            try:
                 if self._unsaved:
                     await self._advance(self.progress)
                 if firing and self._settings.automatic:
@@ -188,6 +183,10 @@ class Refits:
                     self._abandon()
                     event = self._event("lapsed", "the drift ended before enough labels came", None)
                     self.progress, self._unsaved = self.progress.after(event), True
+            except MonitorError:
+                pass  # the journal's trouble shows by itself, and the next check tries again
+            except Exception:
+                log.exception("watching the refits of %r broke", self._pipeline.name)
 
     async def _promote(self, event: Event) -> None:
         assert event.version is not None
@@ -209,6 +208,8 @@ class Refits:
 
     async def _commit(self, progress: RefitProgress, lineage: Lineage | None = None) -> None:
         pipeline, documents = self._pipeline, {_DOCUMENT: orjson.dumps(progress)}
+        # A call that fails may still have been committed, and saving again then undoes it.
+        self._unsaved = True
         await pipeline.record(lineage or pipeline.lineage, documents)
         if progress.state != self.progress.state or lineage:
             log.info("refit of %r: %s: %s", pipeline.name, progress.state, progress.reason)
@@ -232,10 +233,9 @@ class Refits:
         serving = self._pipeline.lineage.serving
         return Event(time.time(), self.progress.trigger, decision, reason, serving, version)
 
-    def _arrivals(self, accept_unlabelled: bool) -> int:
-        """Rises with whatever could be learnt from."""
+    def _labels_so_far(self) -> int:
         counters = self._pipeline.snapshot.counters
-        return counters.records if accept_unlabelled else counters.labels + counters.replaced_labels
+        return counters.labels + counters.replaced_labels
 
     def _cooling_down(self) -> bool:
         history = self.progress.history

@@ -15,11 +15,13 @@ from cautious_monitor.status import ActorPlace
 
 
 class ScorerActor:
-    def __init__(self, threads: int, allow_code: tuple[str, ...]) -> None:
+    def __init__(self, threads: int, precision: str, allow_code: tuple[str, ...]) -> None:
         threadpool_limits(threads)
         # A CUDA device that Ray did not hand out is somebody else's. Ray does not manage Apple's.
         device = "auto" if ray.get_gpu_ids() or sys.platform == "darwin" else "cpu"
-        self._options = BackboneOptions(device=device, threads=threads, allow_code=allow_code)
+        self._options = BackboneOptions(
+            device=device, precision=precision, threads=threads, allow_code=allow_code
+        )
         self._scorers: dict[str, Scorer] = {}
 
     def place(self) -> ActorPlace:

@@ -19,7 +19,7 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.status import Activity, ScorerStatus
 
 _PING_EVERY_SECONDS = 1
-_LOAD_SECONDS = 1800  # may include the download of a backbone's weights
+LOAD_SECONDS = 1800  # may include the download of a backbone's weights
 _MAX_PAUSE_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -146,7 +146,7 @@ class ScorerKeeper:
         if bundle.version not in self._versions:
             keep = self._versions[-1:]  # batches for the last version may still be queued
             call = actor.load.remote(bundle.to_files(), keep)
-            self.status.device = await answer(call, _LOAD_SECONDS)
+            self.status.device = await answer(call, LOAD_SECONDS)
             self._versions = [*keep, bundle.version]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import ray
 
 from cautious_monitor.cluster.scorer_actor import ScorerActor
-from cautious_monitor.cluster.scorer_keeper import BatchFailedError, Job, ScorerKeeper
+from cautious_monitor.cluster.scorer_keeper import LOAD_SECONDS, BatchFailedError, Job, ScorerKeeper
 from cautious_monitor.cluster.sizing import Demand, Share
 from cautious_monitor.config import ScorerSettings
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import Records, Refusal
 from cautious_monitor.scorer import Outcome, Scorer
 from cautious_monitor.scoring.bundle import Bundle
@@ -65,7 +65,13 @@ class ScorerPool:
 
     async def try_loading(self, bundle: Bundle) -> None:
         """Raises if a scorer cannot load it. The others load it with their first batch."""
-        await self._submit(Job(bundle, None, self._settings.deadline_seconds))
+        try:
+            async with asyncio.timeout(self._settings.deadline_seconds):
+                await self.until_ready()
+            async with asyncio.timeout(LOAD_SECONDS):
+                await self._submit(Job(bundle, None, self._settings.deadline_seconds))
+        except TimeoutError:
+            raise RetryLaterError("no scorer could try the bundle in time") from None
 
     async def score(self, records: Records, bundle: Bundle) -> Outcome:
         if len(records) == 0:
@@ -116,7 +122,7 @@ class ScorerPool:
         return (
             ray.remote(ScorerActor)
             .options(num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy="SPREAD")
-            .remote(self._settings.cpus, self._allow_code)
+            .remote(self._settings.cpus, self._settings.precision, self._allow_code)
         )
 
     async def _resize(self) -> None:

@@ -10,8 +10,7 @@ from ray.exceptions import RayError, RayTaskError
 from cautious_monitor.cluster.calls import answer, on_node
 from cautious_monitor.errors import DeploymentError, OverloadedError
 
-_RUNNING_LOOK_UPS = 2
-_MAX_LOOK_UPS = 32
+_MAX_WAITING = 32
 
 Result = TypeVar("Result")
 
@@ -25,21 +24,8 @@ class Tasks:
         options: dict[str, Any] = {"num_cpus": 0, "label_selector": on_node(node_id)}
         self._reused = ray.remote(max_retries=1, **options)(_apply)
         self._fresh = ray.remote(max_retries=0, max_calls=1, **options)(_apply)
-        self._turns = asyncio.Semaphore(_RUNNING_LOOK_UPS)
-        self._look_ups = 0
-
-    async def look_up(
-        self, seconds: float, function: Callable[..., Result], *arguments: object
-    ) -> Result:
-        """For what requests ask: a few at a time, behind a bounded queue."""
-        if self._look_ups >= _MAX_LOOK_UPS:
-            raise OverloadedError(f"{_MAX_LOOK_UPS} reviews and exports are waiting already")
-        self._look_ups += 1
-        try:
-            async with self._turns:
-                return await self.run_warm(seconds, function, *arguments)
-        finally:
-            self._look_ups -= 1
+        self.reviews = Turns(self, "reviews", at_once=2)
+        self.exports = Turns(self, "exports", at_once=1)
 
     async def run_warm(
         self, seconds: float, function: Callable[..., Result], *arguments: object
@@ -52,6 +38,28 @@ class Tasks:
     ) -> Result:
         """In a process that then ends, and so gives its memory back."""
         return cast(Result, await _finish(self._fresh.remote(function, *arguments), seconds))
+
+
+class Turns:
+    """Tasks that requests ask for: a few at a time, behind a bounded queue."""
+
+    def __init__(self, tasks: Tasks, kind: str, at_once: int) -> None:
+        self._tasks = tasks
+        self._kind = kind
+        self._running = asyncio.Semaphore(at_once)
+        self._asked = 0
+
+    async def run(
+        self, seconds: float, function: Callable[..., Result], *arguments: object
+    ) -> Result:
+        if self._asked >= _MAX_WAITING:
+            raise OverloadedError(f"{_MAX_WAITING} {self._kind} are waiting already")
+        self._asked += 1
+        try:
+            async with self._running:
+                return await self._tasks.run_warm(seconds, function, *arguments)
+        finally:
+            self._asked -= 1
 
 
 async def _finish(call: "ray.ObjectRef[Any]", seconds: float) -> Any:

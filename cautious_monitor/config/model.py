@@ -1,7 +1,7 @@
 """The settings that may differ by model. Actors get a copy, so no token belongs here."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -86,6 +86,8 @@ class ScorerSettings(Section):
     """The CPUs, and threads, of one scorer."""
     gpus: NonNegativeFloat | None = None
     """The GPUs of one scorer, whole or fractional. By default backbones share those there are."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """The backbone's. By default, the one that the bundle was fitted in."""
     raw_batch_records: PositiveInt = 64
     """The most raw inputs in one call to a scorer."""
     deadline_seconds: PositiveFloat = 60
@@ -114,7 +116,7 @@ class RefitSettings(Section):
     """Ask for a refit when a drift test fires, with no Alertmanager."""
     cooldown_seconds: NonNegativeFloat = 600
     """How long after an outcome alerts are ignored. A refit asked for by hand never waits."""
-    min_labels: int = Field(default=200, ge=40)
+    min_labels: int = Field(default=250, ge=40)
     """How many recent records must be vouched for as in distribution."""
     max_reference_rows: int = Field(default=20_000, ge=100)
     """The most rows, old and new together, that a refit learns from."""
@@ -123,7 +125,7 @@ class RefitSettings(Section):
     deadline_seconds: PositiveFloat = 1800
     """A refit that takes longer has failed."""
     export_command: tuple[str, ...] = ()
-    """A program and its arguments, run with an exported Parquet file when a refit is asked for."""
+    """A program and its arguments, run with an exported Parquet file once a refit is judged."""
     export_webhook: str | None = None
     """A URL to which that file is posted."""
 

@@ -15,6 +15,10 @@ from cautious_monitor.records.outputs import MAX_CHOICES
 
 # Fewer rows than this with an unusual number of scores are mistakes, not multiple choice.
 _RAGGED_SHARE = 0.05
+_NOTED_FIELDS = (
+    *("embedding", "image", "text", "question", "choices"),
+    *("label", "correct", "cautious_confidence"),
+)
 
 
 @dataclass
@@ -38,8 +42,7 @@ class Survey:
 
     def _add(self, columns: Columns) -> None:
         self.rows += columns.count
-        known = ("embedding", "image", "text", "question", "choices", "label", "correct")
-        self.fields |= {name for name in known if name in columns}
+        self.fields |= {name for name in _NOTED_FIELDS if name in columns}
         self.dimensions += _tally(columns.vectors("embedding").lengths)
         counts = columns.vectors("probabilities").lengths
         self.score_counts += _tally(np.where(counts > 0, counts, columns.vectors("logits").lengths))
@@ -52,6 +55,11 @@ class Survey:
             raise InputError("the reference has no records")
         if not self.fields & {"label", "correct"}:
             raise InputError("the reference has no label or correct column to calibrate on")
+        if "cautious_confidence" in self.fields and self.predictions and not self.score_counts:
+            raise InputError(
+                "the reference holds a monitor's results, whose confidence is already calibrated; "
+                "drop them, and give the model's own prediction and confidence if there is one"
+            )
         if not (self.has_outputs or self.labels or with_backbone):
             raise InputError(
                 "the reference has no probabilities, logits, or prediction with confidence, "

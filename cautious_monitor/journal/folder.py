@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,8 +56,6 @@ class ModelFolder:
 
     def clear_scratch(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
-        with suppress(OSError):  # a full disk is reported by whatever next needs it
-            self.scratch.mkdir()
 
     def shelve(self, bundle: Bundle) -> None:
         """Keeps a copy, so that this version can be served again after the original has gone."""

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cautious_monitor.config import RefitSettings
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.journal.folder import ModelFolder
 from cautious_monitor.journal.reader import Reader
 from cautious_monitor.refitting import gate
 from cautious_monitor.refitting.candidate import fit_candidate, recent_share
 from cautious_monitor.refitting.gate import Answers, Check
-from cautious_monitor.refitting.material import Material, drift_onset, gather
+from cautious_monitor.refitting.material import Material, Request, drift_onset, gather
 from cautious_monitor.scoring.bundle import Bundle
 
-_HELD_OUT_EVERY = 3
+_PARTS = 3
 # An undecided gate asks for half as many labels again, up to this multiple of the minimum.
 _MORE_LABELS = 1.5
 _MOST_LABELS = 6
@@ -33,66 +32,77 @@ class Attempt:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def count_vouched(
-    folder: ModelFolder, version: str, settings: RefitSettings, accept_unlabelled: bool
-) -> int:
-    return len(_gather(folder, folder.bundle(version), settings, accept_unlabelled).vouched)
+def count_vouched(folder: ModelFolder, request: Request) -> tuple[int, int]:
+    """How many records a refit could use, and the journal's row from which they count."""
+    material = _gather(folder, folder.bundle(request.version), request)
+    return len(material.vouched), material.first_row
 
 
-def attempt_refit(
-    folder: ModelFolder, version: str, settings: RefitSettings, accept_unlabelled: bool
-) -> Attempt:
-    serving = folder.bundle(version)
-    material = _gather(folder, serving, settings, accept_unlabelled)
-    candidate, attempt = judge(serving, material, settings, accept_unlabelled)
+def attempt_refit(folder: ModelFolder, request: Request) -> Attempt:
+    serving = folder.bundle(request.version)
+    candidate, attempt = _judge(serving, _gather(folder, serving, request), request)
     if candidate is None:
         return attempt
     folder.shelve(candidate)
     return replace(attempt, version=candidate.version)
 
 
-def judge(
-    serving: Bundle, material: Material, settings: RefitSettings, accept_unlabelled: bool = False
-) -> tuple[Bundle | None, Attempt]:
+def _judge(serving: Bundle, material: Material, request: Request) -> tuple[Bundle | None, Attempt]:
     """The candidate if it passed the gate, and the findings either way."""
+    settings = request.settings
     vouched, alpha = material.vouched, serving.settings.alpha
-    if len(vouched) < settings.min_labels:  # they were replaced, or forgotten, since the count
-        return None, Attempt("", len(vouched), labels_wanted=settings.min_labels)
+    if len(vouched) < settings.min_labels:
+        reason = f"there are {len(vouched)} recent records, and {settings.min_labels} are needed"
+        # An order to trust the traffic must not stay armed for traffic that is yet to come.
+        wanted = 0 if request.accept_unlabelled else settings.min_labels
+        return None, Attempt(reason, len(vouched), labels_wanted=wanted)
     teaching = vouched.truth.labels >= 0 if serving.head else vouched.truth.judged
-    g_alone = accept_unlabelled or bool(teaching.sum() < settings.min_labels)
+    g_alone = request.accept_unlabelled or bool(teaching.sum() < settings.min_labels)
     recent = (vouched if g_alone else vouched.take(teaching)).scored_by(serving.head)
-    held_out = np.random.default_rng(0).permutation(len(recent)) % _HELD_OUT_EVERY == 0
-    training, trial = recent.take(~held_out), recent.take(held_out)
     kept = Dataset.of_kept(serving.reference)
-    known_ood = Dataset.concatenate(
-        [material.ood.scored_by(serving.head), kept.take(kept.truth.ood)]
-    )
-
+    ood_kinds = material.ood.scored_by(serving.head), kept.take(kept.truth.ood)
+    known_ood = Dataset.concatenate(ood_kinds)
     p_values = Answers.of(serving, recent).scores.empirical_p_value
     share = recent_share(p_values, material.traffic_p_values)
-    candidate = fit_candidate(
-        serving, training, known_ood, share, settings.max_reference_rows, g_alone=g_alone
-    )
+
+    # The candidate holds out the first part. Its twins hold out the others, so that every record
+    # is judged by a fit that never saw it: one part alone is too noisy to decide on.
+    parts = np.random.default_rng(0).permutation(len(recent)) % _PARTS
+    trials = [recent.take(parts == part) for part in range(_PARTS)]
+    fits = [
+        fit_candidate(
+            serving,
+            recent.take(parts != part),
+            known_ood,
+            share,
+            settings.max_reference_rows,
+            g_alone=g_alone,
+        )
+        for part in range(_PARTS)
+    ]
+    candidate, trial = fits[0], trials[0]
+    before = Answers.of(serving, Dataset.concatenate(trials))
+    after = Answers.concatenate(list(map(Answers.of, fits, trials)))
 
     def both(dataset: Dataset) -> tuple[Answers, Answers]:
         return Answers.of(serving, dataset), Answers.of(candidate, dataset)
 
     if g_alone:
-        checks = [gate.fewer_are_flagged(*both(trial), alpha)]
+        checks = [gate.fewer_are_flagged(before, after, alpha)]
     else:
-        # A new head may be right about inputs on which the old one only guesses.
-        labelled = trial.scored_by(candidate.head) if serving.head else recent
+        # As the new fits saw them: a new head may be right where the old one only guesses.
         look_new = drift_onset(p_values) is not None
-        checks = [gate.labels_make_sense(labelled, kept, look_new), gate.ecaue_falls(*both(trial))]
+        sense = gate.labels_make_sense(after.dataset, kept, serving.usual_class_count, look_new)
+        checks = [sense, gate.ecaue_no_worse(*both(trial)), gate.ecaue_falls(before, after)]
     checks += [
         gate.flagged_near_alpha(*both(trial), alpha, share),
-        gate.ood_still_caught(*both(known_ood), alpha),
+        gate.ood_still_caught(map(both, ood_kinds), alpha),
     ]
     attempt = Attempt(
         reason=_reason(checks),
         vouched=len(vouched),
         data={
-            "recent_records": len(training),
+            "recent_records": len(recent) - len(trial),
             "held_out_records": len(trial),
             "known_ood_records": len(known_ood),
             "reference_records": candidate.figures["rows"],
@@ -101,9 +111,10 @@ def judge(
     )
     if all(check.passed for check in checks):
         return candidate, attempt
-    hopeful = material.drifted and all(check.passed or check.promising for check in checks)
+    may_wait = material.drifted and not request.accept_unlabelled
+    hopeful = may_wait and all(check.passed or check.promising for check in checks)
     wanted = round(_MORE_LABELS * len(vouched))
-    if hopeful and wanted <= min(_MOST_LABELS * settings.min_labels, _most_recent(settings)):
+    if hopeful and wanted <= min(_MOST_LABELS * settings.min_labels, request.max_records):
         return None, replace(attempt, labels_wanted=wanted)
     return None, attempt
 
@@ -113,12 +124,6 @@ def _reason(checks: list[Check]) -> str:
     return "; ".join(check.finding for check in failed or checks[-3:])
 
 
-def _gather(
-    folder: ModelFolder, serving: Bundle, settings: RefitSettings, accept_unlabelled: bool
-) -> Material:
+def _gather(folder: ModelFolder, serving: Bundle, request: Request) -> Material:
     with closing(Reader(folder.journal)) as reader:
-        return gather(reader, serving, _most_recent(settings), accept_unlabelled)
-
-
-def _most_recent(settings: RefitSettings) -> int:
-    return max(settings.max_reference_rows // 4, settings.min_labels)
+        return gather(reader, serving, request)

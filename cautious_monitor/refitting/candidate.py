@@ -53,7 +53,9 @@ def fit_candidate(
     layout = Layout(serving.expected, serving.reference.multiple_choice)
     usable = old if g_alone else old.take(fittable_rows(old, layout))
     typical_old = round(len(recent) * (1 - share) / share)
-    wanted = len(old) if serving.head else max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))
+    wanted = max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))
+    if serving.head or serving.settings.discriminator == "x2":
+        wanted = len(old)  # these suffer more from few rows than from old ones
     used = usable.take(np.arange(len(usable)) < min(wanted, max_rows - len(recent)))
 
     rows = Dataset.concatenate([recent, used])

@@ -1,11 +1,12 @@
 """Whether a candidate may serve, judged on records that it has not seen."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.arrays import Bools, Columnar, Floats
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.calibration_error import cell_index
@@ -32,7 +33,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Answers:
+class Answers(Columnar):
     scores: Scores
     dataset: Dataset
 
@@ -72,6 +73,14 @@ def ecaue_falls(serving: Answers, candidate: Answers) -> Check:
     return Check(gain > noise, finding, figures, promising=gain > _PROMISING * noise)
 
 
+def ecaue_no_worse(serving: Answers, candidate: Answers) -> Check:
+    """The candidate itself, on its own held-out records, beside what its twins have shown."""
+    everyone = np.ones((1, len(serving)))
+    (before,), (after,) = serving.ecaues(everyone), candidate.ecaues(everyone)
+    finding = f"ECauE goes from {before:.3f} to {after:.3f} on the candidate's own held-out records"
+    return Check(after < before, finding, {}, promising=True)
+
+
 def fewer_are_flagged(serving: Answers, candidate: Answers, alpha: float) -> Check:
     """Stands in for ECauE when only g changes and nobody has said what was right."""
     before, after = serving.flagged(alpha), candidate.flagged(alpha)
@@ -89,48 +98,69 @@ def flagged_near_alpha(serving: Answers, candidate: Answers, alpha: float, share
     noise = _Z * math.sqrt(most * (1 - most) / count)
     passed = alpha - noise - _FLAGGED_TOLERANCE <= flagged <= most + noise + _FLAGGED_TOLERANCE
     finding = f"{flagged:.1%} of held-out records are flagged, and alpha is {alpha:.1%}"
+    # `x2` serves a g that ignores the empirical p-value, and must at least not get worse.
+    before, after = (float((a.scores.ood_probability > 0).mean()) for a in (serving, candidate))
+    if passed and after > max(before, flagged) + _FLAGGED_TOLERANCE:
+        return Check(False, f"{after:.1%} of held-out records get g > 0, against {before:.1%}", {})
     figures = {"flagged_before": float(serving.flagged(alpha).mean()), "flagged_after": flagged}
     return Check(passed, finding, figures, promising=True)
 
 
-def ood_still_caught(serving: Answers, candidate: Answers, alpha: float) -> Check:
-    if len(serving.scores) == 0:
+def ood_still_caught(kinds: Iterable[tuple[Answers, Answers]], alpha: float) -> Check:
+    """Each kind by itself, or many old OoD records would hide the loss of a few recent ones."""
+    shares = [
+        (float(serving.flagged(alpha).mean()), float(candidate.flagged(alpha).mean()))
+        for serving, candidate in kinds
+        if len(serving.scores)
+    ]
+    if not shares:
         return Check(True, "no record is known to be OoD, so that was not checked", {})
-    before, after = (float(answers.flagged(alpha).mean()) for answers in (serving, candidate))
+    before, after = max(shares, key=lambda pair: pair[0] - pair[1])
     finding = f"{after:.0%} of known OoD records are caught, against {before:.0%} before"
     figures = {"ood_caught_before": before, "ood_caught_after": after}
     return Check(after >= before - _CAUGHT_TOLERANCE, finding, figures)
 
 
-def labels_make_sense(recent: Dataset, reference: Dataset, look_new: bool) -> Check:
+def labels_make_sense(
+    recent: Dataset, reference: Dataset, class_count: int, look_new: bool
+) -> Check:
     """Wrong labels would fool the other checks too, since the held-out records share them."""
-    recent = recent.take(recent.truth.labels >= 0)
-    reference = reference.take(reference.truth.labels >= 0)
-    if len(recent) == 0 or len(reference) == 0:
-        return Check(True, "the labels name no classes, so they were not checked", {})
-    if len(np.unique(recent.truth.labels)) == 1 < len(np.unique(reference.truth.labels)):
+    reference = reference.take(reference.truth.judged & ~reference.truth.ood)
+    labels = recent.truth.labels
+    if (
+        len(np.unique(labels)) == 1 < len(np.unique(reference.inferences.predictions))
+        and labels[0] >= 0
+    ):
         return Check(False, "every label names the same class", {})
-    kappa, noise = _agreement(recent.truth.labels, recent.inferences.predictions)
-    usual, usual_noise = _agreement(reference.truth.labels, reference.inferences.predictions)
-    # On inputs that look as they always did, a model does not lose half of its skill.
-    least = _CHANCE_Z * noise if look_new else max(_CHANCE_Z * noise, _MIN_AGREEMENT_KEPT * usual)
-    skilled = usual > _CHANCE_Z * usual_noise
+    kappa, noise = _agreement(recent, class_count)
+    usual, usual_noise = _agreement(reference, class_count)
+    if usual <= _CHANCE_Z * usual_noise:  # the model itself only guesses
+        least = usual - _CHANCE_Z * (noise + usual_noise)
+    elif look_new:
+        least = _CHANCE_Z * noise
+    else:  # on inputs that look as they always did, a model does not lose half of its skill
+        least = max(_CHANCE_Z * noise, _MIN_AGREEMENT_KEPT * usual)
     finding = (
         f"the labels agree with the predictions at kappa {kappa:.2f}, against {usual:.2f} usually"
     )
-    if skilled and kappa < least:
-        return Check(
-            False, f"{finding}; they may be wrong or joined to the wrong ids", {"kappa": kappa}
+    if kappa < least:
+        finding += "; they may be wrong, joined to the wrong ids, or about OoD records"
+    return Check(kappa >= least, finding, {"kappa": kappa})
+
+
+def _agreement(judged: Dataset, class_count: int) -> tuple[float, float]:
+    """Cohen's kappa, and its standard error if the predictions are guesses."""
+    labels, inferences = judged.truth.labels, judged.inferences
+    if (labels >= 0).all():
+        classes, codes = np.unique([labels, inferences.predictions], return_inverse=True)
+        shares = (
+            np.bincount(row, minlength=len(classes)) / len(row) for row in codes.reshape(2, -1)
         )
-    return Check(True, finding, {"kappa": kappa})
-
-
-def _agreement(labels: Ints, predictions: Ints) -> tuple[float, float]:
-    """Cohen's kappa, and its standard error if the two are unrelated."""
-    classes = int(max(labels.max(), predictions.max())) + 1
-    shares = (
-        np.bincount(column, minlength=classes) / len(labels) for column in (labels, predictions)
-    )
-    chance = min(float(np.dot(*shares)), 1 - 1e-9)
-    kappa = (float(np.mean(labels == predictions)) - chance) / (1 - chance)
-    return kappa, math.sqrt(chance / ((1 - chance) * len(labels)))
+        chance = float(np.dot(*shares))
+    else:  # `correct` does not say how common each class is
+        chance = float(
+            np.mean(1 / np.where(inferences.class_counts, inferences.class_counts, class_count))
+        )
+    chance = min(chance, 1 - 1e-9)
+    kappa = (float(judged.correct.mean()) - chance) / (1 - chance)
+    return kappa, math.sqrt(chance / ((1 - chance) * len(judged)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.config import RefitSettings
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.journal.entries import Entries
 from cautious_monitor.journal.reader import Kept, Reader
@@ -19,8 +20,9 @@ _TRAFFIC_RECORDS = 500
 _UNLABELLED_RECORDS = 3000
 _MAX_OOD_RECORDS = 2000
 # The onset is found by a CUSUM on flagged records, tuned to this much added OoD.
-_ONSET_OOD_SHARE = 0.3
+_ONSET_OOD_SHARE = 0.15
 _ONSET_THRESHOLD = 15
+_ONSET_PRECISION = 100
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,37 @@ class Material:
     """Of the latest records, labelled or not."""
     drifted: bool
     """Whether the start of a drift was found."""
+    first_row: int
+    """The journal's row from which records count."""
 
 
-def gather(reader: Reader, serving: Bundle, max_records: int, accept_unlabelled: bool) -> Material:
-    """Only records that `serving` scored: another bundle's may come from another model."""
+@dataclass(frozen=True)
+class Request:
+    """What one refit is to learn from."""
+
+    version: str
+    """The serving bundle. Another one's records may come from another model, and are left out."""
+    settings: RefitSettings
+    accept_unlabelled: bool = False
+    first_row: int | None = None
+    """Where this refit found the drift to begin before. Labels that counted then still do."""
+
+    @property
+    def max_records(self) -> int:
+        return max(self.settings.max_reference_rows // 4, self.settings.min_labels)
+
+
+def gather(reader: Reader, serving: Bundle, request: Request) -> Material:
     recent = reader.latest(_LOOK_BACK_RECORDS, _LOOK_BACK_BATCHES, serving.version)
-    onset = drift_onset(recent.scores.empirical_p_value)
-    # A drift that reaches the start of the look-back may have begun before it.
-    first_row = int(recent.rows[onset]) if onset else 0
-    recent = recent.take(recent.rows >= first_row)
+    onset, first_row = drift_onset(recent.scores.empirical_p_value), 0
+    if onset is not None and onset > _ONSET_PRECISION:  # or it may have begun before the look-back
+        first_row = int(recent.rows[onset])
+    if request.first_row is not None:
+        first_row = min(first_row, request.first_row)
+    recent, max_records = recent.take(recent.rows >= first_row), request.max_records
 
     vouched, ood = _labelled(reader, serving.version, first_row, max_records)
-    if accept_unlabelled:
+    if request.accept_unlabelled:
         vouched = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
     reference = serving.reference.inferences.embeddings
     known, dimension = fingerprints(reference), reference.shape[1]
@@ -58,6 +79,7 @@ def gather(reader: Reader, serving: Bundle, max_records: int, accept_unlabelled:
         ood=known_ood,
         traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,
+        first_row=first_row,
     )
 
 

@@ -45,7 +45,8 @@ class RefitProgress:
     labels_wanted: int = 0
     """In all, counting those that have come."""
     trigger: str = ""
-    accept_unlabelled: bool = False
+    first_row: int | None = None
+    """The journal's row from which labels count, once it is known."""
     candidate: Event | None = None
     """What passed the gate, while it waits for approval."""
     outcomes: dict[str, int] = field(default_factory=dict)
@@ -58,8 +59,8 @@ class RefitProgress:
 
     def waiting(self, vouched: int, so_far: str = "") -> "RefitProgress":
         needed = self.labels_wanted - vouched
-        wanted = "recent records" if self.accept_unlabelled else "recent in-distribution labels"
-        reason = f"needs {needed:,} more {wanted}" + (so_far and f"; so far {so_far}")
+        reason = f"needs {needed:,} more recent in-distribution labels"
+        reason += so_far and f"; so far {so_far}"
         return replace(
             self, state=RefitState.WAITING_FOR_LABELS, reason=reason, labels_needed=needed
         )

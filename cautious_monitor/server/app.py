@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cautious_monitor.cluster.doors import Doors
@@ -34,6 +35,6 @@ def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
     app.include_router(refit_routes.router)
     app.include_router(page_routes.router)
     app.include_router(status_routes.router)  # last: a model's name may end like another route
-    app.add_exception_handler(MonitorError, failure_reply)
-    app.add_exception_handler(HTTPException, failure_reply)
+    for kind in (MonitorError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, failure_reply)
     return app

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, BinaryIO
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from cautious_monitor.cluster.export_hook import exported
 from cautious_monitor.cluster.refits import BY_HAND, Refits
-from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError, WrongStateError
+from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
 from cautious_monitor.ingest.alerts import drifting_models
 from cautious_monitor.refitting import review
 from cautious_monitor.refitting.export import PARQUET, Selection
@@ -117,10 +117,7 @@ async def _change(
     request: Request, model: str, change: Callable[[Refits], Awaitable[object]], status: int = 200
 ) -> Response:
     refits = _refits_of(request, model)
-    try:
-        await change(refits)
-    except WrongStateError as error:
-        raise HTTPException(409, str(error)) from None
+    await change(refits)
     version = pipeline_of(request, model).bundle.version
     return json_reply({"bundle_version": version, "refit": refits.progress}, status)
 
@@ -129,7 +126,7 @@ async def _look_up(request: Request, model: str, function: Callable[..., object]
     pipeline = pipeline_of(request, model)
     seconds, bundle = pipeline.settings.limits.request_deadline_seconds, pipeline.bundle
     arguments = pipeline.folder, bundle.version, bundle.class_names
-    return json_reply(await monitor_of(request).tasks.look_up(seconds, function, *arguments))
+    return json_reply(await monitor_of(request).tasks.reviews.run(seconds, function, *arguments))
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:

@@ -4,9 +4,16 @@ from typing import Any
 
 import orjson
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError, TooLargeError
+from cautious_monitor.errors import (
+    InputError,
+    OverloadedError,
+    RetryLaterError,
+    TooLargeError,
+    WrongStateError,
+)
 
 
 class UnknownEncodingError(InputError):
@@ -16,6 +23,7 @@ class UnknownEncodingError(InputError):
 _STATUSES = (
     (UnknownEncodingError, 415),
     (TooLargeError, 413),
+    (WrongStateError, 409),
     (InputError, 400),
     (OverloadedError, 429),
     (RetryLaterError, 503),
@@ -29,6 +37,9 @@ def json_reply(content: Any, status: int = 200, headers: Any = None) -> Response
 
 
 async def failure_reply(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return json_reply({"error": f"{first['loc'][-1]}: {first['msg']}"}, 400)
     if isinstance(error, HTTPException):
         details = error.detail if isinstance(error.detail, dict) else {"error": error.detail}
         return json_reply(details, error.status_code, error.headers)

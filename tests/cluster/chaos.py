@@ -1,8 +1,10 @@
 """Steady load with a retrying client, ways to kill things under it, and the final recount."""
 
+import io
 import itertools
 import os
 import signal
+import tarfile
 import threading
 import time
 from contextlib import suppress
@@ -29,7 +31,7 @@ class Load:
     def __init__(self, server, threads=3, batch=50, pause=0.02, first_seed=1000):
         self.server, self.batch, self.pause = server, batch, pause
         self.results, self.labels, self.answered_at = [], [], []
-        self.failed_requests = 0
+        self.failed_requests = self.slowest_seconds = 0
         self._seeds = itertools.count(first_seed)
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._threads = [threading.Thread(target=self._send, daemon=True) for _ in range(threads)]
@@ -71,9 +73,12 @@ class Load:
                 self.answered_at.append(time.monotonic())
 
     def _insist(self, route, table):
+        start = time.monotonic()
         while True:
             with suppress(httpx.TransportError, AssertionError):
-                return self.server.results(MODEL, route, table)
+                results = self.server.results(MODEL, route, table)
+                self.slowest_seconds = max(self.slowest_seconds, time.monotonic() - start)
+                return results
             self.failed_requests += 1
             time.sleep(0.1)
 
@@ -106,3 +111,9 @@ def kill_at(server, point, whole_server=False):
     if whole_server:
         server.process.wait(10)
         server.start()
+
+
+def tar_of(folder):
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
+        tar.add(folder, folder.name)
+    return archive.getvalue()

@@ -8,6 +8,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.journal.folder import ModelFolder
 from cautious_monitor.records import validate_labels, validate_records
 from cautious_monitor.refitting.attempt import attempt_refit, count_vouched
+from cautious_monitor.refitting.material import Request
 from cautious_monitor.scorer import Scorer
 from tests import recount
 from tests.aggregation.rig import NOW
@@ -66,10 +67,10 @@ class Journalled:
         self.aggregator.add_labels(labels, 0, NOW)
 
     def vouched(self):
-        return count_vouched(self.folder, self.bundle.version, self.settings.refit, False)
+        return count_vouched(self.folder, Request(self.bundle.version, self.settings.refit))[0]
 
     def refit(self, accept_unlabelled=False):
         """The attempt, and the candidate if it passed the gate."""
-        arguments = self.folder, self.bundle.version, self.settings.refit, accept_unlabelled
-        attempt = attempt_refit(*arguments)
+        request = Request(self.bundle.version, self.settings.refit, accept_unlabelled)
+        attempt = attempt_refit(self.folder, request)
         return attempt, attempt.version and self.folder.bundle(attempt.version)

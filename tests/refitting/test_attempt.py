@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 import cautious_monitor
+from cautious_monitor.refitting import material
 from cautious_monitor.refitting.material import drift_onset
 from tests.aggregation.rig import bundle
 from tests.refitting.rig import (
@@ -76,6 +77,44 @@ def test_shuffled_labels_are_turned_down(monitor, table):
     assert "they may be wrong" in attempt.reason
 
 
+@pytest.mark.parametrize("table", [JUNK, task_table(500, seed=1)], ids=["junk", "clean"])
+def test_feedback_that_everything_is_wrong_is_turned_down(monitor, table):
+    monitor.send(table)
+    monitor.label(vouch(table, correct=False))
+    attempt, candidate = monitor.refit()
+    assert candidate is None
+    assert "they may be wrong" in attempt.reason
+
+
+def test_a_reference_without_classes_still_tells_true_labels_from_shuffled(tmp_path):
+    embeddings, probabilities, labels = task(1000, seed=0)
+    predictions = probabilities.argmax(axis=1)
+    top = {"predictions": predictions, "confidences": probabilities.max(axis=1)}
+    serving = cautious_monitor.fit(embeddings, correct=predictions == labels, **top)
+    monitor = Journalled(tmp_path, serving)
+    monitor.send(table := shifted_table(600, seed=1))
+    monitor.label(shuffled_labels(table, seed=0))
+    assert "they may be wrong" in monitor.refit()[0].reason
+    monitor.label(table)
+    monitor.label([{"id": "1-0", "label": 987_654_321}])
+    assert monitor.refit()[1]
+
+
+def test_labels_keep_counting_when_the_drift_outlasts_the_look_back(monitor, monkeypatch):
+    monkeypatch.setattr(material, "_LOOK_BACK_RECORDS", 500)
+    monitor.send(shifted_table(300, seed=1), labelled=True)
+    for seed in range(2, 8):
+        mixed = pa.concat_tables([shifted_table(250, seed), task_table(250, seed + 10)])
+        monitor.send(mixed.take(np.random.default_rng(seed).permutation(500)))
+        assert monitor.vouched() == 300
+
+
+def test_an_order_to_accept_traffic_never_waits_for_more(monitor):
+    monitor.send(shifted_table(50, seed=1))
+    attempt, candidate = monitor.refit(accept_unlabelled=True)
+    assert (candidate, attempt.labels_wanted) == (None, 0)
+
+
 def test_labels_of_a_single_class_are_turned_down(monitor):
     monitor.send(table := shifted_table(300, seed=1))
     monitor.label(vouch(table, label=1))
@@ -101,7 +140,10 @@ def test_without_class_labels_only_g_changes(monitor, by_command):
     assert (scores_of(candidate, FRESH).confidence == scores_of(bundle(), FRESH).confidence).all()
 
 
-def test_accepting_traffic_cannot_swallow_known_ood(monitor):
+def test_accepting_traffic_cannot_swallow_known_ood(tmp_path):
+    embeddings, probabilities, labels = task(1500, seed=0)
+    embeddings[:900], labels[:900] = -embeddings[:900] - 9, -1  # other OoD, which stays easy
+    monitor = Journalled(tmp_path, cautious_monitor.fit(embeddings, probabilities, labels))
     monitor.send(JUNK)
     monitor.label(vouch(JUNK[:40], ood=True))
     attempt, candidate = monitor.refit(accept_unlabelled=True)

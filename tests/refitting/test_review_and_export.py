@@ -6,6 +6,7 @@ import pytest
 from cautious_monitor.refitting.export import Selection, export_records
 from cautious_monitor.refitting.review import review_queue, unusual_records
 from tests.aggregation.rig import NOW, bundle
+from tests.command import run
 from tests.refitting.rig import Journalled, matrix, scores_of, shifted_table
 from tests.synthetic import task_table
 
@@ -52,6 +53,17 @@ def test_the_most_unusual_come_first(monitor):
     scores = scores_of(bundle(), table)
     records = unusual_records(monitor.folder, bundle().version, ())["records"]
     assert [r["id"] for r in records] == scores.id[np.argsort(-scores.ood_score)[:12]].tolist()
+
+
+def test_fit_does_not_mistake_exported_f_for_the_models_confidence(monitor, tmp_path):
+    table = task_table(100, 1).drop("probabilities")
+    table = table.append_column("prediction", table["label"]).append_column(
+        "confidence", [[0.9] * 100]
+    )
+    monitor.send(table, labelled=True)
+    export_records(monitor.folder, Selection(), None, tmp_path / "out.parquet")
+    refused = run("fit", tmp_path / "out.parquet", "--out", tmp_path / "bundle")
+    assert (refused.returncode, "already calibrated" in refused.stderr) == (2, True)
 
 
 def test_an_export_holds_what_was_sent_and_is_filtered(tmp_path):
