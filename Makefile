@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/demo.stamp
 	$(BIN)/cautious-monitor demo $(ARGS)
 
-test: .venv/test.stamp
+test: .venv/test.stamp .venv/peers.stamp
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/test.stamp
@@ -34,3 +34,8 @@ $(BIN)/python:
 	@echo "Installing into .venv. With torch this is several GB, and takes a few minutes."
 	$(BIN)/pip install --quiet --editable '.[all]' --requirement requirements-dev.txt
 	touch $@ .venv/demo.stamp
+
+# KServe's and MLServer's own packages. Where they cannot be installed, the tests that use them skip.
+.venv/peers.stamp: requirements-peers.txt | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --requirement requirements-peers.txt && touch $@ || rm -r .venv/peers
