@@ -25,6 +25,12 @@ class Outcome:
     """How many texts were cut to fit the backbone."""
 
     @classmethod
+    def of(
+        cls, records: Records, scores: Scores, refusals: Sequence[Refusal] = (), truncated: int = 0
+    ) -> "Outcome":
+        return cls(Scored(replace(records, inputs=None), scores), list(refusals), truncated)
+
+    @classmethod
     def merge(cls, parts: Sequence["Outcome"]) -> "Outcome":
         return cls(
             Scored.concatenate([part.scored for part in parts]),
@@ -43,5 +49,4 @@ class Scorer:
         truncated = 0
         if self.backbone is not None:
             records, refusals, truncated = embed_records(records, self.backbone)
-        scores = self.bundle.score_records(records)
-        return Outcome(Scored(replace(records, inputs=None), scores), refusals, truncated)
+        return Outcome.of(records, self.bundle.score_records(records), refusals, truncated)

@@ -151,12 +151,13 @@ class Aggregator:
         self._database.close()
 
     def _count(self, scored: Scored, now: float) -> Entries:
+        first_row, count = self._ledger.next_row, len(scored)
+        self._payloads.append(first_row, scored.records, now)
         lineage, version = self._memory.lineage, scored.scores.bundle_version[0]
         current = version == lineage.serving
         counted = self._windows.add_records(
             scored.records, scored.scores, now, None if current else self._profile_of(version)
         )
-        first_row, count = self._ledger.next_row, len(scored)
         entries = Entries(
             rows=np.arange(first_row, first_row + count),
             ids=scored.scores.id,
@@ -167,7 +168,6 @@ class Aggregator:
             packed_truths=no_truths(count),
         )
         self._ledger.append(entries, now)
-        self._payloads.append(first_row, scored.records, now)
         self._memory.counters.records += count
         places, truths = self._waiting.claim(entries.ids.tolist())
         self._join(entries.take(places), truths, now)
@@ -232,9 +232,11 @@ class Aggregator:
         except BaseException as error:
             self._write_error = str(error) if isinstance(error, MonitorError) else None
             self._memory_is_ahead = True
+            self._payloads.finish()
             with self._database.explained():
                 self._restore()
             raise
+        self._payloads.finish()
         if changed:
             self._saved_memory, self._write_error = memory, None
 

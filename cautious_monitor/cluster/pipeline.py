@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,7 +27,8 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.status import Activity, ModelStatus
 from cautious_monitor.windows.sliding import Point
 
-_SNAPSHOT_SECONDS = 0.7
+# Uneven, so that many models do not all take their snapshots at once.
+_SNAPSHOT_SECONDS = (0.6, 1.4)
 _STALE_SECONDS = 15
 
 log = logging.getLogger(__name__)
@@ -190,7 +192,7 @@ class Pipeline:
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(_SNAPSHOT_SECONDS)
+            await asyncio.sleep(random.uniform(*_SNAPSHOT_SECONDS))
             try:
                 await self.refresh()
             except Exception as error:

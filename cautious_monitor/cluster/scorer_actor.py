@@ -11,6 +11,7 @@ from cautious_monitor.cluster.calls import current_place
 from cautious_monitor.records import Records
 from cautious_monitor.scorer import Outcome, Scorer
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.status import ActorPlace
 
 
@@ -35,8 +36,10 @@ class ScorerActor:
         self._scorers[bundle.version] = Scorer(bundle, backbone)
         return backbone.device if backbone else "cpu"
 
-    def score(self, version: str, records: Records) -> Outcome:
-        return self._scorers[version].score(records)
+    def score(self, version: str, records: Records) -> Outcome | Scores:
+        """Only the scores, if the records were complete: the caller has their embeddings."""
+        outcome = self._scorers[version].score(records)
+        return outcome.scored.scores if records.has_embedding.all() else outcome
 
     def _backbone_for(self, bundle: Bundle) -> Backbone | None:
         if bundle.backbone is None:

@@ -16,6 +16,7 @@ from cautious_monitor.errors import DeploymentError, MonitorError
 from cautious_monitor.records import Records
 from cautious_monitor.scorer import Outcome
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.status import Activity, ScorerStatus
 
 _PING_EVERY_SECONDS = 1
@@ -135,7 +136,8 @@ class ScorerKeeper:
             return
         try:
             call = actor.score.remote(job.bundle.version, job.records)
-            job.settle(await answer(call, job.deadline_seconds))
+            result = await answer(call, job.deadline_seconds)
+            job.settle(Outcome.of(job.records, result) if isinstance(result, Scores) else result)
             self.status.records += len(job.records)
         except (RayError, MonitorError, TimeoutError) as error:
             job.settle(BatchFailedError(_describe(error)))

@@ -6,6 +6,7 @@ of the aggregator's time. They are not synced: a power cut may cost the last few
 
 import logging
 import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from cautious_monitor.records import Records
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 _NO_FILE = -1
+_WRITER = ThreadPoolExecutor(1, "payloads")
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Payloads:
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
         self._open_file = _NO_FILE
         self._opened = 0.0
+        self._writing: Future[None] | None = None
 
     @property
     def nbytes(self) -> int:
@@ -53,18 +56,19 @@ class Payloads:
         if not self._has_open_file(now):
             self._open_file, self._opened, self._sizes[first_row] = first_row, now, 0
         file, offset = self._open_file, self._sizes[self._open_file]
-        try:
-            _folder(self._database).mkdir(exist_ok=True)
-            with _path(self._database, file).open("ab" if offset else "wb") as stream:
-                stream.writelines([body, zlib.crc32(body).to_bytes(4)])
-        except OSError as error:  # whether the records can still be taken is for the commit to say
+        self._writing = _WRITER.submit(_write, _path(self._database, file), body, offset)
+        self._database.execute(
+            "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
+        )
+        self._sizes[file] += size
+
+    def finish(self) -> None:
+        """Waits for `append`'s write, which runs beside the rest of the transaction."""
+        writing, self._writing = self._writing, None
+        if writing and (error := writing.exception()):
+            # Whether the records could still be taken was for the commit to say.
             log.warning("some embeddings are not kept: %s", error)
             self._open_file = _NO_FILE
-        else:
-            self._database.execute(
-                "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
-            )
-        self._sizes[file] += size
 
     def forget_before(self, row: int) -> None:
         self._database.execute("DELETE FROM payloads WHERE first_row < ?", row)
@@ -105,6 +109,12 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
     except (OSError, DeploymentError):
         log.warning("%s is damaged; the embeddings in that part are left out", path)
         return None
+
+
+def _write(path: Path, body: pa.Buffer, offset: int) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("ab" if offset else "wb") as stream:
+        stream.writelines([body, zlib.crc32(body).to_bytes(4)])
 
 
 def _folder(database: Database) -> Path:

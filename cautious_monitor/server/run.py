@@ -1,6 +1,7 @@
 """One `serve` from start to end: the port, the state folder, Ray, the models, and a clean stop."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections import Counter
@@ -85,6 +86,9 @@ async def _serve(
         if starting.done():
             starting.result()
             working = [serving, *doors.start()]
+            # Or each full collection walks all that was imported, and stalls requests for 100 ms.
+            gc.collect()
+            gc.freeze()
             on_ready(url)
             for ended in (await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED))[0]:
                 ended.result()

@@ -1,10 +1,8 @@
 """The routes that say how the models and the monitor are doing."""
 
 import asyncio
-import gc
 import time
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -39,7 +37,6 @@ async def readyz(request: Request) -> Response:
 @router.get("/metrics")
 async def metrics(request: Request) -> Response:
     """Prometheus metrics, from snapshots that are taken whether or not anybody scrapes."""
-    _freeze_old_objects()
     return Response(exposition(monitor_of(request).statuses()), media_type=CONTENT_TYPE)
 
 
@@ -72,13 +69,6 @@ async def model_status(request: Request, model: str) -> Response:
         async with asyncio.timeout(_REFRESH_SECONDS):
             await pipeline.refresh()
     return json_reply(_described(monitor_of(request).status(model)))
-
-
-@cache
-def _freeze_old_objects() -> None:
-    """Or each full collection walks all that was imported, and stalls a scrape for 100 ms."""
-    gc.collect()
-    gc.freeze()
 
 
 def _named(status: ModelStatus) -> dict[str, Any]:
