@@ -22,6 +22,7 @@ from cautious_monitor.records import Records
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 _NO_FILE = -1
+_SLOW_WRITE_BYTES = 512 << 10
 _WRITER = ThreadPoolExecutor(1, "payloads")
 
 log = logging.getLogger(__name__)
@@ -56,19 +57,20 @@ class Payloads:
         if not self._has_open_file(now):
             self._open_file, self._opened, self._sizes[first_row] = first_row, now, 0
         file, offset = self._open_file, self._sizes[self._open_file]
-        self._writing = _WRITER.submit(_write, _path(self._database, file), body, offset)
+        if size < _SLOW_WRITE_BYTES:
+            self._write(file, body, offset)
+        else:
+            self._writing = _WRITER.submit(self._write, file, body, offset)
         self._database.execute(
             "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
         )
         self._sizes[file] += size
 
     def finish(self) -> None:
-        """Waits for `append`'s write, which runs beside the rest of the transaction."""
+        """Waits for a large write, which runs beside the rest of the transaction."""
         writing, self._writing = self._writing, None
-        if writing and (error := writing.exception()):
-            # Whether the records could still be taken was for the commit to say.
-            log.warning("some embeddings are not kept: %s", error)
-            self._open_file = _NO_FILE
+        if writing is not None:
+            writing.result()
 
     def forget_before(self, row: int) -> None:
         self._database.execute("DELETE FROM payloads WHERE first_row < ?", row)
@@ -82,6 +84,16 @@ class Payloads:
             self._drop(min(self._sizes))
             first_kept = min(self._sizes, default=1 << 62)
             self._database.execute("DELETE FROM payloads WHERE first_row < ?", first_kept)
+
+    def _write(self, file: int, body: pa.Buffer, offset: int) -> None:
+        try:
+            if offset == 0:
+                _folder(self._database).mkdir(exist_ok=True)
+            with _path(self._database, file).open("ab" if offset else "wb") as stream:
+                stream.writelines([body, zlib.crc32(body).to_bytes(4)])
+        except OSError as error:  # whether the records can still be taken is for the commit to say
+            log.warning("some embeddings are not kept: %s", error)
+            self._open_file = _NO_FILE
 
     def _has_open_file(self, now: float) -> bool:
         size = self._sizes.get(self._open_file, self._max_bytes)
@@ -109,12 +121,6 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
     except (OSError, DeploymentError):
         log.warning("%s is damaged; the embeddings in that part are left out", path)
         return None
-
-
-def _write(path: Path, body: pa.Buffer, offset: int) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("ab" if offset else "wb") as stream:
-        stream.writelines([body, zlib.crc32(body).to_bytes(4)])
 
 
 def _folder(database: Database) -> Path:
