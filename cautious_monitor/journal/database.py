@@ -45,7 +45,6 @@ CREATE TABLE payloads (
 CREATE TABLE waiting (id TEXT PRIMARY KEY, received REAL NOT NULL, body BLOB NOT NULL);
 CREATE INDEX waiting_by_age ON waiting (received);
 COMMIT;
-PRAGMA journal_mode = WAL;
 """
 
 
@@ -138,6 +137,7 @@ class WritableDatabase(Database):
         with self.explained():
             if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
                 raise self.damaged(finding.splitlines()[-1])
+            self.execute("PRAGMA journal_mode = WAL").fetchall()  # here, as a backup loses it
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA secure_delete = OFF")  # or each deleted byte is written again
             self.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES}")

@@ -108,6 +108,23 @@ def test_a_damaged_journal_is_named_and_left_as_it_is(tmp_path, damage):
     assert journal.read_bytes() == damaged
 
 
+def test_a_backup_taken_while_it_runs_can_be_served(tmp_path):
+    aggregator, backup, table = (
+        open_aggregator(tmp_path / "live"),
+        tmp_path / "backup",
+        task_table(90, 1),
+    )
+    send(aggregator, table[:60])
+    backup.mkdir()
+    with closing(sqlite3.connect(tmp_path / "live" / "journal.sqlite")) as connection:
+        connection.execute("VACUUM INTO ?", [str(backup / "journal.sqlite")])
+    restored = open_aggregator(backup)
+    send(restored, table)
+    assert restored.snapshot(NOW).view.windows["5m"].records == 90
+    with closing(sqlite3.connect(backup / "journal.sqlite")) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
 def test_a_newer_format_is_refused_by_name(tmp_path):
     open_aggregator(tmp_path).close()
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
