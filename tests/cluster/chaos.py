@@ -12,12 +12,19 @@ from pathlib import Path
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests import recount
 from tests.serving import Server, eventually
 from tests.synthetic import task_table
 
 MODEL = "toy"
+# A bin of f has two series in each of three windows, once it holds a label.
+RELIABILITY_SERIES = 10 * 2 * 3
+
+
+def mostly_clean(count, seed):
+    return task_table(count, seed, ood=seed % 7 == 0)
 
 
 def faulty_server(folder, *arguments, config="", env=None):
@@ -28,11 +35,12 @@ def faulty_server(folder, *arguments, config="", env=None):
 class Load:
     """Threads that send records and then their labels, and repeat whatever is not acknowledged."""
 
-    def __init__(self, server, threads=3, batch=50, pause=0.02, first_seed=1000):
+    def __init__(self, server, threads=3, batch=50, pause=0.02, table_of=mostly_clean):
         self.server, self.batch, self.pause = server, batch, pause
         self.results, self.labels, self.answered_at = [], [], []
         self.failed_requests = self.slowest_seconds = 0
-        self._seeds = itertools.count(first_seed)
+        self._seeds = itertools.count(1000)
+        self._table_of = table_of
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._threads = [threading.Thread(target=self._send, daemon=True) for _ in range(threads)]
 
@@ -63,8 +71,7 @@ class Load:
 
     def _send(self):
         while not self._stop.wait(self.pause):
-            seed = next(self._seeds)
-            table = task_table(self.batch, seed, ood=seed % 7 == 0)
+            table = self._table_of(self.batch, next(self._seeds))
             results = self._insist("predictions", table)
             self._insist("labels", table.select(["id", "label"]))
             with self._lock:
@@ -111,6 +118,15 @@ def kill_at(server, point, whole_server=False):
     if whole_server:
         server.process.wait(10)
         server.start()
+
+
+def counters_and_series(server):
+    """Each counter's value, and the number of series, after a fresh snapshot."""
+    server.status(MODEL)
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples]
+    totals = {(s.name, *s.labels.values()): s.value for s in samples if s.name.endswith("_total")}
+    return totals, len(samples)
 
 
 def tar_of(folder):

@@ -3,11 +3,13 @@
 import json
 import resource
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import cautious_monitor
 from tests.cluster import chaos
@@ -131,10 +133,29 @@ def test_a_crash_or_a_full_disk_leaves_the_old_bundle_serving(server, toy_bundle
     assert version(server) == first
 
 
-def test_approval_mode_waits_for_a_person(server):
-    first = version(server)
+@pytest.fixture
+def webhook():
+    """Its URL, and the model's name and the file of each call."""
+    calls = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            file = self.rfile.read(int(self.headers["Content-Length"]))
+            calls.append((self.headers["Monitored-Model"], pq.read_table(pa.BufferReader(file))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as receiver:
+        threading.Thread(target=receiver.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{receiver.server_port}", calls
+        receiver.shutdown()
+
+
+def test_approval_mode_waits_for_a_person_and_the_webhook_gets_the_records(server, webhook):
+    first, (url, calls) = version(server), webhook
     server.stop()
-    (server.folder / "monitor.toml").write_text("[refit]\nneeds_approval = true")
+    config = f'[refit]\nneeds_approval = true\nexport_webhook = "{url}"'
+    (server.folder / "monitor.toml").write_text(config)
     server.start()
     assert command(server, "refit").startswith("waiting_for_approval: ECauE goes from")
     assert "turned down" in command(server, "rollback")
@@ -142,16 +163,8 @@ def test_approval_mode_waits_for_a_person(server):
     command(server, "refit")
     assert command(server, "refit", "--approve").startswith("promoted")
     assert version(server) != first
-
-
-def counters_and_series(server):
-    samples = [
-        s
-        for f in text_string_to_metric_families(server.http.get("/metrics").text)
-        for s in f.samples
-    ]
-    totals = {(s.name, *s.labels.values()): s.value for s in samples if s.name.endswith("_total")}
-    return totals, len(samples)
+    model, records = eventually(lambda: calls)[0]
+    assert (model, len(records)) == (MODEL, 3430)
 
 
 def swap_under_load(server, folder, swaps, kill_every):
@@ -161,7 +174,7 @@ def swap_under_load(server, folder, swaps, kill_every):
     archive = chaos.tar_of(folder / "other")
     with Load(server) as load:
         load.wait_for_progress()
-        totals, series = counters_and_series(server)
+        totals, series = chaos.counters_and_series(server)
         for swap in range(swaps):
             server.http.put(f"/v1/models/{MODEL}/bundle", content=archive).raise_for_status()
             load.wait_for_progress()
@@ -169,9 +182,9 @@ def swap_under_load(server, folder, swaps, kill_every):
                 (chaos.kill_aggregator if swap // kill_every % 2 else chaos.kill_scorer)(server)
             server.post(MODEL, "rollback", None).raise_for_status()
             load.wait_for_progress()
-            before, totals = totals, counters_and_series(server)[0]
+            before, totals = totals, chaos.counters_and_series(server)[0]
             assert all(totals[key] >= value for key, value in before.items())
-    assert counters_and_series(server)[1] <= series + 40  # figures that were undefined at first
+    assert chaos.counters_and_series(server)[1] <= series + chaos.RELIABILITY_SERIES
     return load
 
 
