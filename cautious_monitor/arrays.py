@@ -1,4 +1,4 @@
-"""Array types, and row selection for dataclasses whose fields are columns."""
+"""Array types and their bytes, and row selection for dataclasses whose fields are columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,6 +11,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+
+
+def as_ipc_stream(columns: pa.Table | pa.RecordBatch) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, columns.schema) as writer:
+        writer.write(columns)
+    return sink.getvalue()
 
 
 def finite_rows(matrix: Floats) -> Bools:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from cautious_monitor.cli.remote import Model, Url
 from cautious_monitor.errors import InputError
 
 
@@ -15,8 +16,8 @@ def replay(
     inputs: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Files of records, or image folders.")
     ],
-    url: Annotated[str, typer.Option(help="The monitor, such as http://127.0.0.1:8000.")],
-    model: Annotated[str, typer.Option(help="The model's name on the monitor.")],
+    url: Url,
+    model: Model,
     rate: Annotated[
         float | None,
         typer.Option(metavar="N", help="Records a second. Default: as fast as they are taken."),

@@ -1,7 +1,6 @@
 """Rows to one model of a monitor, and its answer for each. A repeated id makes retries safe."""
 
 import base64
-import io
 import math
 import os
 import random
@@ -17,6 +16,7 @@ import httpx
 import orjson
 import pyarrow as pa
 
+from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
 from cautious_monitor.records import Rows
 
@@ -215,10 +215,7 @@ def _json_text(value: object) -> str:
 def _encode(rows: Rows) -> tuple[bytes, str]:
     if not isinstance(rows, pa.Table):
         return b"\n".join(map(to_json, rows)), "application/x-ndjson"
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_table(rows)
-    return sink.getvalue(), _ARROW
+    return bytes(as_ipc_stream(rows)), _ARROW
 
 
 def _decode(reply: httpx.Response) -> pa.Table | None:

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.arrow_stream import FILE_MAGIC, STREAM_MAGIC, decode_arrow
@@ -27,10 +28,7 @@ def decode_body(body: bytes, content_type: str, limits: LimitSettings) -> Rows:
 
 
 def encode_arrow(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    return bytes(as_ipc_stream(table))
 
 
 def _decode_text(text: bytes, marked_as_lines: bool, limits: LimitSettings) -> list[object]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Floats, as_ipc_stream
 from cautious_monitor.config import JournalSettings
 from cautious_monitor.errors import DeploymentError
 from cautious_monitor.journal.database import Database, WritableDatabase
@@ -140,10 +140,7 @@ def _encode(records: Records) -> pa.Buffer:
     }
     if records.inputs is not None:
         columns["inputs"] = records.inputs
-    batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return sink.getvalue()
+    return as_ipc_stream(pa.record_batch(columns))
 
 
 def _as_lists(matrix: Floats) -> pa.Array:

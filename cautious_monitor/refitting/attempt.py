@@ -87,15 +87,16 @@ def _judge(serving: Bundle, material: Material, request: Request) -> tuple[Bundl
     def both(dataset: Dataset) -> tuple[Answers, Answers]:
         return Answers.of(serving, dataset), Answers.of(candidate, dataset)
 
+    on_trial = both(trial)
     if g_alone:
         checks = [gate.fewer_are_flagged(before, after, alpha)]
     else:
         # As the new fits saw them: a new head may be right where the old one only guesses.
         look_new = drift_onset(p_values) is not None
         sense = gate.labels_make_sense(after.dataset, kept, serving.usual_class_count, look_new)
-        checks = [sense, gate.ecaue_no_worse(*both(trial)), gate.ecaue_falls(before, after)]
+        checks = [sense, gate.ecaue_no_worse(*on_trial), gate.ecaue_falls(before, after)]
     checks += [
-        gate.flagged_near_alpha(*both(trial), alpha, share),
+        gate.flagged_near_alpha(*on_trial, alpha, share),
         gate.ood_still_caught(map(both, ood_kinds), alpha),
     ]
     attempt = Attempt(
