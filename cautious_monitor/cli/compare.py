@@ -1,19 +1,25 @@
+"""`compare`: the paper's study, on the user's data sets."""
+
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cautious_monitor.cli import backbone_options as shared
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.wording import comparison_grids
 from cautious_monitor.scoring.settings import Settings
 
+if TYPE_CHECKING:
+    from cautious_monitor.backbones import BackboneOptions
+
 _MOST_PAIRS_PRINTED = 20
 
 
+@with_options_to_choose_a_backbone
 def compare(
     datasets: Annotated[
         list[Path],
@@ -23,22 +29,16 @@ def compare(
     seed: Annotated[int, typer.Option(min=0, help="Sets the splits.")] = 0,
     as_json: jobs.AsJson = False,
     report: jobs.Report = None,
-    classes: shared.ClassesFile = None,
     alpha: jobs.Alpha = 0.05,
     ignorance: jobs.IgnoranceLevel = "0.5",
     calibrator: jobs.Calibrator = "histogram",
     multiple_choice: jobs.MultipleChoice = False,
-    backbone: shared.BackboneSpec = None,
-    own_head: shared.OwnHead = None,
-    template: shared.Templates = None,
-    image_size: shared.ImageSize = None,
-    max_tokens: shared.MaxTokens = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    batch_size: shared.BatchSize = None,
+    backbone: BackboneSpec = None,
+    *,
+    options: "BackboneOptions",
 ) -> None:
     """Run the paper's study: every discriminator, on every ordered pair of data sets."""
-    from cautious_monitor.backbones import BackboneOptions, load_backbone
+    from cautious_monitor.backbones import load_backbone
     from cautious_monitor.fitting.compare import Entrant, compare_datasets
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
@@ -47,16 +47,6 @@ def compare(
     check_exist(datasets)
     jobs.check_output(report, datasets)
     names = _names(datasets)
-    options = BackboneOptions(
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        class_names=shared.read_class_names(classes),
-        templates=tuple(template or ()),
-        own_head=own_head,
-        image_size=image_size,
-        max_tokens=max_tokens,
-    )
     account, entrants, load = Account(), [], lru_cache(maxsize=2)(load_backbone)
     with jobs.progress_bar() as progress:
         for name, path in zip(names, datasets, strict=True):

@@ -7,53 +7,38 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cautious_monitor.cli import backbone_options as shared
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.fitting.progress import Progress
 
 if TYPE_CHECKING:
+    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.embed import EmbedSummary
 
 _LOG_EVERY_SECONDS = 30
 
 
+@with_options_to_choose_a_backbone
 def embed(
     source: Annotated[
         Path,
         typer.Argument(metavar="INPUT", help="A file of images, texts or questions, or a folder."),
     ],
-    backbone: shared.BackboneSpec,
+    backbone: BackboneSpec,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="Parquet, Arrow, CSV, JSON Lines or NPZ.")
     ],
-    classes: shared.ClassesFile = None,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Embed only the first N records.")
     ] = None,
-    own_head: shared.OwnHead = None,
-    template: shared.Templates = None,
-    image_size: shared.ImageSize = None,
-    max_tokens: shared.MaxTokens = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    batch_size: shared.BatchSize = None,
+    *,
+    options: "BackboneOptions",
 ) -> None:
     """Run a backbone over raw inputs. If interrupted, the same command resumes."""
-    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.embed import embed_file
 
     assert backbone is not None  # it has no default
     jobs.check_output(out, [source])
-    options = BackboneOptions(
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        class_names=shared.read_class_names(classes),
-        templates=tuple(template or ()),
-        own_head=own_head,
-        image_size=image_size,
-        max_tokens=max_tokens,
-    )
     try:
         with jobs.progress_bar() as bar:
             progress = bar if sys.stderr.isatty() else _progress_lines()

@@ -1,24 +1,26 @@
-from cautious_monitor.cli import backbone_options as shared
+"""`evaluate`: how a bundle does on files of records."""
+
+from typing import TYPE_CHECKING
+
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
 from cautious_monitor.fitting.wording import evaluation_lines
 
+if TYPE_CHECKING:
+    from cautious_monitor.backbones import BackboneOptions
 
+
+@with_options_to_run_a_bundle
 def evaluate(
     bundle_folder: jobs.BundleFolder,
     inputs: jobs.Inputs,
     as_json: jobs.AsJson = False,
     report: jobs.Report = None,
-    backbone: shared.BackboneSpec = None,
-    allow_code: shared.AllowCode = None,
-    template: shared.Templates = None,
-    image_size: shared.ImageSize = None,
-    max_tokens: shared.MaxTokens = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    batch_size: shared.BatchSize = None,
+    backbone: BackboneSpec = None,
+    *,
+    options: "BackboneOptions",
 ) -> None:
     """Measure a bundle on files: calibration, cautiousness and OoD detection."""
-    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.applying import score_files
     from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
     from cautious_monitor.fitting.reading import Account
@@ -26,15 +28,6 @@ def evaluate(
 
     bundle = load(bundle_folder)
     jobs.check_output(report, inputs)
-    options = BackboneOptions(
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        allow_code=tuple(allow_code or ()),
-        templates=tuple(template or ()),
-        image_size=image_size,
-        max_tokens=max_tokens,
-    )
     account = Account()
     with jobs.progress_bar() as progress:
         batches = score_files(

@@ -1,17 +1,21 @@
+"""`fit`: a bundle from a labelled reference."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cautious_monitor.cli import backbone_options as shared
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.fitting.wording import Line, decimal, percent
 from cautious_monitor.scoring.settings import DiscriminatorName, Settings
 
 if TYPE_CHECKING:
+    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.scoring.bundle import Bundle
 
 
+@with_options_to_choose_a_backbone
 def fit(
     reference: Annotated[
         Path,
@@ -26,7 +30,6 @@ def fit(
         str | None,
         typer.Option(metavar="MODEL", help="The model's name. By default, the folder's."),
     ] = None,
-    classes: shared.ClassesFile = None,
     alpha: jobs.Alpha = 0.05,
     ignorance: jobs.IgnoranceLevel = "0.5",
     discriminator: Annotated[
@@ -34,17 +37,11 @@ def fit(
     ] = "fused",
     calibrator: jobs.Calibrator = "histogram",
     multiple_choice: jobs.MultipleChoice = False,
-    backbone: shared.BackboneSpec = None,
-    own_head: shared.OwnHead = None,
-    template: shared.Templates = None,
-    image_size: shared.ImageSize = None,
-    max_tokens: shared.MaxTokens = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    batch_size: shared.BatchSize = None,
+    backbone: BackboneSpec = None,
+    *,
+    options: "BackboneOptions",
 ) -> None:
     """Fit f and g on a labelled reference, and save them as a bundle."""
-    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.fit import fit_bundle
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
@@ -54,16 +51,6 @@ def fit(
     settings = Settings(alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance))
     check_exist([reference])
     check_replaceable(out)
-    options = BackboneOptions(
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        class_names=shared.read_class_names(classes),
-        templates=tuple(template or ()),
-        own_head=own_head,
-        image_size=image_size,
-        max_tokens=max_tokens,
-    )
     account = Account()
     with jobs.progress_bar() as progress:
         read = read_reference(

@@ -1,29 +1,29 @@
+"""`score`: a bundle's results for files of records."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cautious_monitor.cli import backbone_options as shared
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
+
+if TYPE_CHECKING:
+    from cautious_monitor.backbones import BackboneOptions
 
 
+@with_options_to_run_a_bundle
 def score(
     bundle_folder: jobs.BundleFolder,
     inputs: jobs.Inputs,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The results; the extension sets the format.")
     ],
-    backbone: shared.BackboneSpec = None,
-    allow_code: shared.AllowCode = None,
-    template: shared.Templates = None,
-    image_size: shared.ImageSize = None,
-    max_tokens: shared.MaxTokens = None,
-    device: shared.Device = "auto",
-    precision: shared.Precision = "auto",
-    batch_size: shared.BatchSize = None,
+    backbone: BackboneSpec = None,
+    *,
+    options: "BackboneOptions",
 ) -> None:
     """Apply a bundle to files: one result for each record, in the same order."""
-    from cautious_monitor.backbones import BackboneOptions
     from cautious_monitor.fitting.applying import score_files
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.ingest.writers import open_writer
@@ -32,15 +32,6 @@ def score(
 
     bundle = load(bundle_folder)
     jobs.check_output(out, inputs)
-    options = BackboneOptions(
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        allow_code=tuple(allow_code or ()),
-        templates=tuple(template or ()),
-        image_size=image_size,
-        max_tokens=max_tokens,
-    )
     account, flagged = Account(), 0
     with jobs.progress_bar() as progress, open_writer(out) as writer:
         batches = score_files(bundle, inputs, backbone, options, account, progress=progress)
