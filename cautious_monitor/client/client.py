@@ -25,7 +25,7 @@ from cautious_monitor.errors import InputError
 _CONCURRENT_SCORES = 64
 
 
-class Fields(TypedDict, total=False):
+class _Fields(TypedDict, total=False):
     """One record's values, or a batch's: lists, NumPy arrays or torch tensors."""
 
     id: Any
@@ -45,7 +45,7 @@ class Fields(TypedDict, total=False):
     ood: Any
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """One record's scores. In a batch, a refused record has only `id` and `error`."""
 
@@ -105,7 +105,7 @@ class Client:
         self._process().connection.open()
         next(to_tables([{"id": ""}]))
 
-    def score(self, **fields: Unpack[Fields]) -> Any:
+    def score(self, **fields: Unpack[_Fields]) -> Any:
         """Waits for a `Result`, or a list of them for a batch. The record is counted, as by `log`.
 
         Raises a `MonitorError` if there is no answer, or if a single record is refused.
@@ -113,13 +113,13 @@ class Client:
         records, is_batch = self._prepare(self._process(), fields)
         return self._score(records, is_batch, time.monotonic() + self._timeout_seconds)
 
-    async def score_async(self, **fields: Unpack[Fields]) -> Any:
+    async def score_async(self, **fields: Unpack[_Fields]) -> Any:
         """`score`, without holding up the event loop."""
         process = self._process()
         call = *self._prepare(process, fields), time.monotonic() + self._timeout_seconds
         return await asyncio.get_running_loop().run_in_executor(process.scorers, self._score, *call)
 
-    def log(self, **fields: Unpack[Fields]) -> Any:
+    def log(self, **fields: Unpack[_Fields]) -> Any:
         """Queues a record and returns its id, or a batch and its ids. Never waits or raises.
 
         A malformed call returns None. See `counts` for what became of the rest.
@@ -135,19 +135,37 @@ class Client:
             return None
         return [record["id"] for record in records] if is_batch else records[0]["id"]
 
-    def label(self, id: Any, label: Any = None, *, correct: Any = None, ood: Any = None) -> None:
-        """Queues the truth about a record or a batch. Never waits or raises."""
+    def label(
+        self,
+        id: Any,
+        label: Any = None,
+        *,
+        correct: Any = None,
+        ood: Any = None,
+        selected: Any = None,
+    ) -> None:
+        """Queues the truth about a record or a batch. Never waits or raises.
+
+        `selected` says that the record was picked for the way it looks. Its label then serves
+        refits, and does not bias the windows.
+        """
         outbox = self._process().outbox
         try:
-            truth = {"id": id, "label": label, "correct": correct, "ood": ood}
-            records, _ = to_records(truth, LABEL_FIELDS)
+            fields = {
+                "id": id,
+                "label": label,
+                "correct": correct,
+                "ood": ood,
+                "selected": selected,
+            }
+            records, _ = to_records(fields, LABEL_FIELDS)
             if not all(record.get("id") for record in records):
                 raise InputError("id: missing; a label needs its record's id")
             outbox.put("labels", records)
         except Exception as error:
             outbox.lose("refused", 1, error)
 
-    def flush(self, timeout_seconds: float = 30.0) -> bool:
+    def flush(self, *, timeout_seconds: float = 30.0) -> bool:
         """Waits until all that is queued now is sent, refused or dropped. False if time ran out."""
         return self._process().outbox.flush(timeout_seconds)
 
@@ -199,7 +217,10 @@ class Client:
             scores = connection.send("predictions", table, deadline=deadline)
             known = [name for name in scores.column_names if name in Result.__annotations__]
             answers += scores.select(known).to_pylist()
-        results = [Result(r["id"], **answer) for r, answer in zip(records, answers, strict=True)]
+        results = [
+            Result(id=record["id"], **answer)
+            for record, answer in zip(records, answers, strict=True)
+        ]
         if is_batch:
             return results
         if results[0].error:

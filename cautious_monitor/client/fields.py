@@ -125,10 +125,10 @@ PREDICTION_FIELDS = {
     "timestamp": _Field(_seconds, "a datetime or seconds since 1970", pa.float64()),
     "segment": _NAME,
 }
-LABEL_FIELDS = {"id": _NAME, "label": _CLASS, "correct": _FLAG, "ood": _FLAG}
+LABEL_FIELDS = {"id": _NAME, "label": _CLASS, "correct": _FLAG, "ood": _FLAG, "selected": _FLAG}
 TRUTH = ("label", "correct", "ood")
 _FIELDS = PREDICTION_FIELDS | LABEL_FIELDS
-_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", *TRUTH}
+_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", "selected", *TRUTH}
 
 
 def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[Record], bool]:

@@ -21,7 +21,7 @@ _WARNING_SECONDS = 60.0
 _logger = logging.getLogger("cautious_monitor.client")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Counts:
     """What became of the records and labels given to `log` and `label` in this process."""
 
@@ -54,8 +54,8 @@ class Outbox:
     @property
     def counts(self) -> Counts:
         with self._lock:
-            sent, refused, dropped = (self._outcomes[key] for key in ("sent", "refused", "dropped"))
-            return Counts(sent, refused, dropped, self._queued - self._settled)
+            settled = {key: self._outcomes[key] for key in ("sent", "refused", "dropped")}
+            return Counts(**settled, pending=self._queued - self._settled)
 
     def put(self, route: Route, records: list[Record]) -> None:
         sizes = list(map(size_bytes, records))

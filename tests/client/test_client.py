@@ -147,11 +147,12 @@ def test_whatever_passes_the_callers_check_can_be_batched(calls):
 def test_labels_keep_their_order_and_their_type(stub, client):
     client.label("a", 1)
     client.label("a", "1")
-    client.label(["b", "c"], ood=True)
+    client.label(["b", "c"], ood=True, selected=True)
     client.label(None, 1)
     client.flush()
     sent = [(row["id"], row.get("label"), row.get("ood")) for row in stub.taken("labels")]
     assert sent == [("a", 1, None), ("a", "1", None), ("b", None, True), ("c", None, True)]
+    assert [row.get("selected") for row in stub.taken("labels")] == [None, None, True, True]
     assert client.counts == Counts(sent=4, refused=1, dropped=0, pending=0)
 
 
@@ -206,7 +207,7 @@ def test_the_buffer_is_bounded_while_the_monitor_hangs(stub, caplog):
     with Client(stub.url, "m", max_buffer_bytes=100_000) as client:
         for _ in range(100):
             client.log(text="x" * 9000, **RECORD)
-        assert not client.flush(0.05)
+        assert not client.flush(timeout_seconds=0.05)
         assert client.counts == Counts(sent=0, refused=0, dropped=90, pending=10)
         assert caplog.text.count("the buffer is full") == 1
         stub.open.set()

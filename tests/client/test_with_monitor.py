@@ -42,7 +42,7 @@ def server(bundle, tmp_path_factory):
 
 @pytest.fixture
 def client(server):
-    with Client(server.url, MODEL, TOKEN, timeout_seconds=60) as client:
+    with Client(server.url, MODEL, token=TOKEN, timeout_seconds=60) as client:
         yield client
 
 
@@ -77,7 +77,7 @@ def test_logs_and_labels_are_counted_once(server, client):
         for n in range(300):
             id = client.log(id=f"log-{n}", embedding=embeddings[n], probabilities=probabilities[n])
             client.label(id, labels[n] if n < 150 else "abc"[labels[n]])
-        assert client.flush(60)
+        assert client.flush(timeout_seconds=60)
     assert client.counts == Counts(sent=1200, refused=0, dropped=0, pending=0)
     assert (totals(server) - before).tolist() == [300, 300]
 
