@@ -59,13 +59,14 @@ def compare_datasets(
     return {
         "datasets": [entrant.name for entrant in entrants],
         "runs": runs,
+        "seed": seed,
         "alpha": settings.alpha,
         "calibrator": settings.calibrator,
         "ignorance": settings.ignorance,
         "positive_class": "ood",
         "summary": summary,
         "pairs": [
-            {"id": inside, "ood": outside, "methods": _spread(measured)}
+            {"id_dataset": inside, "ood_dataset": outside, "methods": _spread(measured)}
             for (inside, outside), measured in pairs.items()
         ],
     }

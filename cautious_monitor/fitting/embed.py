@@ -146,8 +146,7 @@ def _table(
         columns["probabilities"] = _lists(
             embedded.probabilities, embedded.class_counts, usable, as_nan
         )
-    if errors:
-        columns["error"] = pa.array(map(errors.get, range(len(rows))), pa.string())
+    columns["error"] = pa.array(map(errors.get, range(len(rows))), pa.string())
     return pa.table(columns)
 
 

@@ -119,7 +119,11 @@ def comparison_grids(
         "ECauE on the 50/50 mix, by pair",
         ["ID", "OoD", *(names[method] for method in shown)],
         [
-            [pair["id"], pair["ood"], *(in_pair(pair["methods"][m]["ecaue"]) for m in shown)]
+            [
+                pair["id_dataset"],
+                pair["ood_dataset"],
+                *(in_pair(pair["methods"][m]["ecaue"]) for m in shown),
+            ]
             for pair in pairs
         ],
         names=2,

@@ -29,7 +29,7 @@ def compared(*arguments):
 
 def test_every_ordered_pair_gets_a_mean_and_a_spread(paths, tmp_path):
     result = compared(*paths, "--runs", 3, "--report", tmp_path / "report.html")
-    assert len({(pair["id"], pair["ood"]) for pair in result["pairs"]}) == 6
+    assert len({(pair["id_dataset"], pair["ood_dataset"]) for pair in result["pairs"]}) == 6
     fused = [pair["methods"]["fused"]["ecaue"] for pair in result["pairs"]]
     assert all(figure["std"] > 0 for figure in fused)
     summary = result["summary"]

@@ -116,9 +116,9 @@ def test_questions_stay_ragged_and_in_order(tmp_path):
 def test_the_users_own_scores_are_kept_unless_the_head_is_asked_for(tmp_path):
     source = parquet(tmp_path / "in.parquet", text=["tea"], logits=[[3.0, 1.0, 0.0]])
     embed_file(source, LETTERS, out := tmp_path / "out.parquet", DEFAULTS)
-    assert pq.read_schema(out).names == ["text", "logits", "embedding"]
+    assert pq.read_schema(out).names == ["text", "logits", "embedding", "error"]
     embed_file(source, LETTERS, out, BackboneOptions(own_head=True))
-    assert pq.read_schema(out).names == ["text", "embedding", "probabilities"]
+    assert pq.read_schema(out).names == ["text", "embedding", "probabilities", "error"]
 
 
 @pytest.mark.parametrize(

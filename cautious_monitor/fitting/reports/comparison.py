@@ -73,13 +73,13 @@ class _HeatMaps:
         self._pairs = comparison["pairs"]
         self._rows, self._columns = (
             [name for name in comparison["datasets"] if any(p[side] == name for p in self._pairs)]
-            for side in ("id", "ood")
+            for side in ("id_dataset", "ood_dataset")
         )
 
     def values(self, method: str, key: str) -> Floats:
         values = np.full((len(self._rows), len(self._columns)), np.nan)
         for pair in self._pairs:
-            place = self._rows.index(pair["id"]), self._columns.index(pair["ood"])
+            place = self._rows.index(pair["id_dataset"]), self._columns.index(pair["ood_dataset"])
             values[place] = pair["methods"][method][key]["mean"]
         return values
 
