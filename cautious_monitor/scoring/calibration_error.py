@@ -40,8 +40,11 @@ def ecaue(
 
     The target t is `correct` for an in-distribution record and `ignorance` for an OoD one.
     """
-    f, g, y, is_ood = _checked(bins, f=f, g=g, correct=correct, ood=ood)
-    unsure = np.asarray(ignorance, dtype=np.float64)
+    if np.ndim(ignorance) == 0:
+        ignorance = np.full(_numbers("f", f).shape, ignorance)
+    f, g, y, is_ood, unsure = _checked(
+        bins, f=f, g=g, correct=correct, ood=ood, ignorance=ignorance
+    )
     targets = np.where(is_ood > 0, unsure, y)
     return _binned_gap(cell_index(f, g, bins), targets - cautious_confidence(f, g, unsure))
 
@@ -51,9 +54,9 @@ def _binned_gap(places: Ints, gaps: Floats) -> float:
 
 
 def _checked(bins: int, **columns: ArrayLike) -> list[Floats]:
-    if bins < 1:
-        raise InputError(f"bins: is {bins}, expected at least 1")
-    arrays = {name: np.asarray(column, dtype=np.float64) for name, column in columns.items()}
+    if not isinstance(bins, int | np.integer) or bins < 1:
+        raise InputError(f"bins: is {bins!r}, expected a whole number of at least 1")
+    arrays = {name: _numbers(name, column) for name, column in columns.items()}
     shapes = {array.shape for array in arrays.values()}
     if len(shapes) > 1 or any(len(shape) != 1 or shape == (0,) for shape in shapes):
         found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
@@ -62,3 +65,10 @@ def _checked(bins: int, **columns: ArrayLike) -> list[Floats]:
         if not ((array >= 0) & (array <= 1)).all():
             raise InputError(f"{name}: holds NaN or a value outside 0 to 1")
     return list(arrays.values())
+
+
+def _numbers(name: str, column: ArrayLike) -> Floats:
+    try:
+        return np.asarray(column, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: expected numbers: {error}") from None

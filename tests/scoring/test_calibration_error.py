@@ -49,3 +49,17 @@ def test_without_g_or_ood_ecaue_is_ece(rows):
 def test_unusable_input_is_named(confidence, correct, message):
     with pytest.raises(InputError, match=message):
         ece(confidence, correct)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"bins": 2.5}, "bins: is 2.5"),
+        ({"ignorance": 2}, "ignorance: holds"),
+        ({"ignorance": "chance"}, "ignorance: expected numbers"),
+        ({"ignorance": [0.5, 0.5]}, "one length"),
+    ],
+)
+def test_an_unusable_option_is_named(option, message):
+    with pytest.raises(InputError, match=message):
+        ecaue([0.9], [0], [1], [0], **option)
