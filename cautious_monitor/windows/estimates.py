@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cautious_monitor.arrays import Floats
+from cautious_monitor.scoring.calibration_error import BINS
 from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
 
 # 95% for the larger of two estimates: each gets half of the error.
@@ -52,25 +53,37 @@ def _shortfall(
 
 def estimated_ecaue(grid: GridSums, ood_share: float) -> float:
     """ECauE without labels. It cannot see a change in accuracy on in-distribution inputs."""
-    id_records, id_correct = _in_distribution(grid, ood_share)
+    id_records = _accounted_for(grid, ood_share)
     ignorance = grid.ignorance / np.maximum(grid.records, 1)
-    targets = id_correct + (grid.records - id_records) * ignorance
+    targets = id_records * _cell_accuracies(grid) + (grid.records - id_records) * ignorance
     return float(np.abs(targets - grid.cautious_confidence).sum() / grid.records.sum())
 
 
-def estimated_accuracy(grid: GridSums, ood_share: float) -> float:
+def estimated_accuracy(grid: GridSums, ood: Interval) -> float:
     """Accuracy without labels, taking an OoD record to be answered wrongly."""
-    id_records, id_correct = _in_distribution(grid, ood_share)
-    if id_records.sum() == 0:
-        return 0.0
-    return float((1 - ood_share) * id_correct.sum() / id_records.sum())
+    # The OoD fraction cannot err below 0, so its noise would drag down every clean window. It
+    # counts only once its interval clears 0, and in full at twice that distance.
+    ood_share = min(ood.value, 2 * ood.low)
+    id_records = _accounted_for(grid, ood_share)
+    # If that leaves more records over than are OoD, the others are ID in unusual cells.
+    surplus = grid.records - id_records
+    lacking = (1 - ood_share) * grid.records.sum() - id_records.sum()
+    id_records = id_records + surplus * lacking / max(surplus.sum(), 1e-300)
+    return float(np.clip(id_records @ _cell_accuracies(grid) / grid.records.sum(), 0, 1))
 
 
-def _in_distribution(grid: GridSums, ood_share: float) -> tuple[Floats, Floats]:
-    """Per cell: the records that the reference can account for, and how many of them are right."""
-    id_records = np.minimum(grid.records, (1 - ood_share) * grid.reference_records)
-    accuracy = grid.reference_correct / np.maximum(grid.reference_records, 1e-300)
-    return id_records, id_records * accuracy
+def _accounted_for(grid: GridSums, ood_share: float) -> Floats:
+    """Per cell: the records that are no more than in-distribution traffic would put there."""
+    records: Floats = np.minimum(grid.records, (1 - ood_share) * grid.reference_records)
+    return records
+
+
+def _cell_accuracies(grid: GridSums) -> Floats:
+    """The reference's. In a cell where it had no rows, the middle of that bin of f."""
+    accuracies: Floats = np.repeat((np.arange(BINS) + 0.5) / BINS, BINS)
+    seen = grid.reference_records > 0
+    accuracies[seen] = grid.reference_correct[seen] / grid.reference_records[seen]
+    return accuracies
 
 
 @dataclass(frozen=True)

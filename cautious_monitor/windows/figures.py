@@ -57,7 +57,7 @@ def figures_of(
         }
         if grid is not None and grid.records.any():
             known["ecaue_estimate"] = estimates.estimated_ecaue(grid, share.value)
-            known["accuracy_estimate"] = estimates.estimated_accuracy(grid, share.value)
+            known["accuracy_estimate"] = estimates.estimated_accuracy(grid, share)
     if errors := estimates.labelled_errors(labels):
         known |= asdict(errors)
     return Figures(round(traffic.records), round(labels.labels), **known)

@@ -3,6 +3,7 @@ import pytest
 
 from cautious_monitor.windows.adaptive import adapt
 from cautious_monitor.windows.estimates import (
+    Interval,
     estimated_accuracy,
     estimated_ecaue,
     labelled_errors,
@@ -67,7 +68,23 @@ def test_estimates_match_the_hand_worked_values_on_unflagged_ood():
     grid = GridSums.of(scores, scores, uniform_profile())
     # Half are OoD at h = 0.9; 2.5% are flagged ID records, whose mean h is 0.7.
     assert estimated_ecaue(grid, 0.5) == pytest.approx(0.5 * 0.4 + 0.025 * 0.2, abs=1e-3)
-    assert estimated_accuracy(grid, 0.5) == pytest.approx(0.45)
+    assert estimated_accuracy(grid, Interval(0.5, 0.45, 0.55)) == pytest.approx(0.45)
+
+
+def accuracy_estimate(scores, profile):
+    share = ood_fraction(TrafficSums.of(scores, 0.05), profile.rows)
+    return estimated_accuracy(GridSums.of(scores, scores, profile), share)
+
+
+def test_noise_in_the_ood_fraction_does_not_lower_a_clean_windows_accuracy():
+    rng, profile = np.random.default_rng(0), uniform_profile(f=0.9)
+    estimates = [accuracy_estimate(scores_of(rng.random(200)), profile) for _ in range(100)]
+    assert np.mean(estimates) == pytest.approx(0.9, abs=0.002)
+
+
+def test_the_accuracy_follows_f_when_familiar_inputs_get_harder():
+    scores = scores_of(mixture(1000, 0).p_value, f=np.resize([0.9, 0.55], 1000))
+    assert accuracy_estimate(scores, uniform_profile(f=0.9)) == pytest.approx((0.9 + 0.55) / 2)
 
 
 def test_the_adaptive_g_is_the_share_of_ood_at_that_p_value():
