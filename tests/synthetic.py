@@ -75,4 +75,5 @@ def uniform_profile(f=0.9, rows=2500):
         cell_accuracy=np.where(mass > 0, f, 0),
         mean_direction=np.array([1.0, 0.0]),
         class_mix=np.ones(1),
+        main_variance_share=1.0,
     )

@@ -1,5 +1,6 @@
 """Arrays from Python callers as rows, so that they are validated like any other records."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.records import Refusal
+from cautious_monitor.records import Expected, Refusal
+from cautious_monitor.scoring.inferences import Inferences
 
 _VECTOR_FIELDS = ("embedding", "probabilities", "logits")
+_ROUNDING = 1e-3
 
 
 def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
@@ -24,6 +27,31 @@ def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
         found = ", ".join(f"{field} has {len(column)}" for field, column in columns.items())
         raise InputError(f"expected the same number of rows throughout, but {found}")
     return pa.table(columns)
+
+
+def plainly_valid(embeddings: Any, probabilities: Any, expected: Expected) -> Inferences | None:
+    """A short cut past the table, which for one record costs several times what scoring does.
+
+    It refuses nothing: whatever leaves any doubt gives None, and is for validation to judge.
+    """
+    if not (type(embeddings) is type(probabilities) is np.ndarray and embeddings.size):
+        return None
+    if not (embeddings.dtype.kind == probabilities.dtype.kind == "f"):
+        return None
+    if embeddings.ndim == probabilities.ndim == 1:
+        embeddings, probabilities = embeddings[None], probabilities[None]
+    if embeddings.shape[1:] != (expected.dimension,):
+        return None
+    if probabilities.shape != (len(embeddings), expected.class_count):
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        embeddings = np.ascontiguousarray(embeddings, np.float32)
+        probabilities = np.ascontiguousarray(probabilities, np.float64)
+        totals = probabilities.sum(axis=1, keepdims=True)
+        finite = math.isfinite(np.vdot(embeddings, embeddings))
+    if not (finite and probabilities.min() >= 0 and abs(totals - 1).max() < _ROUNDING):
+        return None
+    return Inferences.of_probabilities(embeddings, probabilities / totals)
 
 
 def raise_first(refusals: Sequence[Refusal]) -> None:

@@ -13,33 +13,29 @@ from numpy.typing import ArrayLike, NDArray
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
-from cautious_monitor.records import Expected, Records, Truth, validate_records
+from cautious_monitor.records import Expected, Records, validate_records
 from cautious_monitor.scoring import bundle_files
-from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
-from cautious_monitor.scoring.calibrators import Calibrator, Histogram, Isotonic, Temperature
-from cautious_monitor.scoring.directions import Sphere
-from cautious_monitor.scoring.discriminators import Discriminator, Fusion, Ranked
-from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
+from cautious_monitor.scoring.array_rows import plainly_valid, raise_first, rows_of_arrays
+from cautious_monitor.scoring.calibrators import Calibrator
+from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
-from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
+from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.scoring.settings import Settings
-from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
-
-_STORED_KINDS = (
-    *(Settings, Expected, ReferenceProfile, LinearHead),
-    *(KeptReference, Inferences, Truth),
-    *(Histogram, Isotonic, Temperature),
-    *(Ranked, Sphere, Mahalanobis, Neighbours, Fusion, NullDistribution),
-    *(X2, Gaussians, Gaussian),
-)
+from cautious_monitor.scoring.stored_parts import decode_fields, encode_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bundle:
+    """Comes from `fit` or `load`.
+
+    Its interface is `name`, `version`, `class_names`, `summary`, `score` and `save`. Everything
+    else serves this package, and may change in any release.
+    """
+
     name: str
     """The model's name. If empty, `save` takes the folder's."""
     settings: Settings
@@ -96,6 +92,10 @@ class Bundle:
         The model's output is (n, K) `probabilities` or `logits`, or (n,) `predictions` with
         `confidences`; a bundle with a linear head needs none. A bad row raises InputError.
         """
+        if logits is None and predictions is None and confidences is None:
+            inferences = plainly_valid(embeddings, probabilities, self.expected)
+            if inferences is not None:
+                return self.score_inferences(inferences, np.arange(len(inferences)))
         rows = rows_of_arrays(
             embedding=embeddings,
             probabilities=probabilities,
@@ -103,10 +103,9 @@ class Bundle:
             prediction=predictions,
             confidence=confidences,
         )
-        rows = rows.append_column("id", [np.arange(len(rows))])
         records, refusals = validate_records(rows, replace(self.expected, raw_input=None))
         raise_first(refusals)
-        return self.score_records(records)
+        return replace(self.score_records(records), id=np.arange(len(records)))
 
     def score_records(self, records: Records) -> Scores:
         """Scores records that are validated and have their embeddings."""
@@ -115,7 +114,7 @@ class Bundle:
         ids = records.ids.to_numpy(zero_copy_only=False)
         return self.score_inferences(Inferences.of_records(records), ids)
 
-    def score_inferences(self, inferences: Inferences, ids: NDArray[np.object_]) -> Scores:
+    def score_inferences(self, inferences: Inferences, ids: NDArray[Any]) -> Scores:
         verdicts = self.discriminator.judge(inferences)
         f = self.calibrator.confidence(inferences)
         g = ood_probability(verdicts.p_value, self.settings.alpha)
@@ -147,19 +146,17 @@ class Bundle:
         """The reverse of `to_files`. `folder` says in messages where the files came from."""
         name, content, arrays = bundle_files.unpack(files, folder)
         try:
-            parts = {
-                key: bundle_files.decode(part, arrays, _STORED_KINDS)
-                for key, part in content.items()
-            }
-            return cls(name=name, **parts)
+            return cls(name=name, **decode_fields(content, arrays))
         except (AttributeError, KeyError, TypeError) as error:
-            manifest = folder / bundle_files.MANIFEST
-            raise InputError(f"{manifest}: has parts unknown to this release: {error}") from None
+            raise InputError(
+                f"{folder / bundle_files.MANIFEST}: has parts unknown to this release ({error}); "
+                "upgrade cautious-monitor"
+            ) from None
 
     def _encoded(self) -> tuple[dict[str, Any], bundle_files.Arrays]:
         arrays: bundle_files.Arrays = {}
-        content = bundle_files.encode(self, arrays)
-        del content["kind"], content["name"]
+        content = encode_fields(self, arrays)
+        del content["name"]
         return content, arrays
 
 

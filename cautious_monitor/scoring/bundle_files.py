@@ -6,8 +6,8 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,37 +21,6 @@ MANIFEST = "manifest.json"
 ARRAYS = "arrays.npz"
 
 Arrays = dict[str, np.ndarray]
-
-
-def encode(value: Any, arrays: Arrays, place: str = "") -> Any:
-    """Nested dataclasses as JSON. Each array moves to `arrays`, and leaves its key behind."""
-    if isinstance(value, np.ndarray):
-        arrays[place] = value
-        return {"array": place}
-    if isinstance(value, tuple):
-        return [encode(item, arrays, f"{place}.{index}") for index, item in enumerate(value)]
-    if isinstance(value, dict):
-        return {"json": value}
-    if is_dataclass(value):
-        return {"kind": type(value).__name__} | {
-            f.name: encode(getattr(value, f.name), arrays, f"{place}.{f.name}".lstrip("."))
-            for f in fields(value)
-        }
-    return value
-
-
-def decode(value: Any, arrays: Arrays, kinds: Iterable[type]) -> Any:
-    """The reverse of `encode`. It builds only the dataclasses in `kinds`."""
-    if isinstance(value, list):
-        return tuple(decode(item, arrays, kinds) for item in value)
-    if not isinstance(value, dict):
-        return value
-    if "kind" not in value:
-        return arrays[value["array"]] if "array" in value else value["json"]
-    kind = {kind.__name__: kind for kind in kinds}[value["kind"]]
-    return kind(
-        **{key: decode(item, arrays, kinds) for key, item in value.items() if key != "kind"}
-    )
 
 
 def version_of(content: dict[str, Any], arrays: Arrays) -> str:
@@ -156,9 +125,11 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+        _sync_names(aside)
         if target.exists():
             target.rename(previous)
         aside.rename(target)
+        _sync_names(target.parent)
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
     finally:
@@ -166,3 +137,13 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             previous.rename(target)
         for leftover in (aside, previous):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _sync_names(folder: Path) -> None:
+    """A journal may name the bundle next, so its files must still be found after a power cut."""
+    with suppress(OSError):  # some network file systems cannot sync a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -95,15 +95,13 @@ class Ranked:
         )
 
     def _verdicts(self, signals: Floats, inferences: Inferences) -> Verdicts:
-        scores: Floats = np.empty(len(signals))
-        p_values: Floats = np.empty(len(signals))
-        rest = np.ones(len(signals), bool)
-        if self.with_entropy is not None:
-            rest = inferences.class_counts <= 1
+        if self.with_entropy is None:
+            scores, p_values = self.without_entropy.rank(signals)
+        else:
             widened = np.column_stack([signals, inferences.entropies])
             scores, p_values = self.with_entropy.rank(widened)
-        if rest.any():
-            scores[rest], p_values[rest] = self.without_entropy.rank(signals[rest])
+            if (bare := inferences.class_counts <= 1).any():
+                scores[bare], p_values[bare] = self.without_entropy.rank(signals[bare])
         return Verdicts(scores, p_values, p_values)
 
 

@@ -19,6 +19,8 @@ NEIGHBOUR = 5
 _MIN_VARIANCE = 1e-9
 # Bounds the tables of distances, whatever the size of the batch.
 _CHUNK_ROWS = 1024
+_BLOCK_COLUMNS = 128
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Mahalanobis:
     """
 
     whitening: Floats
-    """(d, d)"""
+    """(d, d), lower triangular, which nearly halves the product."""
     means: Floats
     """(classes, d), whitened."""
     pulls: Floats
@@ -62,6 +64,8 @@ class Mahalanobis:
 
     @classmethod
     def _of(cls, whitening: Floats, means: Floats) -> Self:
+        # Any rotation of a whitening gives the same distances.
+        whitening = np.asarray(np.linalg.qr(whitening.T, mode="r")).T
         means = means @ whitening
         centre = means.mean(axis=0)
         pulls = means - centre
@@ -72,7 +76,7 @@ class Mahalanobis:
         """(n, 2)"""
         signals = np.empty((len(units), 2))
         for rows in _chunks(len(units)):
-            whitened = units[rows] @ self.whitening
+            whitened = _times_lower_triangle(units[rows], self.whitening)
             closeness = whitened @ self.pulls.T - self.offsets
             whitened -= self.means[closeness.argmax(axis=1)]
             signals[rows, 0] = np.sqrt(_dots(whitened, whitened))
@@ -172,10 +176,21 @@ def _ledoit_wolf(units: Floats, means: Floats, classes: Ints) -> tuple[Floats, f
     return sample, float(np.clip(noise / gap, 0, 1)) if gap > 0 else 0.0
 
 
+def _times_lower_triangle(rows: Floats, triangle: Floats) -> Floats:
+    """rows @ triangle, by blocks of columns that leave out the zeros above them."""
+    if len(rows) < _FEW_ROWS:
+        return rows @ triangle
+    product = np.empty_like(rows)
+    for start in range(0, len(triangle), _BLOCK_COLUMNS):
+        block = slice(start, start + _BLOCK_COLUMNS)
+        np.matmul(rows[:, start:], triangle[start:, block], out=product[:, block])
+    return product
+
+
 def _chunks(count: int) -> Iterator[slice]:
     return (slice(start, start + _CHUNK_ROWS) for start in range(0, count, _CHUNK_ROWS))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:
-    dots: Floats = np.einsum("ij,ij->i", left, right)
+    dots: Floats = np.vecdot(left, right)
     return dots

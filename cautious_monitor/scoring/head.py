@@ -9,7 +9,6 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.directions import Sphere
-from cautious_monitor.scoring.inferences import softmax
 
 # The inverse strength of the L2 penalty, for features whose variances sum to 1.
 _INVERSE_PENALTY = 10.0
@@ -56,7 +55,10 @@ class LinearHead:
         return cls(sphere, centre, weights, biases)
 
     def probabilities(self, embeddings: Floats) -> Floats:
-        return softmax((self.sphere.project(embeddings) - self.centre) @ self.weights + self.biases)
+        logits = (self.sphere.project(embeddings) - self.centre) @ self.weights + self.biases
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        probabilities: Floats = odds / odds.sum(axis=1, keepdims=True)
+        return probabilities
 
     def complete(self, records: Records) -> Records:
         """The records, with the head's output in those that have none."""

@@ -45,13 +45,7 @@ class Inferences(Columnar):
         )
 
 
-def softmax(logits: Floats) -> Floats:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    probabilities: Floats = weights / weights.sum(axis=1, keepdims=True)
-    return probabilities
-
-
 def entropies_of(probabilities: Floats) -> Floats:
     logs = np.log(np.maximum(probabilities, 1e-300))
-    entropies: Floats = -np.einsum("ij,ij->i", probabilities, logs)
+    entropies: Floats = -np.vecdot(probabilities, logs)
     return entropies

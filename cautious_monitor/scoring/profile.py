@@ -22,5 +22,5 @@ class ReferenceProfile:
     """(d,) The mean of its unit-length embeddings."""
     class_mix: Floats
     """(K,) The share predicted as each class; empty where classes mean nothing."""
-    main_variance_share: float = 1.0
+    main_variance_share: float
     """The share of the unit embeddings' variance that lies along their main direction."""

@@ -1,7 +1,7 @@
 """What a bundle says about a batch of records."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,10 @@ def cautious_confidence(f: Floats, g: Floats, ignorance: Floats | float) -> Floa
 
 @dataclass(frozen=True)
 class Scores(Columnar):
-    """One entry per record in every field."""
+    """One entry per record in every field. Its interface is the fields and `len`."""
 
-    id: NDArray[np.object_]
+    id: NDArray[Any]
+    """The record's id; from `Bundle.score`, its row number."""
     prediction: Ints
     """The top class's index."""
     confidence: Floats
@@ -36,7 +37,3 @@ class Scores(Columnar):
     """The score's rank among the reference's held-out scores. Equals `p_value` except for `x2`."""
     ignorance: Floats
     """The confidence of knowing nothing: ½, or one over the number of classes."""
-
-    def with_ood_probability(self, g: Floats) -> Self:
-        h = cautious_confidence(self.confidence, g, self.ignorance)
-        return replace(self, ood_probability=g, cautious_confidence=h)

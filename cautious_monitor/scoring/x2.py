@@ -33,7 +33,7 @@ class Gaussian:
 
     def squared_distances(self, embeddings: Floats) -> Floats:
         whitened = (embeddings - self.mean) @ self.whitening
-        distances: Floats = np.einsum("ij,ij->i", whitened, whitened)
+        distances: Floats = np.vecdot(whitened, whitened)
         return distances
 
 

@@ -1,9 +1,11 @@
 """A g that knows how much of the traffic is OoD."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.windows.sums import P_VALUE_EDGES, TrafficSums, p_value_bin
 
 # The reference's own sampling error is taken to add as much again as the traffic's.
@@ -13,7 +15,9 @@ _NOISE_FACTOR = 2
 def adapt(scores: Scores, traffic: TrafficSums) -> Scores:
     """The scores, with g raised to the share of OoD at their p-value in `traffic`."""
     local_g = ood_share_at(scores.empirical_p_value, traffic.p_values)
-    return scores.with_ood_probability(np.maximum(scores.ood_probability, local_g))
+    g = np.maximum(scores.ood_probability, local_g)
+    h = cautious_confidence(scores.confidence, g, scores.ignorance)
+    return replace(scores, ood_probability=g, cautious_confidence=h)
 
 
 def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:

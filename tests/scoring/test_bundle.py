@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 
 from cautious_monitor import Bundle, InputError, fit, load
 from cautious_monitor.records import validate_records
+from cautious_monitor.scoring.calibrators import Histogram
+from cautious_monitor.scoring.stored_parts import KINDS
 from tests.synthetic import task
 
 
@@ -42,6 +45,24 @@ def test_the_version_follows_the_content_alone(bundle, folder):
     assert bundle.version == load(folder).version == again.version
     assert Bundle.from_files(bundle.to_files()).version == bundle.version
     assert fit(*task(200, seed=0), alpha=0.1).version != bundle.version
+
+
+def test_a_release_with_a_renamed_class_and_a_new_field_opens_the_same_bundle(
+    bundle, folder, monkeypatch
+):
+    @dataclass(frozen=True)
+    class Binned(Histogram):
+        smoothing: float | None = None
+
+    with monkeypatch.context() as later_release:
+        later_release.setitem(KINDS, "histogram", Binned)
+        later = load(folder)
+        assert isinstance(later.calibrator, Binned)
+        assert later.version == bundle.version
+        replace(later, calibrator=replace(later.calibrator, smoothing=0.1)).save(folder)
+        assert load(folder).calibrator.smoothing == 0.1
+    with pytest.raises(InputError, match=r"unknown to this release .*smoothing.*upgrade"):
+        load(folder)
 
 
 def test_the_summary_is_json_and_survives_saving(bundle, folder):
@@ -135,6 +156,28 @@ def test_loading_and_scoring_import_only_numpy_and_arrow(folder):
 def test_bad_arrays_are_refused_and_never_broadcast(bundle, embeddings, probabilities, message):
     with pytest.raises(InputError, match=message):
         bundle.score(embeddings, probabilities)
+
+
+@given(
+    st.sampled_from([np.float16, np.float32, np.float64]),
+    st.sampled_from(["embeddings", "probabilities"]),
+    st.floats() | st.floats(-0.1, 0.1),
+)
+def test_arrays_get_the_same_answer_or_refusal_as_lists(bundle, dtype, spoiled, error):
+    arrays = dict(zip(["embeddings", "probabilities"], task(3, seed=1), strict=False))
+    with np.errstate(over="ignore"):
+        arrays = {name: values.astype(dtype) for name, values in arrays.items()}
+        arrays[spoiled][1, 0] += error
+
+    def outcome(form):
+        try:
+            scores = bundle.score(**{name: form(values) for name, values in arrays.items()})
+        except InputError as refusal:
+            return str(refusal)
+        assert scores.id.tolist() == [0, 1, 2]
+        return [getattr(scores, field.name).tolist() for field in fields(scores)]
+
+    assert outcome(np.asarray) == outcome(np.ndarray.tolist)
 
 
 def test_a_single_record_needs_no_batch_axis(bundle):
