@@ -1,43 +1,17 @@
-"""The time to score a batch on one thread, beside a bare matrix product and pytorch-ood's kNN.
-
-pytorch-ood is no dependency of the project. Its row appears if it can be imported.
-"""
+"""The time to score a batch on one thread, beside a bare matrix product."""
 
 import argparse
-import importlib.util
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tasks import print_table, read_task
+from benchmarks.timing import medians_in_turns, spent
 
 BATCH = 1024
 ROUNDS = 30
-
-
-def pytorch_ood_knn(reference, embeddings):
-    import torch
-    from pytorch_ood.detector import KNN
-
-    torch.set_num_threads(1)
-    detector = KNN(None).fit_features(
-        torch.tensor(reference.inferences.embeddings), torch.tensor(reference.truth.labels)
-    )
-    batch = torch.tensor(embeddings)
-    return lambda: detector.predict_features(batch)
-
-
-def median_seconds(jobs):
-    """The jobs take turns, so that a busy moment slows them all alike."""
-    seconds = {name: [] for name in jobs}
-    for _ in range(ROUNDS):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: np.median(times) for name, times in seconds.items()}
 
 
 def main():
@@ -49,14 +23,12 @@ def main():
     square = np.random.default_rng(0).normal(size=(dimension, dimension)).astype(np.float32)
 
     bare = f"a bare {dimension} × {dimension} float32 product"
-    jobs = {bare: lambda: embeddings @ square}
+    jobs = {bare: partial(spent, lambda: embeddings @ square)}
     for name in ("mahalanobis", "knn", "fused", "x2"):
         bundle = task.fit(discriminator=name)
-        jobs[name] = lambda bundle=bundle: bundle.score(embeddings, batch.probabilities)
-    if importlib.util.find_spec("pytorch_ood"):
-        jobs["pytorch-ood KNN alone"] = pytorch_ood_knn(task.reference, embeddings)
+        jobs[name] = partial(spent, partial(bundle.score, embeddings, batch.probabilities))
     with threadpool_limits(1):
-        seconds = median_seconds(jobs)
+        seconds = medians_in_turns(jobs, ROUNDS)
     print_table(
         [f"Batch of {BATCH:,}", "ms", "× the product", "Records a second"],
         [

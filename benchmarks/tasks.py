@@ -30,6 +30,17 @@ class Task:
         reference = self.reference if rows is None else self.reference.take(rows)
         return fit_bundle(reference, self.layout, Settings(**settings))
 
+    def mixed(self, kind, ood_share, count, generator) -> Dataset:
+        """Random rows of the holdout, and then of one OoD file."""
+        ood_count = round(ood_share * count)
+        sources = ((self.holdout, count - ood_count), (self.ood[kind], ood_count))
+        return Dataset.concatenate(
+            [
+                rows.take(generator.choice(len(rows), n, replace=n > len(rows)))
+                for rows, n in sources
+            ]
+        )
+
 
 def read_tasks(folder: Path) -> list[Task]:
     references = sorted(folder.glob("*/reference.parquet"))

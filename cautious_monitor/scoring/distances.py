@@ -19,7 +19,7 @@ NEIGHBOUR = 5
 _MIN_VARIANCE = 1e-9
 # Bounds the tables of distances, whatever the size of the batch.
 _CHUNK_ROWS = 1024
-_BLOCK_COLUMNS = 128
+_BLOCK_COLUMNS = 64
 _FEW_ROWS = 8
 
 

@@ -1,0 +1,1 @@
+"""What runs inside the peers' environments. Nothing here may import cautious-monitor."""

@@ -1,0 +1,95 @@
+"""CPU time for 1,000 records, beside Evidently's embedding drift.
+
+Timed, on one thread, as process CPU time. Ours: validating an Arrow table, scoring it with `fused`,
+adding it to the windows, and reading their figures and the three drift tests. Theirs: one call of a
+drift method at its defaults, on data frames of the reference and of the same records. Its report
+would add a t-SNE plot, which is left out. `model`, a classifier that tells the two sets apart, is
+its default method, and the target is set against that. Its methods give one verdict for all the
+records, and no score for each.
+
+Both sides get the same fresh samples, half of them clean and half with 30% near OoD. A figure is
+the median over alternating rounds, after one to warm up. The whole server's is the CPU time of all
+its processes, with HTTP and the journal, over 50 Arrow batches.
+"""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers.comparing import Comparison, parse_arguments
+from benchmarks.peers.peer import running_peer
+from benchmarks.peers.served import BATCH, MODEL, served, table_of
+from benchmarks.timing import spent
+from cautious_monitor.config import DriftSettings, WindowSettings
+from cautious_monitor.records import validate_records
+from cautious_monitor.windows.sliding import Windows
+
+TARGET = 10
+DEFAULT_METHOD = "model"
+OTHER_METHODS = ("mmd", "ratio", "distance")
+OOD_SHARES = (0, 0.3)
+SERVER_BATCHES = 50
+
+
+def watch(bundle, windows, table):
+    records, _ = validate_records(table, bundle.expected)
+    windows.add_records(records, bundle.score_records(records), time.time())
+    return windows.view(time.time())
+
+
+def cpu_milliseconds(peer, task, rounds):
+    """Ours, and each of their methods'."""
+    bundle, generator = task.fit(), np.random.default_rng(0)
+    windows = Windows(bundle.profile, WindowSettings(), DriftSettings())
+    theirs = partial(peer.call, "cpu_seconds", reference=task.reference.inferences.embeddings)
+    methods, seconds = (DEFAULT_METHOD, *OTHER_METHODS), []
+    for share in (max(OOD_SHARES), *np.resize(OOD_SHARES, rounds)):
+        sample = task.mixed("near", share, BATCH, generator)
+        ours = spent(partial(watch, bundle, windows, table_of(sample)), time.process_time)
+        current = sample.inferences.embeddings
+        seconds.append([ours, *(theirs(method=method, current=current) for method in methods)])
+    ours, *others = 1000 * np.median(seconds[1:], axis=0)
+    return ours, dict(zip(methods, others, strict=True))
+
+
+def cpu_seconds_of(server):
+    seconds = 0
+    for process in (psutil.Process(server.process.pid), *server.descendants()):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])  # its own, and its ended children's
+    return seconds
+
+
+def server_cpu_milliseconds(task):
+    table = table_of(task.mixed("near", 0, BATCH, np.random.default_rng(0)))
+    with served(task) as server:
+
+        def send(batches):
+            for _ in range(batches):
+                server.post(MODEL, "predictions", table).raise_for_status()
+
+        send(10)
+        seconds = spent(partial(send, SERVER_BATCHES), partial(cpu_seconds_of, server))
+    return 1000 * seconds / SERVER_BATCHES
+
+
+def main():
+    options, tasks = parse_arguments(__doc__, rounds=6)
+    with running_peer("evidently") as peer, threadpool_limits(1):
+        table = Comparison(f"CPU ms for {BATCH:,} records", peer, ",.1f")
+        for task in tasks:
+            ours, theirs = cpu_milliseconds(peer, task, options.rounds)
+            name, default = f"{task.name}, its default `{DEFAULT_METHOD}`", theirs[DEFAULT_METHOD]
+            table.add(name, ours, default, TARGET)
+            table.add(f"{name}, our whole server", server_cpu_milliseconds(task), default)
+            for method in OTHER_METHODS:
+                table.add(f"{task.name}, its `{method}`", ours, theirs[method])
+    table.print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""A task behind a real `serve` process, at its default settings, and requests to load it with."""
+
+import tempfile
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from benchmarks.http_load import Request
+from tests.serving import Server
+
+BATCH = 1000
+MODEL = "model"
+
+
+@contextmanager
+def served(task):
+    with tempfile.TemporaryDirectory() as folder:
+        task.fit().save(path := f"{folder}/{MODEL}")
+        with Server(folder, path) as server:
+            yield server
+
+
+def table_of(dataset):
+    """The rows as a user would send them."""
+    rows = dataset.inferences
+    probabilities = rows.probabilities.astype("float32")
+    return pa.table({"embedding": list(rows.embeddings), "probabilities": list(probabilities)})
+
+
+def arrow_batches(task):
+    return [Request(MODEL, table_of(task.holdout)[:BATCH])]
+
+
+def json_singles(task):
+    table = table_of(task.holdout)[:BATCH]
+    return [Request(MODEL, table[row : row + 1], as_json=True) for row in range(len(table))]
