@@ -26,6 +26,8 @@ _SUSPECT_PARTS = 32
 _FAILURES_ALONE = 2
 _START_ATTEMPTS = 3
 _CHECK_SECONDS = 0.5
+# Made once, since Ray stores each such class for the life of the cluster.
+_REMOTE_SCORER: Any = ray.remote(ScorerActor)
 
 
 class ScorerPool:
@@ -119,11 +121,9 @@ class ScorerPool:
 
     def _new_actor(self) -> Any:
         share = self._share
-        return (
-            ray.remote(ScorerActor)
-            .options(num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy="SPREAD")
-            .remote(self._settings.cpus, self._settings.precision, self._allow_code)
-        )
+        return _REMOTE_SCORER.options(
+            num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy="SPREAD"
+        ).remote(self._settings.cpus, self._settings.precision, self._allow_code)
 
     async def _resize(self) -> None:
         demand, checked = Demand(self._settings.idle_seconds), time.monotonic()

@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import socket
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -12,12 +11,11 @@ from typing import Any
 
 import psutil
 
+from cautious_monitor.cluster.ray_folder import ray_folder
 from cautious_monitor.errors import DeploymentError, InputError
 
 _OBJECT_STORE_BYTES = 200 << 20
 _CONNECT_SECONDS = 5
-# Ray puts Unix sockets under its folder, and their paths may hold only 107 bytes.
-_MAX_TEMP_PATH = 24
 
 # Ray reads these when it is imported, so nothing may import it before `running_ray` is entered.
 _ALWAYS = {
@@ -30,6 +28,15 @@ _EMBEDDED = {
     "RAY_enable_worker_prestart": "0",  # or it starts an idle process for every core
     "RAY_prestart_worker_first_driver": "0",
     "RAY_max_direct_call_object_size": str(4 << 20),  # cheaper than the object store, for a batch
+    # What Ray keeps for its dashboard, of every call and every dead worker, only ever grows here.
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_event_log_reporter_enabled": "0",
+    "RAY_maximum_gcs_dead_worker_cached_count": "100",
+    "RAY_maximum_gcs_destroyed_actor_cached_count": "100",
+    "RAY_ROTATION_MAX_BYTES": str(64 << 10),  # by default, each log may take 3 GiB
+    "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 # The first asks cloud metadata addresses whatever the settings say. The others serve only clusters.
 _SKIPPED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -59,14 +66,10 @@ def running_ray(address: str | None = None) -> Iterator[Cluster]:
     with ExitStack() as cleanup:
         if address is None:
             _skip_helper_processes()
-            short = "/tmp" if len(tempfile.gettempdir()) > _MAX_TEMP_PATH else None
-            folder = tempfile.TemporaryDirectory(
-                prefix="cm-", dir=short, ignore_cleanup_errors=True
-            )
             options = {
                 "include_dashboard": False,
                 "object_store_memory": _OBJECT_STORE_BYTES,
-                "_temp_dir": cleanup.enter_context(folder),
+                "_temp_dir": str(cleanup.enter_context(ray_folder())),
             }
         else:
             _check_reachable(address)
