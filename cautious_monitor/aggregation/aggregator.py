@@ -2,17 +2,15 @@
 
 import copy
 import shutil
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-import orjson
-from pydantic import TypeAdapter
 
-from cautious_monitor.aggregation.snapshot import Counters, JournalStatus, Lineage, Snapshot
+from cautious_monitor.aggregation.memory import Lineage, Memory
+from cautious_monitor.aggregation.snapshot import JournalStatus, Snapshot
 from cautious_monitor.arrays import Ints
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, RetryLaterError
@@ -28,20 +26,11 @@ from cautious_monitor.records import Labels
 from cautious_monitor.results import LabelStatus
 from cautious_monitor.scorer import Scored
 from cautious_monitor.scoring.scores import Scores
-from cautious_monitor.windows.sliding import Point, WindowMemory, Windows
+from cautious_monitor.windows.sliding import Point, Windows
 
 # An actor outlives its killed driver by a few seconds, and holds the lock until it goes.
 LOCK_WAIT_SECONDS = 30
-
-
-@dataclass
-class _Memory:
-    lineage: Lineage
-    counters: Counters = field(default_factory=Counters)
-    windows: WindowMemory = field(default_factory=WindowMemory)
-
-
-_MEMORY = TypeAdapter(_Memory)
+_DOCUMENT = "aggregator"
 
 
 class Aggregator:
@@ -70,22 +59,22 @@ class Aggregator:
             raise
 
     def add_records(
-        self, scored: Scored | None, refused: Sequence[str], truncated: int, now: float
+        self, scored: Scored, refused: Sequence[str], truncated: int, now: float
     ) -> Scores:
         """The answer for each record: its own scores, or for a repeated id the first ones.
 
         `refused` holds the reason of each record that did not get this far.
         """
-        ids: list[str] = scored.scores.id.tolist() if scored else []
+        ids: list[str] = scored.scores.id.tolist()
         with self._commit():
             counters = self._memory.counters
-            counters.rejected_records = dict(Counter(counters.rejected_records) + Counter(refused))
+            counters.reject(refused)
             counters.truncated_records += truncated
             firsts = _first_places(ids)
             distinct = _standing(firsts)
             found, known = self._ledger.find([ids[place] for place in distinct.tolist()])
             new = np.delete(distinct, found)
-            fresh = self._count(scored.take(new), now) if scored and len(new) else Entries.empty()
+            fresh = self._count(scored.take(new), now) if len(new) else Entries.empty()
             counters.repeated_records += len(ids) - len(new)
         self._ledger.settle(appended=fresh.ids.tolist())
         answer_at = np.empty(len(ids), int)
@@ -110,6 +99,10 @@ class Aggregator:
             statuses[early] = np.where(taken, LabelStatus.WAITING, LabelStatus.NO_ROOM)
             self._memory.counters.rejected_labels += refused + int((~taken).sum())
         return statuses[lasts]
+
+    def count_unreadable_bodies(self, count: int) -> None:
+        with self._commit():
+            self._memory.counters.reject(["body"] * count)
 
     def snapshot(self, now: float) -> Snapshot:
         """Moves the clock. On a full disk the figures are still reported, with the error."""
@@ -138,7 +131,7 @@ class Aggregator:
         with self._database.explained():
             return state.read_document(self._database, name)
 
-    def record(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
+    def commit_lineage(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
         """Commits a change of bundle together with the caller's documents. Safe to repeat."""
         with self._commit():
             if lineage.generation != self._memory.lineage.generation:
@@ -203,9 +196,9 @@ class Aggregator:
         self._database.give_back_space()
 
     def _restore(self) -> None:
-        settings, saved = self._settings, state.read_document(self._database, "aggregator")
+        settings, saved = self._settings, state.read_document(self._database, _DOCUMENT)
         self._saved_memory: bytes | None = saved
-        self._memory = _MEMORY.validate_json(saved) if saved else _Memory(self._first_lineage)
+        self._memory = Memory.from_json(saved) if saved else Memory(self._first_lineage)
         self._windows = Windows(
             self._profile_of(self._memory.lineage.serving),
             settings.windows,
@@ -226,9 +219,9 @@ class Aggregator:
                     self._restore()
                 yield
                 state.write_sums(self._database, self._windows.buckets.take_changes())
-                memory = orjson.dumps(self._memory, option=orjson.OPT_NON_STR_KEYS)
+                memory = self._memory.to_json()
                 if changed := memory != self._saved_memory:
-                    state.write_document(self._database, "aggregator", memory)
+                    state.write_document(self._database, _DOCUMENT, memory)
         except BaseException as error:
             self._write_error = str(error) if isinstance(error, MonitorError) else None
             self._memory_is_ahead = True

@@ -1,7 +1,6 @@
 """One model's logged events: stored at once, then paired and passed to the pipeline."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from cautious_monitor.errors import InputError, OverloadedError
 from cautious_monitor.ingest.events.event import Event
 from cautious_monitor.ingest.events.payloads import read_payload
 from cautious_monitor.ingest.events.rows import labels_of, records_of
-from cautious_monitor.journal.inbox import Entry, Inbox
+from cautious_monitor.journal.inbox import Entry, Inbox, pairing_key
 from cautious_monitor.journal.pairing import Due, Outcome, Pairing
 
 _ROUND_PAIRS = 1024
@@ -46,7 +45,7 @@ class EventDoor:
         self._pipeline = pipeline
         self._settings = pipeline.settings
         self.complaints = Complaints(pipeline.name)
-        self._inbox = Inbox(pipeline.folder.path / "inbox.sqlite")
+        self._inbox = Inbox(pipeline.folder.inbox)
         self._disk = ThreadPoolExecutor(1, "inbox")
         self._unstored: list[tuple[Sequence[Event], asyncio.Future[list[Entry | None]]]] = []
         self._storing: asyncio.Task[None] | None = None
@@ -191,7 +190,7 @@ class EventDoor:
         one_topic = event.scope == "" and not (topics.requests and topics.responses)
         if event.kind == "feedback" or self._settings.events.mode != "all" or one_topic:
             return None
-        return hashlib.blake2b(repr((event.scope, event.id)).encode(), digest_size=16).digest()
+        return pairing_key(event.scope, event.id)
 
     async def _on_disk(self, work: Callable[..., Result], *arguments: object) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._disk, work, *arguments)

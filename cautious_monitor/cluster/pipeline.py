@@ -11,7 +11,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from cautious_monitor.aggregation.aggregator import Aggregator
-from cautious_monitor.aggregation.snapshot import Lineage, Snapshot
+from cautious_monitor.aggregation.memory import Lineage
+from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.cluster.aggregator_actor import AggregatorLink
 from cautious_monitor.cluster.batcher import Batcher
 from cautious_monitor.cluster.scorer_pool import ScorerPool
@@ -51,8 +52,7 @@ class Pipeline:
         self.folder = folder
         self.settings = settings
         self.activity = Activity()
-        folder.shelve(bundle)
-        folder.clear_scratch()
+        folder.prepare(bundle)
         self.aggregator = AggregatorLink(folder, settings, bundle.version, node_id, self.activity)
         self._scorers = ScorerPool(
             lambda: self.bundle, settings.scorers, share, allow_code, self.activity
@@ -70,7 +70,7 @@ class Pipeline:
         self.lineage: Lineage = await self.aggregator.call(Aggregator.lineage)
         await self._scorers.until_ready()
         if self.lineage.given != self.bundle.version:
-            await self.record(self.lineage.followed_by(self.bundle.version, given=True), {})
+            await self.commit_lineage(self.lineage.followed_by(self.bundle.version, given=True), {})
         elif self.lineage.serving != self.bundle.version:
             self.bundle = await self._loaded(self.lineage.serving)
         await self.refresh()
@@ -110,26 +110,23 @@ class Pipeline:
         """It is journalled with the next snapshot, so that junk cannot keep the disk busy."""
         self._unreadable_bodies += 1
 
-    async def record(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
+    async def commit_lineage(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
         """Commits both together. The lineage's shelved bundle serves from the next batch on."""
         bundle = self.bundle
         if lineage.serving != bundle.version:
             bundle = await self._loaded(lineage.serving)
-        await self.aggregator.call(Aggregator.record, lineage, documents)
+        await self.aggregator.call(Aggregator.commit_lineage, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
 
     async def history(self, window: str) -> list[Point]:
         return await self.aggregator.call(Aggregator.history, window, time.time())
 
     async def refresh(self) -> None:
-        now = time.time()
         if unreadable := self._unreadable_bodies:
             self._unreadable_bodies = 0
             with suppress(RetryLaterError):
-                await self.aggregator.call(
-                    Aggregator.add_records, None, ["body"] * unreadable, 0, now
-                )
-        self.snapshot: Snapshot = await self.aggregator.call(Aggregator.snapshot, now)
+                await self.aggregator.call(Aggregator.count_unreadable_bodies, unreadable)
+        self.snapshot: Snapshot = await self.aggregator.call(Aggregator.snapshot, time.time())
 
     def status(self, refit: RefitProgress) -> ModelStatus:
         age = max(0.0, time.time() - self.snapshot.time)

@@ -5,11 +5,8 @@ import logging
 import time
 from dataclasses import replace
 
-import orjson
-from pydantic import TypeAdapter
-
 from cautious_monitor.aggregation.aggregator import Aggregator
-from cautious_monitor.aggregation.snapshot import Lineage
+from cautious_monitor.aggregation.memory import Lineage
 from cautious_monitor.cluster.export_hook import ExportHook
 from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.cluster.tasks import Tasks
@@ -22,7 +19,6 @@ from cautious_monitor.windows.verdict import DriftState
 
 BY_HAND = "by hand"
 _DOCUMENT = "refits"
-_PROGRESS = TypeAdapter(RefitProgress)
 _CHECK_SECONDS = 1
 # Labels tend to come in bursts, and a refit is better for having the whole burst.
 _MAX_BURST_SECONDS = 10
@@ -48,7 +44,7 @@ class Refits:
 
     async def load(self) -> None:
         if saved := await self._pipeline.aggregator.call(Aggregator.document, _DOCUMENT):
-            self.progress = _PROGRESS.validate_json(saved)
+            self.progress = RefitProgress.from_json(saved)
 
     def start(self) -> None:
         candidate = self.progress.candidate
@@ -58,6 +54,7 @@ class Refits:
             self._fail("the monitor was restarted with another bundle")
         elif self.progress.state == RefitState.WAITING_FOR_LABELS:
             self._working = asyncio.create_task(self._work())
+        self._clear_shelf()
         self._watching = asyncio.create_task(self._watch())
 
     def stop(self) -> None:
@@ -207,17 +204,24 @@ class Refits:
                 await self._commit(progress)
 
     async def _commit(self, progress: RefitProgress, lineage: Lineage | None = None) -> None:
-        pipeline, documents = self._pipeline, {_DOCUMENT: orjson.dumps(progress)}
+        pipeline, documents = self._pipeline, {_DOCUMENT: progress.to_json()}
         # A call that fails may still have been committed, and saving again then undoes it.
         self._unsaved = True
-        await pipeline.record(lineage or pipeline.lineage, documents)
+        await pipeline.commit_lineage(lineage or pipeline.lineage, documents)
         if progress.state != self.progress.state or lineage:
             log.info("refit of %r: %s: %s", pipeline.name, progress.state, progress.reason)
         self.progress, self._unsaved = progress, False
-        if lineage:
-            # Batches that an earlier bundle scored may still be on their way to the aggregator.
-            recent = (event.previous_version for event in progress.history[-3:])
-            pipeline.folder.keep_only({*lineage.versions, *recent})
+        if not progress.under_way:
+            self._clear_shelf()
+
+    def _clear_shelf(self) -> None:
+        """Not during a fit, whose candidate is on the shelf before anything names it."""
+        pipeline, progress = self._pipeline, self.progress
+        # Batches that an earlier bundle scored may still be on their way to the aggregator.
+        needed = {event.previous_version for event in progress.history[-3:]}
+        if progress.candidate and progress.candidate.version:
+            needed.add(progress.candidate.version)
+        pipeline.folder.keep_only(needed.union(pipeline.lineage.versions))
 
     def _fail(self, reason: str) -> None:
         """Shows at once, and is saved when it can be: the cause may be a full disk."""

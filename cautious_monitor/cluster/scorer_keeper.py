@@ -147,7 +147,7 @@ class ScorerKeeper:
     async def _load(self, actor: Any, bundle: Bundle) -> None:
         if bundle.version not in self._versions:
             keep = self._versions[-1:]  # batches for the last version may still be queued
-            call = actor.load.remote(bundle.to_files(), keep)
+            call = actor.load.remote(await asyncio.to_thread(bundle.to_files), keep)
             self.status.device = await answer(call, LOAD_SECONDS)
             self._versions = [*keep, bundle.version]
 

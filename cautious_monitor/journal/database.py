@@ -1,28 +1,25 @@
-"""The journal's SQLite file: its format, its one writer, and what its failures mean."""
+"""The journal's SQLite file: its tables, its readers and its one writer."""
 
 import os
 import sqlite3
-import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from cautious_monitor.errors import DeploymentError, RetryLaterError
+from cautious_monitor.journal import checksums
+from cautious_monitor.journal.formats import JOURNAL
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"CauM")
 _PAGE_BYTES = 8192
 _WAL_BYTES = 16 << 20
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _SCHEMA = f"""
 PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+{JOURNAL.stamp}
 BEGIN;
 CREATE TABLE writer (epoch INTEGER NOT NULL);
 INSERT INTO writer VALUES (0);
@@ -58,7 +55,7 @@ class Database:
                 f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None
             )
             try:
-                self._check_format()
+                JOURNAL.check(self._connection, path)
             except BaseException:
                 self._connection.close()
                 raise
@@ -72,40 +69,18 @@ class Database:
         return row and row[0]
 
     def unseal(self, sealed: object, what: str) -> memoryview:
-        """The reverse of `seal`."""
-        if isinstance(sealed, bytes) and len(sealed) >= 4:
-            body = memoryview(sealed)[:-4]
-            if zlib.crc32(body).to_bytes(4) == sealed[-4:]:
-                return body
-        raise self.damaged(f"the checksum of {what} is wrong")
+        if (body := checksums.unseal(sealed)) is None:
+            raise self.damaged(f"the checksum of {what} is wrong")
+        return body
 
     def damaged(self, how: str) -> DeploymentError:
-        return DeploymentError(
-            f"the journal {self.path} is damaged ({how}); restore it from a backup, or move its "
-            "folder away to start afresh"
-        )
+        return JOURNAL.damaged(self.path, how)
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turns SQLite's errors into ones that say whether trying again can help."""
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
-                raise self.damaged(str(error)) from error
-            raise RetryLaterError(f"cannot use the journal {self.path}: {error}") from error
+    def explained(self) -> AbstractContextManager[None]:
+        return JOURNAL.explained(self.path)
 
     def close(self) -> None:
         self._connection.close()
-
-    def _check_format(self) -> None:
-        if self.value("PRAGMA application_id") != _APPLICATION_ID:
-            raise self.damaged("it does not begin like a journal")
-        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
-            raise DeploymentError(
-                f"the journal {self.path} has format {version}, and this release reads up to "
-                f"{FORMAT_VERSION}; upgrade cautious-monitor"
-            )
 
 
 class WritableDatabase(Database):
@@ -181,11 +156,6 @@ class WritableDatabase(Database):
     def close(self) -> None:
         super().close()
         self._lock.release()
-
-
-def seal(body: bytes) -> bytes:
-    """Appends a checksum, since SQLite keeps none of its own."""
-    return body + zlib.crc32(body).to_bytes(4)
 
 
 def _create(path: Path) -> None:

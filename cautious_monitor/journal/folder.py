@@ -1,4 +1,4 @@
-"""The state folder: a lock, and for each model a journal and its bundle versions."""
+"""The state folder: a lock, and for each model a journal, an inbox and its bundle versions."""
 
 import hashlib
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.journal.database import Database
 from cautious_monitor.scoring.bundle import Bundle, load
 
 
@@ -50,11 +51,20 @@ class ModelFolder:
         return self.path / "journal.sqlite"
 
     @property
+    def inbox(self) -> Path:
+        return self.path / "inbox.sqlite"
+
+    @property
     def scratch(self) -> Path:
         """For exports on their way out. It is on the journal's disk, which is sized for them."""
         return self.path / "scratch"
 
-    def clear_scratch(self) -> None:
+    def prepare(self, bundle: Bundle) -> None:
+        """Readies it for serving. One that a newer release wrote is refused before any change."""
+        if self.journal.exists():
+            # Not read-only: such a connection cannot remove the side files that it makes.
+            Database(self.journal, "rw").close()
+        self.shelve(bundle)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def shelve(self, bundle: Bundle) -> None:

@@ -3,18 +3,16 @@
 Only the `serve` that holds the state folder's lock opens it, from one thread at a time.
 """
 
+import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cautious_monitor.errors import DeploymentError, RetryLaterError
-from cautious_monitor.journal.database import seal
+from cautious_monitor.journal.checksums import seal, unseal
+from cautious_monitor.journal.formats import INBOX
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"CauI")
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 # Charged beside each body, so that the limit on bytes also bounds the entries held in memory.
 ENTRY_BYTES = 4096
 _FREE_PAGES_KEPT = 4096
@@ -22,8 +20,7 @@ _FREE_PAGES_KEPT = 4096
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+{INBOX.stamp}
 CREATE TABLE events (
     number INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB, kind TEXT NOT NULL,
     received REAL NOT NULL, body BLOB NOT NULL
@@ -40,6 +37,12 @@ class Entry:
     kind: str
     received: float
     size: int
+
+
+def pairing_key(scope: str, id: str) -> bytes:
+    """It is stored, so it must come out the same on every Python and in every release."""
+    parts = (part.encode(errors="surrogatepass") for part in (scope, id))
+    return hashlib.blake2b(b"\xff".join(parts), digest_size=16).digest()  # no UTF-8 holds 0xff
 
 
 class Inbox:
@@ -72,7 +75,8 @@ class Inbox:
         with self._opened() as database:
             query = "SELECT body FROM events WHERE number = ?"
             rows = [database.execute(query, [entry.number]).fetchone() for entry in entries]
-        return [_unsealed(row and row[0]) for row in rows]
+        bodies = (unseal(row and row[0]) for row in rows)
+        return [None if body is None else bytes(body) for body in bodies]
 
     def remove(self, entries: Sequence[Entry]) -> None:
         with self._opened() as database:
@@ -90,32 +94,19 @@ class Inbox:
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, whose errors say whether trying again can help."""
-        try:
+        """One transaction."""
+        with INBOX.explained(self._path):
             self._connection = self._connection or self._connect()
             with self._connection:
                 yield self._connection
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
-                raise self._damaged(str(error)) from error
-            raise RetryLaterError(f"cannot use the inbox {self._path}: {error}") from error
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, check_same_thread=False)
         try:
-            application, version, tables = connection.execute(
-                "SELECT *, (SELECT count(*) FROM sqlite_schema) "
-                "FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-            if not (application or tables):
+            traces = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+            if not any(connection.execute(traces).fetchone()):
                 connection.executescript(_SCHEMA)
-            elif application != _APPLICATION_ID:
-                raise self._damaged("it does not begin like an inbox")
-            elif version > FORMAT_VERSION:
-                raise DeploymentError(
-                    f"the inbox {self._path} has format {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}; upgrade cautious-monitor"
-                )
+            INBOX.check(connection, self._path)
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                 f"PRAGMA journal_size_limit = {32 << 20}"
@@ -124,15 +115,3 @@ class Inbox:
             connection.close()
             raise
         return connection
-
-    def _damaged(self, how: str) -> DeploymentError:
-        return DeploymentError(
-            f"the inbox {self._path} is damaged ({how}); move it away, which loses only the logged "
-            "events that were not yet scored"
-        )
-
-
-def _unsealed(sealed: object) -> bytes | None:
-    if isinstance(sealed, bytes) and seal(body := sealed[:-4]) == sealed:
-        return body
-    return None

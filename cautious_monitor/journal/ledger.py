@@ -7,7 +7,8 @@ import numpy as np
 import orjson
 
 from cautious_monitor.arrays import Ints
-from cautious_monitor.journal.database import WritableDatabase, seal
+from cautious_monitor.journal.checksums import seal
+from cautious_monitor.journal.database import WritableDatabase
 from cautious_monitor.journal.entries import (
     SELECT_BATCHES,
     TRUTHS,

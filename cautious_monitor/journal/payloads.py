@@ -5,7 +5,6 @@ of the aggregator's time. They are not synced: a power cut may cost the last few
 """
 
 import logging
-import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -15,13 +14,14 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import Floats, as_ipc_stream
 from cautious_monitor.config import JournalSettings
-from cautious_monitor.errors import DeploymentError
+from cautious_monitor.journal.checksums import CHECKSUM_BYTES, checksum, unseal
 from cautious_monitor.journal.database import Database, WritableDatabase
 from cautious_monitor.records import Records
 
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 _NO_FILE = -1
+_NAME_DIGITS = 16
 _SLOW_WRITE_BYTES = 512 << 10
 _WRITER = ThreadPoolExecutor(1, "payloads")
 
@@ -35,7 +35,7 @@ class Payloads:
         self._database = database
         self._max_bytes = settings.max_payload_bytes
         self._file_seconds = settings.horizon_seconds / _FILES
-        files = sorted(_folder(database).glob("[0-9]*.bin"))
+        files = sorted(_folder(database).glob("[0-9]" * _NAME_DIGITS + ".bin"))
         self._sizes = {int(file.stem): file.stat().st_size for file in files}
         """By the first row in each file, oldest first."""
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
@@ -51,7 +51,7 @@ class Payloads:
         if records.embeddings.nbytes > self._max_bytes:
             return
         body = _encode(records)
-        if (size := len(body) + 4) > self._max_bytes:
+        if (size := len(body) + CHECKSUM_BYTES) > self._max_bytes:
             return
         self.trim(room=size)
         if not self._has_open_file(now):
@@ -90,7 +90,7 @@ class Payloads:
             if offset == 0:
                 _folder(self._database).mkdir(exist_ok=True)
             with _path(self._database, file).open("ab" if offset else "wb") as stream:
-                stream.writelines([body, zlib.crc32(body).to_bytes(4)])
+                stream.writelines([body, checksum(body)])
         except OSError as error:  # whether the records can still be taken is for the commit to say
             log.warning("some embeddings are not kept: %s", error)
             self._open_file = _NO_FILE
@@ -115,12 +115,15 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
     try:
         with path.open("rb") as stream:
             stream.seek(place[1])
-            return pa.ipc.open_stream(database.unseal(stream.read(place[2]), "")).read_next_batch()
+            body = unseal(stream.read(place[2]))
     except FileNotFoundError:
         return None
-    except (OSError, DeploymentError):
+    except OSError:
+        body = None
+    if body is None:
         log.warning("%s is damaged; the embeddings in that part are left out", path)
         return None
+    return pa.ipc.open_stream(body).read_next_batch()
 
 
 def _folder(database: Database) -> Path:
@@ -128,7 +131,7 @@ def _folder(database: Database) -> Path:
 
 
 def _path(database: Database, file: int) -> Path:
-    return _folder(database) / f"{file:016}.bin"
+    return _folder(database) / f"{file:0{_NAME_DIGITS}}.bin"
 
 
 def _encode(records: Records) -> pa.Buffer:

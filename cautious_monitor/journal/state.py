@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.journal.database import Database, WritableDatabase, seal
+from cautious_monitor.journal.checksums import seal
+from cautious_monitor.journal.database import Database, WritableDatabase
 from cautious_monitor.windows.buckets import Key
 
 
@@ -27,7 +28,8 @@ def read_sums(database: Database) -> dict[Key, Floats]:
 
 def write_sums(database: WritableDatabase, changes: Mapping[Key, Floats | None]) -> None:
     database.execute_many(
-        "INSERT INTO sums VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
+        "INSERT INTO sums VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (name, seconds, bucket) DO UPDATE SET body = excluded.body",
         [
             (*key, seal(sums.astype("<f8", copy=False).tobytes()))
             for key, sums in changes.items()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Ints
-from cautious_monitor.journal.database import WritableDatabase, seal
+from cautious_monitor.journal.checksums import seal
+from cautious_monitor.journal.database import WritableDatabase
 from cautious_monitor.journal.entries import TRUTHS, Packed
 
 

@@ -1,8 +1,14 @@
-"""Where a model's refit stands, and how earlier ones ended. Kept in the journal."""
+"""Where a model's refit stands, and how earlier ones ended.
+
+It is stored as JSON, so its names are part of the journal's format. A new field needs a default.
+"""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
 
 _KEPT_EVENTS = 100
 
@@ -52,6 +58,13 @@ class RefitProgress:
     outcomes: dict[str, int] = field(default_factory=dict)
     history: tuple[Event, ...] = ()
     """Oldest first."""
+
+    def to_json(self) -> bytes:
+        return orjson.dumps(self)
+
+    @staticmethod
+    def from_json(document: bytes) -> "RefitProgress":
+        return TypeAdapter(RefitProgress).validate_json(document)
 
     @property
     def under_way(self) -> bool:

@@ -175,7 +175,7 @@ def test_a_new_bundle_restarts_the_tests_and_keeps_the_windows(tmp_path):
     send(aggregator, task_table(300, seed=1, ood=True))
     assert aggregator.snapshot(NOW).view.drift["ood"].state == "firing"
     ModelFolder(tmp_path).shelve(successor)
-    aggregator.record(aggregator.lineage().followed_by(successor.version), {})
+    aggregator.commit_lineage(aggregator.lineage().followed_by(successor.version), {})
     send(aggregator, task_table(300, seed=2, ood=True))  # still on its way from the old bundle
     send(aggregator, task_table(300, seed=3), scored_by=successor)
     send_labels(aggregator, task_table(300, seed=1, ood=True))

@@ -160,6 +160,8 @@ def test_approval_mode_waits_for_a_person_and_the_webhook_gets_the_records(serve
     assert command(server, "refit").startswith("waiting_for_approval: ECauE goes from")
     assert "turned down" in command(server, "rollback")
     assert version(server) == first
+    turned_down = server.status(MODEL)["refit"]["history"][-1]["version"]
+    assert not (server.state / "models" / MODEL / "bundles" / turned_down).exists()
     command(server, "refit")
     assert command(server, "refit", "--approve").startswith("promoted")
     assert version(server) != first
