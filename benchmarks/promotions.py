@@ -11,15 +11,12 @@ import cautious_monitor
 from tests.cluster import chaos
 from tests.cluster.chaos import MODEL
 from tests.refitting.rig import shifted_table
-from tests.serving import Server, eventually
+from tests.serving import Server
 from tests.synthetic import task
 
 
 def promote_and_roll_back(server, load):
-    server.post(MODEL, "refit", None).raise_for_status()
-    under_way = ("fitting", "waiting_for_labels")
-    eventually(lambda: server.status(MODEL)["refit"]["state"] not in under_way, seconds=120)
-    refit = server.status(MODEL)["refit"]
+    refit = chaos.refit(server)
     assert refit["state"] == "promoted", refit["reason"]
     chaos.kill_scorer(server)
     load.wait_for_progress()

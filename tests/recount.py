@@ -5,11 +5,15 @@ from collections import defaultdict
 
 def ecaue(results, truths):
     """`truths` holds (correct, ood) for each result."""
-    gaps = defaultdict(float)
+    add_gaps(gaps := defaultdict(float), results, truths)
+    return sum(map(abs, gaps.values())) / len(results)
+
+
+def add_gaps(gaps, results, truths):
+    """Adds each result's target less its h to its (f, g) cell."""
     for result, (correct, ood) in zip(results, truths, strict=True):
         cell = tuple(min(int(result[name] * 10), 9) for name in ("confidence", "ood_probability"))
         gaps[cell] += (0.5 if ood else correct) - result["cautious_confidence"]
-    return sum(map(abs, gaps.values())) / len(results)
 
 
 def truths(results, labels):

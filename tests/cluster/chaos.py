@@ -71,13 +71,17 @@ class Load:
 
     def _send(self):
         while not self._stop.wait(self.pause):
-            table = self._table_of(self.batch, next(self._seeds))
-            results = self._insist("predictions", table)
-            self._insist("labels", table.select(["id", "label"]))
+            self._round(next(self._seeds))
             with self._lock:
-                self.results += results
-                self.labels += table["label"].to_pylist()
                 self.answered_at.append(time.monotonic())
+
+    def _round(self, seed):
+        table = self._table_of(self.batch, seed)
+        results = self._insist("predictions", table)
+        self._insist("labels", table.select(["id", "label"]))
+        with self._lock:
+            self.results += results
+            self.labels += table["label"].to_pylist()
 
     def _insist(self, route, table):
         start = time.monotonic()
@@ -88,6 +92,17 @@ class Load:
                 return results
             self.failed_requests += 1
             time.sleep(0.1)
+
+
+def refit(server):
+    """Asks for a refit, and returns its status once it is decided."""
+
+    def decided():
+        progress = server.status(MODEL)["refit"]
+        return progress["state"] not in ("fitting", "waiting_for_labels") and progress
+
+    server.post(MODEL, "refit", None).raise_for_status()
+    return eventually(decided, seconds=300, pause=0.5)
 
 
 def kill_scorer(server):

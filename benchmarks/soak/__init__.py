@@ -1,0 +1,1 @@
+"""A long run of everything at once. See __main__.py."""
