@@ -1,6 +1,8 @@
 """The command table, and the one place where a failure becomes a message and an exit code."""
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -11,6 +13,7 @@ from cautious_monitor.cli import (
     evaluate,
     export,
     fit,
+    init,
     refit,
     replay,
     score,
@@ -19,14 +22,10 @@ from cautious_monitor.cli import (
 )
 from cautious_monitor.errors import InputError, MonitorError
 
-app = typer.Typer(
-    help="Calibrated confidence, OoD probability and drift alerts for a live classifier.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
+    init.init,
     fit.fit,
     embed.embed,
     score.score,
@@ -41,6 +40,24 @@ for command in (
     export.export,
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cautious-monitor {version('cautious-monitor')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Calibrated confidence, OoD probability and drift alerts for a live classifier."""
 
 
 def main() -> None:

@@ -40,12 +40,12 @@ class EventSettings(Section):
     fields: dict[RecordField, str] = Field(default_factory=dict)
     """The tensor that holds each record field, where it has another name."""
     mode: Literal["all", "request", "response"] = "all"
-    """Which halves make a record, like the logger's own `mode`."""
-    component: str | None = None
+    """Which halves make a record, like the logger's own `mode`: all, request or response."""
+    component: str | None = Field(default=None, examples=["predictor"])
     """Take only this KServe component's, Seldon graph node's or MLServer model's events."""
     ids: Literal["event", "body"] = "event"
-    """Whether a record's id comes from the event, or from the V2 body's `id` if it has one."""
-    segment_header: str | None = None
+    """Where a record's id comes from: `event`, or `body` for the V2 body's `id` if it has one."""
+    segment_header: str | None = Field(default=None, examples=["x-tenant"])
     """The caller's header that names the segment."""
     wait_seconds: PositiveFloat = 600
     """How long a request or response waits for its other half."""
@@ -61,12 +61,12 @@ class TopicSettings(Section):
     requests: Topics = ()
     """A model's inputs, from Seldon v2 or MLServer."""
     responses: Topics = ()
-    """Its outputs."""
+    """A model's outputs, from Seldon v2 or MLServer."""
     events: Topics = ()
     """What Seldon v1's payload logger writes."""
-    results: Topic | None = None
+    results: Topic | None = Field(default=None, examples=["scored"])
     """Gets each scored record's result."""
-    dead_letters: Topic | None = None
+    dead_letters: Topic | None = Field(default=None, examples=["unusable"])
     """Gets each message that could not be used, with the reason."""
 
     @property
@@ -87,12 +87,12 @@ class TopicSettings(Section):
 
 
 class KafkaSettings(Section):
-    brokers: str | None = None
+    brokers: str | None = Field(default=None, examples=["localhost:9092"])
     """HOST:PORT, or several with commas between."""
     group: str = "cautious-monitor"
     """Offsets are committed to this group, with a dot and the model's name after it."""
     start: Literal["earliest", "latest"] = "earliest"
-    """Where to begin in a partition that has no committed offset."""
+    """Where to begin in a partition that has no committed offset: earliest or latest."""
     client: dict[str, SecretStr] = Field(default_factory=dict)
     """librdkafka's own settings, such as those for SASL and TLS."""
 

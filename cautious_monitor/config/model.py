@@ -74,20 +74,20 @@ class JournalSettings(Section):
     max_waiting_labels: NonNegativeInt = 100_000
     """How many labels may wait for a record that has not arrived."""
     label_wait_seconds: PositiveFloat = 86400
-    """How long such a label waits."""
+    """How long a label waits for a record that has not arrived."""
 
 
 class ScorerSettings(Section):
     min: PositiveInt = 1
     """The fewest scorer actors."""
-    max: PositiveInt | None = None
-    """The most, under a backlog. By default, as many as the cluster has CPUs for."""
+    max: PositiveInt | None = Field(default=None, examples=[4])
+    """The most scorer actors under a backlog. If unset, as many as the cluster has CPUs for."""
     cpus: PositiveInt = 1
     """The CPUs, and threads, of one scorer."""
-    gpus: NonNegativeFloat | None = None
-    """The GPUs of one scorer, whole or fractional. By default backbones share those there are."""
+    gpus: NonNegativeFloat | None = Field(default=None, examples=[0.5])
+    """The GPUs of one scorer, whole or fractional. If unset, backbones share those there are."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """The backbone's. By default, the one that the bundle was fitted in."""
+    """The backbone's precision: fp32, bf16, fp16, or auto for the one that it was fitted in."""
     raw_batch_records: PositiveInt = 64
     """The most raw inputs in one call to a scorer."""
     deadline_seconds: PositiveFloat = 60
@@ -126,8 +126,8 @@ class RefitSettings(Section):
     """A refit that takes longer has failed."""
     export_command: tuple[str, ...] = ()
     """A program and its arguments, run with an exported Parquet file once a refit is judged."""
-    export_webhook: str | None = None
-    """A URL to which that file is posted."""
+    export_webhook: str | None = Field(default=None, examples=["https://trainer.example/exports"])
+    """A URL to which an exported Parquet file is posted once a refit is judged."""
 
     def __getstate__(self) -> dict[Any, Any]:
         """The hooks may hold a secret, and run in `serve` itself: an actor's copy lacks them."""

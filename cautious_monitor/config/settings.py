@@ -24,12 +24,12 @@ class Settings(ModelSettings):
     """The address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """The port to listen on; 0 picks a free one."""
-    token: SecretStr | None = None
-    """Sends records and labels, and reads."""
-    admin_token: SecretStr | None = None
-    """May also refit, approve, roll back and replace a bundle."""
-    logger_token: SecretStr | None = None
-    """May only send payload loggers' events, and so is the one to put in a URL."""
+    token: SecretStr | None = Field(default=None, examples=[""])
+    """The token that may send records and labels, and read."""
+    admin_token: SecretStr | None = Field(default=None, examples=[""])
+    """The token that may also refit, approve, roll back and replace a bundle."""
+    logger_token: SecretStr | None = Field(default=None, examples=[""])
+    """The token that may only send payload loggers' events, and so the one to put in a URL."""
     allow_unauthenticated: bool = False
     """Listen beyond loopback with no `token`."""
     allowed_hosts: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Settings(ModelSettings):
     kafka: KafkaSettings = KafkaSettings()
     state: Path = Path("cautious-monitor-state")
     """The folder for each model's journal and bundle versions."""
-    ray_address: str | None = None
+    ray_address: str | None = Field(default=None, examples=["auto"])
     """A Ray cluster to join, in place of starting one."""
     allow_code: tuple[str, ...] = ()
     """The `python:module:factory` backbones that bundles may run."""

@@ -1,0 +1,1 @@
+../../../../deploy/alertmanager/alertmanager.yml
