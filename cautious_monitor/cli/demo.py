@@ -15,7 +15,8 @@ _WINDOW = "10s"
 
 def demo(
     port: Annotated[
-        int | None, typer.Option(help="0 picks a free one.", show_default="8000")
+        int | None,
+        typer.Option(help="The port to listen on; 0 picks a free one.", show_default="8000"),
     ] = None,
     host: Annotated[
         str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")

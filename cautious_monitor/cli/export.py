@@ -10,18 +10,22 @@ from cautious_monitor.cli.file_jobs import check_output, say
 from cautious_monitor.cli.remote import Model, Url, connect
 from cautious_monitor.errors import InputError
 
-_TIME = "ISO 8601, in UTC unless it says otherwise."
+_TIME = "ISO 8601. With no zone it is UTC."
 
 
 def export(
     url: Url,
     model: Model,
     out: Annotated[Path, typer.Option(metavar="FILE.parquet", help="The file to write.")],
-    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"From: {_TIME}")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help=f"Before: {_TIME}")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"Only records from this time on, in {_TIME}")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"Only records before this time, in {_TIME}")
+    ] = None,
     segment: Annotated[str | None, typer.Option(help="Only this segment.")] = None,
-    min_g: Annotated[float, typer.Option(min=0, max=1, help="The least OoD probability.")] = 0,
-    max_g: Annotated[float, typer.Option(min=0, max=1, help="The greatest.")] = 1,
+    min_ood_probability: Annotated[float, typer.Option(min=0, max=1, help="The least g.")] = 0,
+    max_ood_probability: Annotated[float, typer.Option(min=0, max=1, help="The greatest g.")] = 1,
 ) -> None:
     """Write the kept records, with their scores and labels, as Parquet."""
     import pyarrow.parquet as pq
@@ -29,7 +33,13 @@ def export(
     if out.suffix.lower() != ".parquet":
         raise InputError(f"cannot write {out}: an export is Parquet, so name it .parquet")
     check_output(out, [])
-    wanted = {"since": since, "until": until, "segment": segment, "min_g": min_g, "max_g": max_g}
+    wanted = {
+        "since": since,
+        "until": until,
+        "segment": segment,
+        "min_ood_probability": min_ood_probability,
+        "max_ood_probability": max_ood_probability,
+    }
     query = {name: value for name, value in wanted.items() if value is not None}
     try:
         with (

@@ -9,8 +9,19 @@ import typer
 if TYPE_CHECKING:
     from cautious_monitor.client.connection import Connection
 
-Url = Annotated[str, typer.Option(help="The monitor, such as http://127.0.0.1:8000.")]
-Model = Annotated[str, typer.Option(help="The model's name on the monitor.")]
+_LOCAL = "http://127.0.0.1:8000"
+
+Url = Annotated[
+    str,
+    typer.Option(
+        "--url",
+        default_factory=lambda: _LOCAL,
+        show_default=_LOCAL,
+        metavar="URL",
+        help="The monitor's address.",
+    ),
+]
+Model = Annotated[str, typer.Option(metavar="NAME", help="The model's name on the monitor.")]
 
 
 def connect(

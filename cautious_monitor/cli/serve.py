@@ -10,13 +10,16 @@ from cautious_monitor.cli.backbone_options import AllowCode
 
 
 def serve(
-    bundles: Annotated[list[Path], typer.Argument(help="One bundle for each model.")],
+    bundles: Annotated[
+        list[Path], typer.Argument(metavar="BUNDLE...", help="One bundle for each model.")
+    ],
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
     host: Annotated[
         str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
     ] = None,
     port: Annotated[
-        int | None, typer.Option(help="0 picks a free one.", show_default="8000")
+        int | None,
+        typer.Option(help="The port to listen on; 0 picks a free one.", show_default="8000"),
     ] = None,
     state: Annotated[
         Path | None,

@@ -33,7 +33,7 @@ _COLUMNS = (
 def status(
     url: Url,
     model: Annotated[
-        str | None, typer.Option(help="The model's name on the monitor. Default: every model.")
+        str | None, typer.Option(metavar="NAME", help="Only this model. By default, every one.")
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print all of the status, as one object.")

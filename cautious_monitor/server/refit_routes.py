@@ -95,13 +95,13 @@ async def export(
     since: datetime | None = None,
     until: datetime | None = None,
     segment: str | None = None,
-    min_g: Share = 0,
-    max_g: Share = 1,
+    min_ood_probability: Share = 0,
+    max_ood_probability: Share = 1,
 ) -> Response:
     """The kept records with their scores and labels, as Parquet."""
     times = _seconds(since, -math.inf), _seconds(until, math.inf)
-    selection, tasks = Selection(*times, segment, min_g, max_g), monitor_of(request).tasks
-    async with exported(pipeline_of(request, model), tasks, selection) as path:
+    selection = Selection(*times, segment, min_ood_probability, max_ood_probability)
+    async with exported(pipeline_of(request, model), monitor_of(request).tasks, selection) as path:
         # The open file outlives its name, so a caller that goes away leaves nothing behind.
         size, file = path.stat().st_size, path.open("rb")
     return StreamingResponse(
