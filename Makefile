@@ -1,41 +1,58 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test lint stack
+.PHONY: demo test test-oldest lint wheel stack benchmarks
 
-demo: .venv/demo.stamp
+demo: $(VENV)/demo.stamp
 	$(BIN)/cautious-monitor demo $(ARGS)
 
-test: .venv/test.stamp .venv/peers.stamp
+# On another Python: make test PYTHON=python3.14 VENV=.venv/newest
+test: $(VENV)/test.stamp .venv/encoders.stamp
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: .venv/test.stamp
+# On the oldest version of each dependency that pyproject.toml allows.
+test-oldest: .venv/oldest.txt
+	$(MAKE) test VENV=.venv/oldest PINS="--constraint $<"
+
+lint: $(VENV)/test.stamp
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Builds the wheel, installs it in a fresh environment, and uses it there.
+wheel:
+	$(PYTHON) tests/install/check.py wheel $(ARGS)
+
 # The demo, watched by the installed Prometheus and Alertmanager.
-stack: .venv/demo.stamp
+stack: $(VENV)/demo.stamp
 	$(BIN)/python -m deploy.stack $(ARGS)
 
+benchmarks: $(VENV)/test.stamp
+	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA)) $(ARGS)
+
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade pip
 
 # Where torch cannot be installed, the demo runs on pixels.
-.venv/demo.stamp: pyproject.toml | $(BIN)/python
-	@echo "Installing into .venv. With torch this is several GB, and takes a few minutes."
+$(VENV)/demo.stamp: pyproject.toml | $(BIN)/python
+	@echo "Installing into $(VENV). With torch this is several GB, and takes a few minutes."
 	$(BIN)/pip install --quiet --editable '.[backbones]' || $(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
-	@echo "Installing into .venv. With torch this is several GB, and takes a few minutes."
-	$(BIN)/pip install --quiet --editable '.[all]' --requirement requirements-dev.txt
-	touch $@ .venv/demo.stamp
+$(VENV)/test.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
+	@echo "Installing into $(VENV). With torch this is several GB, and takes a few minutes."
+	$(BIN)/pip install --quiet --editable '.[all]' --requirement requirements-dev.txt $(PINS)
+	touch $@ $(VENV)/demo.stamp
 
 # KServe's and MLServer's own packages. Where they cannot be installed, the tests that use them skip.
-.venv/peers.stamp: requirements-peers.txt | $(BIN)/python
-	$(PYTHON) -m venv .venv/peers
-	.venv/peers/bin/pip install --quiet --requirement requirements-peers.txt && touch $@ || rm -r .venv/peers
+.venv/encoders.stamp: requirements-encoders.txt
+	$(PYTHON) -m venv .venv/encoders
+	.venv/encoders/bin/pip install --quiet --requirement $< && touch $@ || rm -r .venv/encoders
+
+.venv/oldest.txt: pyproject.toml
+	mkdir -p .venv
+	$(PYTHON) tests/install/lower_bounds.py >$@

@@ -1,6 +1,6 @@
 """Has KServe's package and the CloudEvents SDK encode records. It opens no socket.
 
-Runs in the environment of requirements-peers.txt, with the arguments RECORDS.npz and OUT.pickle.
+Runs in the environment of requirements-encoders.txt, with the arguments RECORDS.npz and OUT.pickle.
 """
 
 import gzip

@@ -1,6 +1,6 @@
 """Has MLServer's own Kafka handler answer requests, and keeps both. It opens no socket.
 
-Runs in the environment of requirements-peers.txt, with the arguments RECORDS.npz and OUT.pickle.
+Runs in the environment of requirements-encoders.txt, with the arguments RECORDS.npz and OUT.pickle.
 """
 
 import asyncio

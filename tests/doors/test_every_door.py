@@ -23,7 +23,7 @@ from tests.synthetic import task
 
 COUNT, BATCH = 2500, 100
 STARTS = range(0, COUNT, BATCH)
-PEERS = Path(__file__).parents[2] / ".venv" / "peers" / "bin" / "python"
+ENCODERS = Path(__file__).parents[2] / ".venv" / "encoders" / "bin" / "python"
 EMBEDDINGS, PROBABILITIES, LABELS = map(
     np.concatenate, zip(task(2250, seed=1), task(250, seed=2, ood=True), strict=True)
 )
@@ -45,14 +45,14 @@ def batches(door):
 
 
 @pytest.fixture(scope="module")
-def from_peers(tmp_path_factory):
-    if not PEERS.exists():
-        lacking("needs the environment that requirements-peers.txt describes")
-    folder, encoded = tmp_path_factory.mktemp("peers"), {}
+def encoded_by_others(tmp_path_factory):
+    if not ENCODERS.exists():
+        lacking("needs the environment that requirements-encoders.txt describes")
+    folder, encoded = tmp_path_factory.mktemp("encoders"), {}
     np.savez(folder / "records.npz", embedding=EMBEDDINGS, probabilities=PROBABILITIES)
     for peer in "kserve", "mlserver":
         script = Path(__file__).with_name(f"encode_with_{peer}.py")
-        subprocess.run([PEERS, "-I", script, "records.npz", "out"], cwd=folder, check=True)
+        subprocess.run([ENCODERS, "-I", script, "records.npz", "out"], cwd=folder, check=True)
         encoded |= pickle.loads((folder / "out").read_bytes())
     return encoded
 
@@ -139,9 +139,9 @@ def test_kserve_v1(server, arrived):
 
 
 @pytest.mark.parametrize("door", ["v2", "binary", "structured"])
-def test_kserve_v2_by_its_own_encoder(server, arrived, from_peers, door):
-    for index in np.random.default_rng(0).permutation(len(from_peers[door])):
-        assert log(server, "m", from_peers[door][index]).json() == {"stored": True}
+def test_kserve_v2_by_its_own_encoder(server, arrived, encoded_by_others, door):
+    for index in np.random.default_rng(0).permutation(len(encoded_by_others[door])):
+        assert log(server, "m", encoded_by_others[door][index]).json() == {"stored": True}
     arrived(door)
 
 
@@ -178,8 +178,8 @@ def test_kafka_arrow(kafka, arrived):
 
 
 @pytest.mark.parametrize("door", ["protobuf", "raw-protobuf", "mlserver"])
-def test_seldon_v2_and_mlserver_by_their_own_encoders(kafka, arrived, from_peers, door):
-    for number, (topic, value, key, headers) in enumerate(from_peers[door]):
+def test_seldon_v2_and_mlserver_by_their_own_encoders(kafka, arrived, encoded_by_others, door):
+    for number, (topic, value, key, headers) in enumerate(encoded_by_others[door]):
         framed = door == "protobuf" and number % 3 == 0  # as a schema registry's serializer does
         kafka.send(topic, b"\0\0\0\0\x07\x02\x10" * framed + value, key, headers)
     arrived(door)
