@@ -77,7 +77,8 @@ class Ranked:
         without_entropy, with_entropy = Fusion.fit(signals[telling], floors), None
         scored = telling & (inferences.class_counts > 1)
         mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * telling.sum()
-        if name == "fused" and classes is not None and mostly_scored:
+        comparable = classes is not None and not _mostly_unlearnt(classes, inferences, folds)
+        if name == "fused" and mostly_scored and comparable:
             widened = np.column_stack([signals, inferences.entropies])
             with_entropy = Fusion.fit(widened[scored], [*floors, _MIN_ENTROPY_SPREAD])
         fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy)
@@ -128,6 +129,18 @@ def fit_discriminator(
     if name == "fused":
         classes = np.where(labels >= 0, labels, classes)
     return Ranked.fit(name, inferences, classes if fixed_classes else None, folds)
+
+
+def _mostly_unlearnt(classes: Ints, inferences: Inferences, folds: Folds) -> bool:
+    """Whether most rows are alone in their class, and the model gets none of those right.
+
+    A linear head scores so when each row is held out. Those heads know a fifth fewer classes than
+    the final one, whose entropies would all look high beside theirs.
+    """
+    classes, predictions = classes[folds.distinct], inferences.predictions[folds.distinct]
+    _, class_of, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    alone = sizes[class_of] == 1
+    return bool(alone.mean() > 0.5 and not (predictions == classes)[alone].any())
 
 
 def _joined(by_class: Floats | None, by_neighbour: Floats | None) -> Floats:

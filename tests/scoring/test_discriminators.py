@@ -257,3 +257,16 @@ def test_identical_rows_share_a_fold(values):
         len(set(zip(values, folds.fold, strict=True))) == folds.distinct.sum() == len(set(values))
     )
     assert np.ptp(np.bincount(folds.fold[folds.distinct], minlength=5)) <= 1
+
+
+def test_a_head_with_one_row_a_class_keeps_the_promise_of_alpha():
+    reference, fresh = np.split(np.random.default_rng(0).normal(size=(2150, 200)), [150])
+    flagged = fit(reference, None, np.arange(150)).score(fresh).ood_probability > 0
+    assert flagged.mean() < 0.1
+
+
+def test_a_users_model_with_one_row_a_class_still_has_its_doubt_counted():
+    reference, fresh = np.split(np.random.default_rng(0).normal(size=(51, 20)), [50])
+    bundle = fit(reference, np.eye(50), np.arange(50))
+    sure, unsure = bundle.score(fresh[[0, 0]], [np.eye(50)[0], np.full(50, 0.02)]).ood_score
+    assert unsure > sure + 1
