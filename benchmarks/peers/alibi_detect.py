@@ -48,12 +48,12 @@ def set_up_seconds(peer, task, run_length):
     """Ours, and theirs. The peer keeps its detector."""
     rows, labels = task.reference.inferences, task.reference.truth.labels
     ours = partial(fit, rows.embeddings, rows.probabilities, labels)
-    theirs = partial(peer.call, "set_up", run_length=run_length, window=WINDOW)
+    theirs = partial(peer.call, "set_up", window=WINDOW)
     ours()
-    theirs(reference=rows.embeddings[:200], bootstraps=100)
+    theirs(reference=rows.embeddings[:200], run_length=20, bootstraps=200)
     before = spent(ours)
     bootstraps = BOOTSTRAPS_PER_RECORD_OF_RUN_LENGTH * run_length
-    their_seconds = theirs(reference=rows.embeddings, bootstraps=bootstraps)
+    their_seconds = theirs(reference=rows.embeddings, run_length=run_length, bootstraps=bootstraps)
     return (before + spent(ours)) / 2, their_seconds
 
 
