@@ -1,0 +1,24 @@
+"""The shell blocks that the tests do not run, and why. Their monitor commands are still parsed."""
+
+_WEIGHTS = "downloads a model's weights; tests/backbones runs these commands"
+_DOCKER = "needs Docker"
+
+# The page, and words that are in that block alone.
+UNRUN = {
+    ("README.md", "make demo"): "installs several GB and runs these tests; see tests/cli/test_demo",
+    ("README.md", "pip install ."): "installs packages; `make wheel` checks installing",
+    ("docs/backbones.md", "fit photos/"): _WEIGHTS,
+    ("docs/backbones.md", "embed photos/"): _WEIGHTS,
+    ("docs/backbones.md", "serve router"): "would be a second server",
+    ("docs/backbones.md", "--device cuda"): "needs a GPU",
+    ("docs/operations.md", "--ray-address"): "needs a Ray cluster; tests/cluster joins one",
+    ("docs/operations.md", "apt install"): "needs root; tests/deploy runs the same services",
+    ("docs/operations.md", "docker run"): _DOCKER,
+    ("docs/operations.md", "docker compose"): _DOCKER,
+    ("docs/operations.md", "kubectl apply"): "needs Docker and Kubernetes",
+    ("docs/operations.md", "--host 0.0.0.0"): "listens beyond loopback",
+}
+
+
+def is_unrun(block):
+    return any(page == block.page and words in block.text for page, words in UNRUN)
