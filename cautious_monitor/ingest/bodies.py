@@ -6,7 +6,7 @@ from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.arrow_stream import FILE_MAGIC, STREAM_MAGIC, decode_arrow
-from cautious_monitor.ingest.json_text import as_utf8, count_containers, parse_json
+from cautious_monitor.ingest.json_text import as_utf8, check_size, parse_json
 from cautious_monitor.ingest.limits import check_count
 from cautious_monitor.records import Rows, Unreadable
 
@@ -44,7 +44,7 @@ def _decode_text(text: bytes, marked_as_lines: bool, limits: LimitSettings) -> l
                 raise
         else:
             return value if isinstance(value, list) else [value]
-    count_containers(text, limits)
+    check_size(text, limits)
     check_count(text.count(newline) // _LINES_PER_RECORD, limits)
     lines = [line for line in text.split(newline) if line.strip()]
     check_count(len(lines), limits)

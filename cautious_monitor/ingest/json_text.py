@@ -9,8 +9,11 @@ import orjson
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError, TooLargeError
 
-# An empty array is two bytes of text and some sixty of memory.
-_BODY_BYTES_PER_CONTAINER = 16
+# A value may be two bytes of text and some sixty of memory, and an array or object far more.
+# An embedding's numbers take ten to twenty bytes of text each, and so stay within the limit.
+_BODY_BYTES_PER_VALUE = 8
+_VALUES_PER_CONTAINER = 2
+_ALWAYS_ALLOWED_VALUES = 1 << 16
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _SCAN_BYTES = 1 << 20
@@ -26,18 +29,21 @@ def as_utf8(body: bytes) -> bytes:
         raise InputError(f"the body is not valid UTF-16: {error}") from None
 
 
-def count_containers(text: bytes, limits: LimitSettings) -> int:
-    """At least the number of arrays and objects. Raises if there are too many to build."""
-    count = text.count(b"[") + text.count(b"{")
-    if count > (most := limits.max_body_bytes // _BODY_BYTES_PER_CONTAINER):
+def check_size(text: bytes, limits: LimitSettings) -> int:
+    """Raises if there is too much to build. Returns at least the number of arrays and objects."""
+    containers = text.count(b"[") + text.count(b"{")
+    most = max(limits.max_body_bytes // _BODY_BYTES_PER_VALUE, _ALWAYS_ALLOWED_VALUES)
+    room = most - _VALUES_PER_CONTAINER * containers
+    if len(text) > room and text.count(b",") > room:
         raise TooLargeError(
-            f"the body holds {count} arrays and objects, and limits.max_body_bytes allows {most}"
+            f"the body holds too many values: limits.max_body_bytes allows {most}, "
+            "of which an array or object takes three"
         )
-    return count
+    return containers
 
 
 def parse_json(text: bytes, limits: LimitSettings) -> object:
-    if count_containers(text, limits) > limits.max_nesting and _depth(text) > limits.max_nesting:
+    if check_size(text, limits) > limits.max_nesting and _depth(text) > limits.max_nesting:
         raise InputError(f"JSON is nested too deeply: limits.max_nesting is {limits.max_nesting}")
     try:
         return orjson.loads(text)

@@ -94,6 +94,13 @@ def test_json_that_is_dear_to_build_is_refused(body):
         decode_body(body, "", LIMITS)
 
 
+@pytest.mark.parametrize("lines", [1, 2])
+def test_the_values_in_a_body_are_bounded_however_short(lines):
+    line = b'{"embedding": [' + b"0," * (140_000 // lines) + b"0]}\n"
+    with pytest.raises(TooLargeError, match=r"too many values: .* allows 131072"):
+        decode_body(line * lines, "", LIMITS)
+
+
 def test_gzip_members_share_the_limit():
     assert inflate(gzip.compress(b"ab") * 2, 4) == b"abab"
     with pytest.raises(TooLargeError):

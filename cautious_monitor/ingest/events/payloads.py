@@ -9,7 +9,7 @@ from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.events.protobuf import protobuf_payload
 from cautious_monitor.ingest.events.tensors import Payload, Tensor, listed_rows, raw_rows
-from cautious_monitor.ingest.json_text import as_utf8, count_containers, parse_json
+from cautious_monitor.ingest.json_text import as_utf8, check_size, parse_json
 
 _V1_KEYS = ("instances", "predictions", "inputs", "outputs")
 _SELDON_KEYS = ("strData", "binData", "jsonData")
@@ -53,7 +53,7 @@ def _json_end(body: bytes, limits: LimitSettings) -> int:
     """Where binary tensors start. The header that says so is not passed on by loggers."""
     # JSON holds no NUL, and as Latin-1 each byte is one character.
     text = body.partition(b"\0")[0]
-    count_containers(text, limits)
+    check_size(text, limits)
     try:
         return json.JSONDecoder().raw_decode(text.decode("latin-1"), text.index(b"{"))[1]
     except (ValueError, RecursionError):
