@@ -3,19 +3,17 @@
 import math
 import sys
 from itertools import chain
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cautious_monitor.cli.file_jobs import Inputs
 from cautious_monitor.cli.remote import Model, Url
 from cautious_monitor.errors import InputError
 
 
 def replay(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Files of records, or image folders.")
-    ],
+    inputs: Inputs,
     url: Url,
     model: Model,
     rate: Annotated[

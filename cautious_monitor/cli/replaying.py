@@ -1,12 +1,10 @@
 """Rows to a monitor at a set pace, with their truth held back and sent later."""
 
 import math
-import secrets
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 
 import numpy as np
 import orjson
@@ -14,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools
-from cautious_monitor.client.connection import Connection, Route, UnavailableError, to_json
+from cautious_monitor.client.connection import Connection, Route, UnavailableError
 from cautious_monitor.client.fields import PREDICTION_FIELDS, TRUTH
 from cautious_monitor.records import Rows
 from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.names import fill_ids, read_names
 from cautious_monitor.records.refusals import Faults
+from cautious_monitor.records.rows import select_rows, to_json
 
 _REQUESTS_PER_SECOND = 20
 # A monitor that has answered may be restarting. One that never has is likelier a wrong URL.
@@ -95,22 +95,23 @@ class Replay:
 
     def _send_records(self, rows: Rows) -> None:
         columns = Columns(rows)
-        ids = _fill_ids(
-            pa.nulls(len(rows), pa.string()) if self._fresh_ids else columns.names("id")
+        # Here and not in the monitor, so that a retry counts once and a label finds its record.
+        ids = fill_ids(
+            pa.nulls(len(rows), pa.string()) if self._fresh_ids else read_names(columns, "id")
         )
-        records, truth = _select(rows, self._fields, ids), _select(rows, TRUTH, ids)
+        records, truth = _with_ids(rows, self._fields, ids), _with_ids(rows, TRUTH, ids)
         if not isinstance(records, pa.Table):
             _note_unsendable(zip(records, truth, strict=True), columns.faults)
         for refusal in columns.faults.refusals():
             self.records.refuse(refusal.message)
         wanted = columns.faults.usable
         if wanted.any():
-            accepted = self._send("predictions", _filter(records, wanted), self.records)
+            accepted = self._send("predictions", select_rows(records, wanted), self.records)
             wanted[np.flatnonzero(wanted)] = accepted
         wanted &= _has_truth(truth)
         self.labelled += int(wanted.sum())
         if self._labels_after is not None and wanted.any():
-            self._held.append((time.monotonic() + self._labels_after, _filter(truth, wanted)))
+            self._held.append((time.monotonic() + self._labels_after, select_rows(truth, wanted)))
 
     def _send_labels(self, until: float) -> Iterator[None]:
         while self._held and self._held[0][0] <= until:
@@ -138,14 +139,7 @@ class Replay:
         return ~is_present(errors)
 
 
-def _fill_ids(given: pa.Array) -> pa.Array:
-    """Here and not in the monitor, so that a retry counts once and a label finds its record."""
-    numbers = pa.array(np.arange(len(given))).cast(pa.string())
-    generated = pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-")
-    return pc.if_else(pc.not_equal(given, "").fill_null(False), given, generated)
-
-
-def _select(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:
+def _with_ids(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:
     if isinstance(rows, pa.Table):
         return pa.table({"id": ids} | {n: rows[n] for n in names if n in rows.column_names})
     dicts = (row if isinstance(row, dict) else {} for row in rows)
@@ -153,10 +147,6 @@ def _select(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:
         {"id": id} | {name: row[name] for name in names if name in row}
         for id, row in zip(ids.to_pylist(), dicts, strict=True)
     ]
-
-
-def _filter(rows: Rows, wanted: Bools) -> Rows:
-    return rows.filter(wanted) if isinstance(rows, pa.Table) else list(compress(rows, wanted))
 
 
 def _note_unsendable(rows: Iterable[object], faults: Faults) -> None:

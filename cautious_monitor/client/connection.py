@@ -1,6 +1,5 @@
 """Rows to one model of a monitor, and its answer for each. A repeated id makes retries safe."""
 
-import base64
 import math
 import os
 import random
@@ -18,7 +17,7 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
-from cautious_monitor.records import Rows
+from cautious_monitor.records.rows import Rows, to_json
 
 Route = Literal["predictions", "labels"]
 
@@ -202,14 +201,6 @@ def _base_url(url: str) -> httpx.URL:
     except (httpx.InvalidURL, ValueError):
         pass
     raise InputError("the monitor's URL must look like http://127.0.0.1:8000")
-
-
-def to_json(record: object) -> bytes:
-    return orjson.dumps(record, default=_json_text)
-
-
-def _json_text(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def _encode(rows: Rows) -> tuple[bytes, str]:

@@ -1,7 +1,6 @@
 """Tables out to a file, in the format that its extension names."""
 
 import base64
-import io
 import os
 import secrets
 import tempfile
@@ -12,13 +11,14 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.errors import DeploymentError, InputError
+from cautious_monitor.records.rows import to_json
 
 _ROW_GROUP_BYTES = 8 << 20
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
@@ -41,11 +41,8 @@ class Writer:
     def write(self, table: pa.Table) -> None:
         for field in table.schema:
             self._types[field.name] = _common_type(self._types.get(field.name), field.type)
-        sink = io.BytesIO()
-        with pa.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_table(table)
         with _naming_failures(self._path):
-            self._sizes.append(self._spool.write(sink.getbuffer()))
+            self._sizes.append(self._spool.write(as_ipc_stream(table)))
 
     def tables(self) -> Iterator[pa.Table]:
         """What was written, all in one schema."""
@@ -132,7 +129,7 @@ def _save_arrow(writer: Writer, file: IO[bytes]) -> None:
 def _save_json_lines(writer: Writer, file: IO[bytes]) -> None:
     for table in writer.tables():
         for row in table.to_pylist():
-            file.write(_json({name: value for name, value in row.items() if value is not None}))
+            file.write(to_json({name: value for name, value in row.items() if value is not None}))
             file.write(b"\n")
 
 
@@ -200,20 +197,12 @@ def _flat(column: pa.Array) -> pa.Array:
     """Lists as JSON and bytes as base64, for a format that holds neither."""
     encode: Callable[..., str | bytes]
     if pa.types.is_nested(column.type):
-        encode = _json
+        encode = to_json
     elif column.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
         encode = base64.b64encode
     else:
         return column
     return pa.array([None if v is None else encode(v) for v in column.to_pylist()], pa.string())
-
-
-def _json(value: object) -> bytes:
-    return orjson.dumps(value, default=_json_text)
-
-
-def _json_text(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 _FORMATS: dict[str, Callable[[Writer, IO[bytes]], None]] = {

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,28 +13,11 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.refusals import Faults
-
-Rows: TypeAlias = pa.Table | Sequence[object]
-"""What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
-
-FIELDS = frozenset(
-    {"id", "timestamp", "segment"}
-    | {"embedding", "image", "text", "question", "choices"}
-    | {"probabilities", "logits", "prediction", "confidence"}
-    | {"label", "correct", "ood", "selected"}
-)
-"""All that is read of a record or a label."""
+from cautious_monitor.records.rows import Rows, Unreadable
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowException)
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Holds the place of a record that could not be decoded."""
-
-    detail: str
 
 
 @dataclass(frozen=True)
@@ -65,12 +48,12 @@ class Columns:
         self.faults = Faults(self.count)
         self._table = rows if isinstance(rows, pa.Table) else None
         self._dicts = [] if isinstance(rows, pa.Table) else self._as_dicts(rows)
-        self._names: set[str] = (
+        self.column_names: set[str] = (
             set(rows.column_names) if isinstance(rows, pa.Table) else set().union(*self._dicts)
         )
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        return name in self.column_names
 
     def vectors(self, name: str) -> Vectors:
         if name not in self:

@@ -1,5 +1,6 @@
 """Fields that name something: record ids, segments and classes."""
 
+import secrets
 import unicodedata
 
 import numpy as np
@@ -29,6 +30,14 @@ def read_names(columns: Columns, field: str) -> pa.Array:
     return pc.if_else(sizes == 0, None, names) if (sizes == 0).any() else names
 
 
+def fill_ids(ids: pa.Array) -> pa.Array:
+    """With a new id for each that is missing."""
+    if ids.null_count == 0:
+        return ids
+    numbers = pa.array(np.arange(len(ids))).cast(pa.string())
+    return pc.coalesce(ids, pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-"))
+
+
 def read_classes(
     columns: Columns, field: str, class_names: tuple[str, ...], class_count: int | None
 ) -> tuple[Ints, pa.Array]:
@@ -45,12 +54,13 @@ def read_classes(
     codes = encoded.indices.fill_null(len(distinct)).to_numpy()
 
     named = {name: index for index, name in enumerate(class_names)}
-    if not named.keys() >= set(distinct):  # or a stray space would make a record OoD
-        alike = {_as_seen(name): index for name, index in named.items()}
-        if len(alike) == len(named):
-            named |= {
-                value: alike[seen] for value in distinct if (seen := _as_seen(value)) in alike
-            }
+    if not named.keys() >= set(distinct):  # or a stray space or capital would make a record OoD
+        for fold in (_as_seen, _as_said):
+            alike = {fold(name): index for index, name in enumerate(class_names)}
+            if len(alike) == len(class_names):
+                named |= {
+                    value: alike[seen] for value in distinct if (seen := fold(value)) in alike
+                }
     as_index = [_index(value, class_count) for value in distinct]
     as_name = [named.get(value, index) for value, index in zip(distinct, as_index, strict=True)]
     lookup = np.array([[*as_index, NO_CLASS], [*as_name, NO_CLASS]])
@@ -59,6 +69,10 @@ def read_classes(
 
 def _as_seen(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
+
+
+def _as_said(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _index(value: str, class_count: int | None) -> int:

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Ints
-from cautious_monitor.records.columns import Columns, Rows, is_present
+from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes, read_names
 from cautious_monitor.records.refusals import Refusal
+from cautious_monitor.records.rows import Rows
 
 UNSAID = -1
 

@@ -1,17 +1,16 @@
 """The one function that turns decoded rows into usable records and refusals."""
 
-import secrets
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, finite_rows
 from cautious_monitor.records.batch import Expected, RawInput, Records
-from cautious_monitor.records.columns import Columns, Rows, is_present
-from cautious_monitor.records.names import NO_CLASS, read_names
+from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.names import NO_CLASS, fill_ids, read_names
 from cautious_monitor.records.outputs import read_outputs
 from cautious_monitor.records.refusals import Refusal
+from cautious_monitor.records.rows import Rows
 from cautious_monitor.records.truth import read_truth
 
 _YEAR_3000 = 32_503_680_000
@@ -22,7 +21,7 @@ def validate_records(
 ) -> tuple[Records, list[Refusal]]:
     """Every row ends in exactly one of the two results. A missing id is generated."""
     columns = Columns(rows)
-    ids = _read_ids(columns)
+    ids = fill_ids(read_names(columns, "id"))
     embeddings, has_embedding = _read_embeddings(columns, expected.dimension)
     inputs = _read_inputs(columns, expected.raw_input, wanted=~has_embedding)
     outputs = read_outputs(columns, expected)
@@ -50,14 +49,6 @@ def validate_records(
         ),
     )
     return records.take(columns.faults.usable), columns.faults.refusals()
-
-
-def _read_ids(columns: Columns) -> pa.Array:
-    ids = read_names(columns, "id")
-    if ids.null_count == 0:
-        return ids
-    numbers = pa.array(np.arange(columns.count)).cast(pa.string())
-    return pc.coalesce(ids, pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-"))
 
 
 def _read_embeddings(columns: Columns, dimension: int | None) -> tuple[Floats, Bools]:

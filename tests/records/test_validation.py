@@ -15,6 +15,7 @@ from cautious_monitor.records import (
     validate_labels,
     validate_records,
 )
+from cautious_monitor.records.names import UNKNOWN_CLASS
 
 EXPECTED = Expected(dimension=3, class_count=2, class_names=("cat", "dog"))
 GOOD = {"embedding": [1, 2.5, 3], "probabilities": [0.2, 0.8]}
@@ -116,6 +117,15 @@ def test_a_label_is_an_index_or_a_name_and_any_other_class_is_ood():
     assert labels.truth.ood.tolist() == [False] * 4 + [True] * 3
 
 
+@pytest.mark.parametrize(
+    ("class_names", "expected"),
+    [(("apple", "hot\xa0dog"), [0, 0, 1]), (("apple", "Apple"), [1, UNKNOWN_CLASS, UNKNOWN_CLASS])],
+)
+def test_case_and_spacing_matter_only_where_they_tell_classes_apart(class_names, expected):
+    rows = [{"id": "a", "label": label} for label in ("Apple ", "ＡＰＰＬＥ", "Hot  dog")]
+    assert validate_labels(rows, class_names, 2)[0].truth.labels.tolist() == expected
+
+
 def test_a_label_needs_an_id_and_something_to_say():
     labels, refusals = validate_labels([{"label": 1}, {"id": 1}, {"id": 2, "ood": False}], (), 2)
     assert [r.reason for r in refusals] == ["id", "label"]
@@ -147,5 +157,5 @@ def test_every_row_is_either_usable_or_refused_whatever_its_neighbours(changes, 
 def test_a_class_name_that_looks_the_same_is_that_class():
     written = [" dög\n", "do\u0308g", "Dög", "cat "]
     rows = [{"id": "a", "label": label} for label in written]
-    assert validate_labels(rows, ("cat", "dög"), 2)[0].truth.labels.tolist() == [1, 1, -2, 0]
+    assert validate_labels(rows, ("cat", "dög"), 2)[0].truth.labels.tolist() == [1, 1, 1, 0]
     assert validate_labels(rows[3:], ("cat", "cat "), 2)[0].truth.labels.tolist() == [1]

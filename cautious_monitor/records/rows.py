@@ -1,0 +1,55 @@
+"""Records as they are decoded, before validation."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TypeAlias
+
+import orjson
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools
+
+Rows: TypeAlias = pa.Table | Sequence[object]
+"""What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
+
+FIELDS = frozenset(
+    {"id", "timestamp", "segment"}
+    | {"embedding", "image", "text", "question", "choices"}
+    | {"probabilities", "logits", "prediction", "confidence"}
+    | {"label", "correct", "ood", "selected"}
+)
+"""All that is read of a record or a label."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Holds the place of a record that could not be decoded."""
+
+    detail: str
+
+
+def select_columns(rows: Rows, wanted: Callable[[str], bool]) -> Rows:
+    if isinstance(rows, pa.Table):
+        selected: Rows = rows.select(list(filter(wanted, rows.column_names)))
+        return selected
+    return [
+        {name: value for name, value in row.items() if wanted(name)}
+        if isinstance(row, dict)
+        else row
+        for row in rows
+    ]
+
+
+def select_rows(rows: Rows, wanted: Bools) -> Rows:
+    return rows.filter(wanted) if isinstance(rows, pa.Table) else list(compress(rows, wanted))
+
+
+def to_json(value: object) -> bytes:
+    """With bytes as base64, which is how an image is read back."""
+    return orjson.dumps(value, default=_as_text)
+
+
+def _as_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
