@@ -5,7 +5,10 @@ import json
 import logging
 import math
 import os
+import shlex
+from contextlib import suppress
 from dataclasses import replace
+from importlib import metadata
 from typing import Any
 
 from cautious_monitor.backbones.backbone import Backbone
@@ -23,7 +26,9 @@ _MODULES = {
 }
 _FORMS = "timm:NAME, open_clip:ARCH/PRETRAINED, hf:NAME, hf-causal:NAME or python:module:factory"
 _PROBE_TOLERANCE = 0.03  # room for other hardware and for 16-bit rounding
-_EXTRA = {"huggingface_hub", "open_clip", "timm", "torch", "torchvision", "transformers"}
+_LOGIT_TOLERANCE = 0.1  # logits near zero are differences of large numbers, and round as those do
+_EXTRA = ("open_clip_torch", "timm", "torch", "torchvision", "transformers")
+_EXTRA_MODULES = {*_EXTRA, "huggingface_hub", "open_clip"}
 
 
 def load_backbone(spec: str, options: BackboneOptions) -> Backbone:
@@ -74,10 +79,10 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
     try:
         module = importlib.import_module(f"{__package__}.{_MODULES[kind]}")
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _EXTRA:
+        if (error.name or "").partition(".")[0] not in _EXTRA_MODULES:
             raise
         raise InputError(
-            f"{spec} needs {error.name}; from a checkout, run: pip install '.[backbones]'"
+            f"{spec} needs {error.name}, from the backbones extra; run: {_install_command()}"
         ) from error
     try:
         backbone: Backbone = module.load(name, revision, options)
@@ -90,10 +95,22 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
     return backbone
 
 
+def _install_command() -> str:
+    """Names the extra's packages. Our own name, on an index, could be anybody's package."""
+    declared: list[str] = []
+    with suppress(metadata.PackageNotFoundError):
+        declared = metadata.requires("cautious-monitor") or []
+    wanted = [
+        line.partition(";")[0].strip()
+        for line in declared
+        if "'backbones'" in line.replace('"', "'")
+    ]
+    return shlex.join(["pip", "install", *(wanted or _EXTRA)])
+
+
 def _check_options_apply(spec: str, options: BackboneOptions, backbone: Backbone) -> None:
-    flags = {"templates": "--template", "image_size": "--image-size", "max_tokens": "--max-tokens"}
-    for name, flag in flags.items():
-        if getattr(options, name) and name not in backbone.pin:
+    for name, flag in options.input_flags().items():
+        if name not in backbone.pin:
             raise InputError(f"{flag} does not apply to {spec}")
     if options.own_head and not backbone.gives_scores:
         zero_shot = "class_names" in backbone.pin
@@ -108,8 +125,16 @@ def _differences(pinned: dict[str, Any], found: dict[str, Any], within: str = ""
         if isinstance(was, dict) and isinstance(now, dict):
             changes += _differences(was, now, f"{within}{key}.")
         elif key == "probe" and was and now:
-            if len(was) != len(now) or math.dist(was, now) > _PROBE_TOLERANCE * math.hypot(*was):
+            if not _is_close(was, now):
                 changes.append("it embeds a test input differently")
+        elif key == "logits_probe" and was and now:
+            if not _is_close(was, now, slack=_LOGIT_TOLERANCE * math.sqrt(len(was))):
+                changes.append("it scores a test input differently")
         elif was != now:
             changes.append(f"{within}{key} was {json.dumps(was)} and is {json.dumps(now)}")
     return changes
+
+
+def _is_close(was: list[float], now: list[float], slack: float = 0) -> bool:
+    allowed = _PROBE_TOLERANCE * math.hypot(*was) + slack
+    return len(was) == len(now) and math.dist(was, now) <= allowed

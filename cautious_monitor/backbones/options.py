@@ -1,9 +1,16 @@
 """How to run a backbone, and which of its heads to use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from cautious_monitor.errors import InputError
+
+_INPUT_FLAGS = {
+    "templates": "--template",
+    "image_size": "--image-size",
+    "max_tokens": "--max-tokens",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class BackboneOptions:
     # What it computes. A bundle pins these, and `load_pinned` takes them from the pin.
     class_names: tuple[str, ...] = ()
     """The user's classes. `open_clip:` scores them zero-shot."""
+    class_order_known: bool = True
+    """False for names that were merely sorted, which a head may have in any order."""
     templates: tuple[str, ...] = ()
     """Prompts with {} for the class name (`open_clip:`), or else for the text or question."""
     own_head: bool | None = None
@@ -43,6 +52,21 @@ class BackboneOptions:
             if "{}" not in template:
                 raise InputError(f"--template {template!r} has no {{}} to fill in")
 
+    def with_found_classes(self, names: tuple[str, ...]) -> Self:
+        """With the names found in labels or folders, unless the user listed some."""
+        return (
+            self if self.class_names else replace(self, class_names=names, class_order_known=False)
+        )
+
+    def input_flags(self) -> dict[str, str]:
+        """The options given that change what the network sees, each with its flag."""
+        return {name: flag for name, flag in _INPUT_FLAGS.items() if getattr(self, name)}
+
+    def check_unused(self) -> None:
+        """For a job with no backbone, which would pass over these in silence."""
+        if flags := [*self.input_flags().values(), *["--own-head"] * bool(self.own_head)]:
+            raise InputError(f"{flags[0]} applies only with a --backbone")
+
     def only_template(self, default: str) -> str:
         if len(self.templates) > 1:
             raise InputError("only open_clip backbones take more than one --template")
@@ -53,7 +77,8 @@ class BackboneOptions:
         if self.own_head is not None or not self.class_names:
             return self.own_head is not False and class_count > 1
         if class_names:
-            return _folded(class_names) == _folded(self.class_names)
+            theirs, ours = _folded(class_names), _folded(self.class_names)
+            return theirs == ours if self.class_order_known else sorted(theirs) == sorted(ours)
         return class_count == len(self.class_names)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import math
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ from cautious_monitor.records.refusals import Faults
 
 _BATCH_SIZE = 32
 _PROBE_VALUES = 32
+_LEAST_LOGIT = -30  # or a class that is ruled out would outweigh the rest of the probe
 
 
 class UserBackbone(BatchedBackbone[Any]):
@@ -53,8 +55,12 @@ class UserBackbone(BatchedBackbone[Any]):
         self._widths = embeddings.shape[1], class_count
         self._with_scores = class_count is not None and options.wants_head(class_count, names)
         # The weights are out of our sight, so the model is known by its answer to one input.
-        probe = embeddings[0, :: -(-embeddings.shape[1] // _PROBE_VALUES)].nan_to_num()
-        pin = {"spec": f"python:{name}", "probe": [float(f"{v:.5g}") for v in probe.tolist()]}
+        pin: dict[str, Any] = {"spec": f"python:{name}", "probe": _probe(embeddings)}
+        if logits is not None and self._with_scores:  # a head is often retrained on its own
+            pin |= {
+                "class_count": class_count,
+                "logits_probe": _probe(logits.double().log_softmax(1).clamp(min=_LEAST_LOGIT)),
+            }
         super().__init__(runtime, pin, names)
 
     def _examples(self, count: int) -> pa.Array:
@@ -112,6 +118,11 @@ class UserBackbone(BatchedBackbone[Any]):
             _check_shape("logits", logits, count, class_count if fixed else None)
         elif class_count is not None:
             raise InputError("the backbone returned no logits this time")
+
+
+def _probe(matrix: torch.Tensor) -> list[float]:
+    values = matrix[0, :: math.ceil(matrix.shape[1] / _PROBE_VALUES)].nan_to_num()
+    return [float(f"{value:.5g}") for value in values.tolist()]
 
 
 def _check_shape(what: str, matrix: torch.Tensor, rows: int, width: int | None) -> None:

@@ -12,6 +12,7 @@ class Letters:
     raw_input = "text"
     class_names = ("consonants", "vowels")
     weight = 1.0
+    head_weight = 1.0
     room = 1000
     calls: list[int] = []  # noqa: RUF012
 
@@ -24,7 +25,7 @@ class Letters:
         counts = np.array([[text.count(letter) for letter in "aeioust"] for text in texts], float)
         counts[[text == "nan" for text in texts]] = np.nan
         logits = np.stack([counts[:, 5:].sum(axis=1), counts[:, :5].sum(axis=1)], axis=1)
-        return counts * self.weight, logits
+        return counts * self.weight, logits * self.head_weight
 
 
 def letters():

@@ -1,6 +1,10 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +19,10 @@ from tests.backbones.inputs import embed, load, picture
 LETTERS = factories.SPEC + "letters"
 
 
+def package_names(requirements):
+    return {re.match(r"[\w-]+", each)[0].replace("_", "-") for each in requirements}
+
+
 def test_torch_is_needed_only_to_load_and_its_absence_names_the_remedy():
     script = """
 import sys
@@ -24,7 +32,10 @@ sys.modules.update(torch=None, timm=None)
 load_backbone("timm:resnet18", BackboneOptions())
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert finished.stderr.endswith("from a checkout, run: pip install '.[backbones]'\n")
+    pip, install, *wanted = shlex.split(finished.stderr.rpartition("run: ")[2])
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert (pip, install) == ("pip", "install")
+    assert package_names(wanted) == package_names(project["optional-dependencies"]["backbones"])
 
 
 @pytest.mark.parametrize(
@@ -94,6 +105,15 @@ def test_a_users_model_is_known_by_its_output(monkeypatch):
     load_pinned(pin, options)
     monkeypatch.setattr(factories.Letters, "weight", 1.2)
     with pytest.raises(InputError, match="embeds a test input differently"):
+        load_pinned(pin, options)
+
+
+def test_a_users_head_that_was_retrained_alone_is_noticed(monkeypatch):
+    pin, options = load(LETTERS).pin, BackboneOptions(allow_code=(LETTERS,))
+    monkeypatch.setattr(factories.Letters, "head_weight", 1.004)
+    load_pinned(pin, options)
+    monkeypatch.setattr(factories.Letters, "head_weight", -1)
+    with pytest.raises(InputError, match="scores a test input differently"):
         load_pinned(pin, options)
 
 
