@@ -73,7 +73,8 @@ def _tidy_batches(reader: _Reader, path: Path, batch_rows: int) -> Iterator[Rows
 
 def _reader(path: Path) -> _Reader:
     if path.is_dir():
-        return folder.read
+        is_parquet = arrow.parquet_parts(path) and not folder.has_images(path)
+        return arrow.read_parquet if is_parquet else folder.read
     if not path.is_file():
         raise InputError("not a regular file" if path.exists() else "no such file or folder")
     name = Path(path.name.lower())

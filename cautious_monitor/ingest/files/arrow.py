@@ -13,16 +13,27 @@ _IPC_FILE_MAGIC = b"ARROW1"
 
 
 def read_parquet(path: Path, batch_rows: int) -> Iterator[pa.Table]:
-    with (
-        _open(path) as file,
-        pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet,
-    ):
-        yield from _tables(parquet.iter_batches(batch_rows, use_threads=False), batch_rows)
+    for part in parquet_parts(path):
+        with (
+            _open(part) as file,
+            pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet,
+        ):
+            yield from _tables(parquet.iter_batches(batch_rows, use_threads=False), batch_rows)
 
 
 def count_parquet(path: Path) -> int:
-    with _open(path) as file:
-        return int(pq.read_metadata(file).num_rows)
+    count = 0
+    for part in parquet_parts(path):
+        with _open(part) as file:
+            count += pq.read_metadata(file).num_rows
+    return count
+
+
+def parquet_parts(path: Path) -> list[Path]:
+    """The file itself, or those of a folder as Spark and Dask write it."""
+    if not path.is_dir():
+        return [path]
+    return sorted(part for part in path.glob("[!._]*.parquet") if part.is_file())
 
 
 def read_ipc(path: Path, batch_rows: int) -> Iterator[pa.Table]:

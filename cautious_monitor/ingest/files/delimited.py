@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files.batching import batched
-from cautious_monitor.ingest.files.fields import field_of, layout_of, require_a_field
+from cautious_monitor.ingest.files.fields import field_of, places_of, require_a_field
 from cautious_monitor.ingest.files.lines import (
     MAX_RECORD_CHARACTERS,
     is_unicode,
@@ -63,7 +63,7 @@ def _find_header(top: list[str]) -> tuple[int, str]:
 
 def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[object, int]]:
     width = len(header)
-    fields = layout_of(tuple(header)).field_places
+    fields = places_of(tuple(header)).of_fields
     for number, line in lines:
         cells = _split(number, without_marks(line), lines, delimiter)
         if not any(cells) or cells[:width] == header:  # files joined end to end repeat it

@@ -8,7 +8,8 @@ from functools import lru_cache
 from cautious_monitor.errors import InputError
 
 VECTORS = ("embedding", "probabilities", "logits")
-NAMES = ("id", "label", "prediction", "segment")
+CLASSES = ("label", "prediction")
+NAMES = ("id", *CLASSES, "segment")
 TEXTS = ("text", "question")
 FLAGS = ("correct", "ood")
 FIELDS = (*VECTORS, *NAMES, *TEXTS, *FLAGS, "image", "choices", "confidence", "timestamp")
@@ -28,7 +29,7 @@ _NUMBERED = re.compile(r"([a-z]+)[\s_.\-/:]?[\[(]?([0-9]{1,9})[\])]?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Places:
     """Places among the columns, by the name that each is read under."""
 
     single: dict[str, int]
@@ -37,7 +38,7 @@ class Layout:
     """Lists that are spread over columns, in order."""
 
     @property
-    def field_places(self) -> set[int]:
+    def of_fields(self) -> set[int]:
         places = {place for name, place in self.single.items() if name in FIELDS}
         return places.union(*self.numbered.values())
 
@@ -51,7 +52,7 @@ def field_of(column: str) -> str | None:
 
 
 @lru_cache(maxsize=64)
-def layout_of(columns: tuple[str, ...]) -> Layout:
+def places_of(columns: tuple[str, ...]) -> Places:
     whole: dict[str, list[int]] = defaultdict(list)
     parts: dict[str, list[tuple[int, int]]] = defaultdict(list)
     keys = [_key(column) for column in columns]
@@ -68,7 +69,7 @@ def layout_of(columns: tuple[str, ...]) -> Layout:
         rivals = whole.get(field, []) + [place for _, place in parts.get(field, [])[:1]]
         if len(rivals) > 1:
             raise _rivalry(field, columns[rivals[0]], columns[rivals[1]])
-    return Layout(
+    return Places(
         {name: places[0] for name, places in whole.items()},
         {field: _in_order(field, sorted(found), columns) for field, found in parts.items()},
     )

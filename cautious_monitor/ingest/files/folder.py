@@ -18,11 +18,15 @@ _SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "label": pa.
 
 
 def read(root: Path, batch_rows: int) -> Iterator[Rows]:
-    if not any(_images(root)):
-        raise InputError("holds no images; to read the files in it, name each one")
+    if not has_images(root):
+        raise InputError("holds no images or Parquet files; to read other files, name each one")
     for rows in batched((_row(root, path) for path in _images(root)), batch_rows):
         has_gaps = any(isinstance(row, Unreadable) for row in rows)
         yield rows if has_gaps else pa.Table.from_pylist(rows, _SCHEMA)
+
+
+def has_images(folder: Path) -> bool:
+    return any(_images(folder))
 
 
 def count(root: Path) -> int:
@@ -30,9 +34,7 @@ def count(root: Path) -> int:
 
 
 def classes(root: Path) -> tuple[str, ...]:
-    return tuple(
-        _text(path.name) for path in _entries(root) if path.is_dir() and any(_images(path))
-    )
+    return tuple(_text(path.name) for path in _entries(root) if path.is_dir() and has_images(path))
 
 
 def _row(root: Path, path: Path) -> tuple[object, int]:

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files.batching import BATCH_BYTES
-from cautious_monitor.ingest.files.fields import VECTORS, field_of, layout_of, require_a_field
+from cautious_monitor.ingest.files.fields import VECTORS, field_of, places_of, require_a_field
 
 
 class _Member:
@@ -79,7 +79,7 @@ def _open(path: Path, closing: ExitStack) -> tuple[dict[str, _Member], int]:
     archive = closing.enter_context(zipfile.ZipFile(path))
     names = tuple(name[:-4] for name in archive.namelist() if name.endswith(".npy"))
     require_a_field(names)
-    wanted = [names[place] for place in sorted(layout_of(names).field_places)]
+    wanted = [names[place] for place in sorted(places_of(names).of_fields)]
     members = {name: _Member(archive, name, closing) for name in wanted}
     lengths = {name: member.shape[0] for name, member in members.items()}
     total = lengths[wanted[0]]

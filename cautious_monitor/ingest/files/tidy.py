@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.ingest.files.fields import (
+    CLASSES,
     FIELDS,
     FLAGS,
     NAMES,
     TEXTS,
     VECTORS,
-    layout_of,
+    places_of,
     require_a_field,
 )
 from cautious_monitor.ingest.files.spelling import Spelling
@@ -48,11 +49,11 @@ def tidy(rows: Rows, spelling: Spelling) -> Rows:
 
 
 def _table(table: pa.Table, spelling: Spelling) -> pa.Table:
-    layout = layout_of(tuple(table.column_names))
+    places = places_of(tuple(table.column_names))
     given = table.columns
-    columns = {name: _column(name, given[at], spelling) for name, at in layout.single.items()}
-    for field, places in layout.numbered.items():
-        columns[field] = _joined(field, [given[place] for place in places], spelling)
+    columns = {name: _column(name, given[at], spelling) for name, at in places.single.items()}
+    for field, parts in places.numbered.items():
+        columns[field] = _joined(field, [given[place] for place in parts], spelling)
     return pa.table(columns)
 
 
@@ -69,6 +70,8 @@ def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.Chunke
     column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
+    if name in CLASSES and pa.types.is_boolean(column.type):  # a binary model's
+        return column.cast(pa.int8())
     if name in (*NAMES, *TEXTS) and column.type in (pa.binary(), pa.large_binary()):
         return column.cast(pa.string())
     if _is_text(column.type) and (parse := spelling.parser(name)):
@@ -126,7 +129,7 @@ def _object(row: object, spelling: Spelling) -> object:
     if not isinstance(row, dict):
         return row
     try:
-        layout_of(names := tuple(row))
+        places_of(names := tuple(row))
     except InputError as error:
         return Unreadable(str(error))
     return _record(names, tuple(row.values()), spelling)
@@ -135,15 +138,17 @@ def _object(row: object, spelling: Spelling) -> object:
 def _record(
     columns: tuple[str, ...], values: tuple[object, ...], spelling: Spelling
 ) -> dict[str, object]:
-    layout = layout_of(columns)
-    record = {name: values[place] for name, place in layout.single.items()}
+    places = places_of(columns)
+    record = {name: values[place] for name, place in places.single.items()}
     for name, value in record.items():
         if isinstance(value, str) and (parse := spelling.parser(name)):
             record[name] = parse(value)
+        elif name in CLASSES and isinstance(value, bool):
+            record[name] = int(value)
         elif name in VECTORS and isinstance(value, list) and value and isinstance(value[0], str):
             record[name] = _list(name, value, spelling)
-    for field, places in layout.numbered.items():
-        record[field] = _list(field, [values[place] for place in places], spelling)
+    for field, parts in places.numbered.items():
+        record[field] = _list(field, [values[place] for place in parts], spelling)
     return record
 
 
