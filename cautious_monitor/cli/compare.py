@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.wording import comparison_grids
@@ -45,10 +46,10 @@ def compare(
 
     settings = Settings(alpha, calibrator=calibrator, ignorance=jobs.parse_ignorance(ignorance))
     check_exist(datasets)
-    jobs.check_output(report, datasets)
+    jobs.check_report(report, datasets)
     names = _names(datasets)
     account, entrants, load = Account(), [], lru_cache(maxsize=2)(load_backbone)
-    with jobs.progress_bar() as progress:
+    with terminal.progress_bar() as progress:
         for name, path in zip(names, datasets, strict=True):
             read = read_reference(
                 path,
@@ -61,28 +62,28 @@ def compare(
             )
             entrants.append(Entrant(name, read.dataset, read.layout))
         comparison = compare_datasets(entrants, settings, runs, seed, progress)
-    jobs.warn_about_losses(account)
+    terminal.warn_about_losses(account)
     if only_ood := [entrant.name for entrant in entrants if not entrant.can_be_fitted]:
-        jobs.warn(f"too few labelled ID records to fit on, so only OoD: {', '.join(only_ood)}")
+        terminal.warn(f"too few labelled ID records to fit on, so only OoD: {', '.join(only_ood)}")
     if report is not None:
         from cautious_monitor.fitting.reports.comparison import comparison_report
 
         comparison_report(comparison).save(report)
     if as_json:
-        jobs.print_json(comparison)
+        terminal.print_json(comparison)
         return
 
     *grids, by_pair = comparison_grids(comparison, narrow=True)
-    jobs.say(f"Pairs: {len(by_pair.rows)}. Splits of each: {runs}.")
+    terminal.say(f"Pairs: {len(by_pair.rows)}. Splits of each: {runs}.")
     for grid in grids:
-        jobs.print_grid(grid)
+        terminal.print_grid(grid)
     if len(by_pair.rows) <= _MOST_PAIRS_PRINTED:
-        jobs.print_grid(by_pair)
+        terminal.print_grid(by_pair)
     else:
         print("\nFor each pair, see --json or --report.")
     if report is not None:
         print()
-        jobs.say(f"Wrote {report}")
+        terminal.say(f"Wrote {report}")
 
 
 def _names(paths: list[Path]) -> list[str]:

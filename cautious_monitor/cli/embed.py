@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.fitting.progress import Progress
 
@@ -40,7 +41,7 @@ def embed(
     assert backbone is not None  # it has no default
     jobs.check_output(out, [source])
     try:
-        with jobs.progress_bar() as bar:
+        with terminal.progress_bar() as bar:
             progress = bar if sys.stderr.isatty() else _progress_lines()
             summary = embed_file(source, backbone, out, options, limit, progress)
     except KeyboardInterrupt:
@@ -58,15 +59,15 @@ def _progress_lines() -> Progress:
         if done and time.monotonic() - shown_at >= _LOG_EVERY_SECONDS:
             shown_at = time.monotonic()
             count = f"{done:,} of {total:,}" if total else f"{done:,}"
-            print(jobs.printable(f"{step}: {count}"), file=sys.stderr)
+            print(terminal.printable(f"{step}: {count}"), file=sys.stderr)
 
     return show
 
 
 def _report(summary: "EmbedSummary", out: Path) -> None:
     account, scores = summary.account, "with" if summary.with_scores else "without"
-    jobs.warn_about_losses(account)
-    jobs.say(
+    terminal.warn_about_losses(account)
+    terminal.say(
         f"Embedded {account.rows - account.refused:,} of {account.rows:,} records into {out}: "
         f"{summary.dimension:,} dimensions, {scores} the backbone's class scores."
     )

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
 from cautious_monitor.fitting.wording import evaluation_lines
 
@@ -23,18 +24,20 @@ def evaluate(
     """Measure a bundle on files: calibration, cautiousness and OoD detection."""
     from cautious_monitor.fitting.applying import score_files
     from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
+    from cautious_monitor.fitting.findings import about_unknown_labels
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.scoring.bundle import load
 
     bundle = load(bundle_folder)
-    jobs.check_output(report, inputs)
+    jobs.check_report(report, inputs)
     account = Account()
-    with jobs.progress_bar() as progress:
+    with terminal.progress_bar() as progress:
         batches = score_files(
             bundle, inputs, backbone, options, account, with_truth=True, progress=progress
         )
         evaluated = Evaluated.gather((scores, batch.records.truth) for batch, scores in batches)
-    jobs.warn_about_losses(account)
+    account.warnings += about_unknown_labels(evaluated.truth)
+    terminal.warn_about_losses(account)
     figures = {
         "model": bundle.name,
         "bundle_version": bundle.version,
@@ -46,12 +49,12 @@ def evaluate(
 
         evaluation_report(evaluated, figures, bundle, inputs).save(report)
     if as_json:
-        jobs.print_json(figures)
+        terminal.print_json(figures)
         return
-    jobs.say(f"{bundle.name}: {figures['records']:,} records, {figures['labels']:,} labelled")
+    terminal.say(f"{bundle.name}: {figures['records']:,} records, {figures['labels']:,} labelled")
     for heading, lines in evaluation_lines(figures, bundle.settings.alpha).items():
         print(f"\n{heading}")
-        jobs.print_lines(lines)
+        terminal.print_lines(lines)
     if report is not None:
         print()
-        jobs.say(f"Wrote {report}")
+        terminal.say(f"Wrote {report}")

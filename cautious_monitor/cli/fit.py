@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.fitting.wording import Line, decimal, percent
 from cautious_monitor.scoring.settings import DiscriminatorName, Settings
@@ -52,7 +53,7 @@ def fit(
     check_exist([reference])
     check_replaceable(out)
     account = Account()
-    with jobs.progress_bar() as progress:
+    with terminal.progress_bar() as progress:
         read = read_reference(
             reference,
             Source(backbone, options, multiple_choice),
@@ -60,7 +61,7 @@ def fit(
             keep_probabilities=calibrator == "temperature",
             progress=progress,
         )
-        jobs.warn_about_losses(account)
+        terminal.warn_about_losses(account)
         bundle = fit_bundle(
             read.dataset,
             read.layout,
@@ -70,10 +71,10 @@ def fit(
             progress=progress,
         )
     bundle.save(out)
-    jobs.say(f"Saved the model {bundle.name}, version {bundle.version}, in {out}")
-    jobs.print_lines(_lines(bundle))
+    terminal.say(f"Saved the model {bundle.name}, version {bundle.version}, in {out}")
+    terminal.print_lines(_lines(bundle))
     for warning in bundle.figures["warnings"]:
-        jobs.warn(warning)
+        terminal.warn(warning)
 
 
 def _lines(bundle: "Bundle") -> list[Line]:

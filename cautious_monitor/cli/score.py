@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cautious_monitor.cli import file_jobs as jobs
+from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def score(
     bundle = load(bundle_folder)
     jobs.check_output(out, inputs)
     account, flagged = Account(), 0
-    with jobs.progress_bar() as progress, open_writer(out) as writer:
+    with terminal.progress_bar() as progress, open_writer(out) as writer:
         batches = score_files(bundle, inputs, backbone, options, account, progress=progress)
         for batch, scores in batches:
             positions = batch.records.positions
@@ -41,6 +42,6 @@ def score(
                 result_table(batch.rows, positions, scores, batch.refusals, bundle.class_names)
             )
             flagged += int((scores.ood_probability > 0).sum())
-    jobs.warn_about_losses(account)
+    terminal.warn_about_losses(account)
     scored = account.rows - account.refused
-    jobs.say(f"Scored {scored:,} records into {out}; {flagged / scored:.1%} flagged")
+    terminal.say(f"Scored {scored:,} records into {out}; {flagged / scored:.1%} flagged")

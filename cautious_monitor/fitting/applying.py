@@ -40,10 +40,15 @@ def _backbone_of(
     if pin is not None:
         if spec not in (None, pin["spec"]):
             raise InputError(f"the bundle was fitted with the backbone {pin['spec']}, not {spec}")
+        for name, flag in options.input_flags().items():
+            given = getattr(options, name)
+            if (list(given) if isinstance(given, tuple) else given) != pin.get(name):
+                raise InputError(f"{flag} is not what the bundle was fitted with; leave it out")
         allowed = replace(options, allow_code=(*options.allow_code, *filter(None, [spec])))
         # Files of embeddings never pay for loading it, and need no torch.
         return expected, cache(lambda: load_pinned(pin, allowed))
     if spec is None:
+        options.check_unused()
         return expected, None
 
     own_head = False if bundle.head is not None else options.own_head

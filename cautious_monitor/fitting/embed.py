@@ -1,7 +1,7 @@
 """A file of raw inputs to a file of embeddings and class scores, row for row."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -19,12 +19,12 @@ from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account
 from cautious_monitor.ingest.files import count_rows, folder_classes, read_rows
 from cautious_monitor.ingest.writers import open_writer
-from cautious_monitor.records import Expected, Rows, validate_records
+from cautious_monitor.records import Expected, Refusal, Rows, validate_records
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.names import NO_CLASS, read_classes
+from cautious_monitor.records.rows import select_columns
 
 _CHECKPOINT_ROWS = 256
-_EXAMPLES = 3
 _OUTPUT_FIELDS = ("probabilities", "logits", "prediction", "confidence")
 _REPLACED_FIELDS = ("image", "embedding", "error")
 # A head is not the labels' if it agrees with them this rarely, over at least this many.
@@ -62,7 +62,7 @@ def embed_file(
     columns = Columns(first)
     if options.own_head is None and any(name in columns for name in _OUTPUT_FIELDS):
         options = replace(options, own_head=False)
-    options = replace(options, class_names=options.class_names or folder_classes(source))
+    options = options.with_found_classes(folder_classes(source))
 
     with open_writer(out) as writer:
         progress(f"Loading {spec}", 0, None)
@@ -75,16 +75,16 @@ def embed_file(
         total = min(filter(None, (count_rows(source), limit)), default=None)
         progress(step, 0, total)
         for rows in chain([first], batches):
-            embedded, errors = _embed(rows, backbone, checkpoints)
+            embedded, refusals = _embed(rows, backbone, checkpoints)
             if rows is first and options.own_head is None and not options.class_names:
                 summary.foreign_head = _is_foreign(backbone, embedded, columns)
                 summary.with_scores &= not summary.foreign_head
-            writer.write(_table(rows, embedded, errors, summary.with_scores, out))
-            _tally(account, embedded, errors)
+            writer.write(_table(rows, embedded, refusals, summary.with_scores, out))
+            account.add(source, account.rows, len(rows), refusals, int(embedded.truncated.sum()))
             progress(step, account.rows, total)
         if account.refused == account.rows:
             checkpoints.discard()
-            raise InputError(f"no record of {source} is usable; {account.examples[0]}")
+            raise InputError(f"no record is usable; {account.examples[0]}")
     checkpoints.discard()
     return replace(summary, resumed=checkpoints.reused)
 
@@ -99,16 +99,15 @@ def _limited(batches: Iterator[Rows], limit: int | None) -> Iterator[Rows]:
 
 def _embed(
     rows: Rows, backbone: Backbone, checkpoints: Checkpoints
-) -> tuple[Embedded, dict[int, str]]:
-    """The results in row order, and the other rows' errors."""
-    raw = _select(rows, lambda name: name in (backbone.raw_input, "choices"))
+) -> tuple[Embedded, list[Refusal]]:
+    """The results in row order, and the other rows' refusals."""
+    raw = select_columns(rows, lambda name: name in (backbone.raw_input, "choices"))
     expected = Expected(raw_input=backbone.raw_input, scores_from="backbone")
     records, invalid = validate_records(raw, expected)
     embedded, refused = checkpoints.embed(records.inputs)
     embedded = replace(embedded, rows=records.positions[embedded.rows])
-    errors = {refusal.position: refusal.message for refusal in invalid}
-    errors |= {int(records.positions[refusal.position]): refusal.message for refusal in refused}
-    return embedded.take(embedded.rows.argsort()), errors
+    refused = [replace(each, position=int(records.positions[each.position])) for each in refused]
+    return embedded.take(embedded.rows.argsort()), invalid + refused
 
 
 def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> bool:
@@ -124,19 +123,11 @@ def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> boo
     return bool(agreement < _FOREIGN_AGREEMENT)
 
 
-def _tally(account: Account, embedded: Embedded, errors: dict[int, str]) -> None:
-    for row in sorted(errors)[: _EXAMPLES - len(account.examples)]:
-        account.examples.append(f"record {account.rows + row + 1}: {errors[row]}")
-    account.rows += len(embedded) + len(errors)
-    account.refused += len(errors)
-    account.truncated += int(embedded.truncated.sum())
-
-
 def _table(
-    rows: Rows, embedded: Embedded, errors: dict[int, str], with_scores: bool, out: Path
+    rows: Rows, embedded: Embedded, refusals: list[Refusal], with_scores: bool, out: Path
 ) -> pa.Table:
     dropped = _REPLACED_FIELDS + (_OUTPUT_FIELDS if with_scores else ())
-    columns = _as_columns(_select(rows, lambda name: name not in dropped))
+    columns = _as_columns(select_columns(rows, lambda name: name not in dropped))
     usable = np.isin(np.arange(len(rows)), embedded.rows)
     # NPZ has no null, and rows of NaN keep its arrays rectangular.
     as_nan = out.suffix.lower() == ".npz"
@@ -146,6 +137,7 @@ def _table(
         columns["probabilities"] = _lists(
             embedded.probabilities, embedded.class_counts, usable, as_nan
         )
+    errors = {refusal.position: refusal.message for refusal in refusals}
     columns["error"] = pa.array(map(errors.get, range(len(rows))), pa.string())
     return pa.table(columns)
 
@@ -161,18 +153,6 @@ def _lists(values: Floats, lengths: Ints, usable: Bools, as_nan: bool) -> pa.Arr
         matrix[np.arange(matrix.shape[1]) < sizes[:, None]],
         mask=pa.array(sizes == 0),
     )
-
-
-def _select(rows: Rows, wanted: Callable[[str], bool]) -> Rows:
-    if isinstance(rows, pa.Table):
-        selected: Rows = rows.select(list(filter(wanted, rows.column_names)))
-        return selected
-    return [
-        {name: value for name, value in row.items() if wanted(name)}
-        if isinstance(row, dict)
-        else row
-        for row in rows
-    ]
 
 
 def _as_columns(rows: Rows) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from cautious_monitor.arrays import Floats
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
-from cautious_monitor.records.truth import UNSAID
+from cautious_monitor.records.truth import UNSAID, Truth
 from cautious_monitor.scoring.settings import Settings
 
 _FEW_ROWS = 500
@@ -51,6 +51,14 @@ def warnings_about(
     ]
 
 
+def about_unknown_labels(truth: Truth) -> Iterator[str]:
+    if strangers := int((truth.ood & (truth.said_ood == UNSAID)).sum()):
+        yield (
+            f"{strangers:,} records have a label that is none of the classes, and were taken as "
+            "OoD. If they are not, check the class names, and that indices count from 0."
+        )
+
+
 def _about_size(figures: ReferenceFigures, settings: Settings) -> Iterator[str]:
     if figures.distinct_rows < _FEW_ROWS:
         yield (
@@ -71,11 +79,7 @@ def _about_labels(
 ) -> Iterator[str]:
     if figures.unlabelled_rows:
         yield f"{figures.unlabelled_rows:,} records have no label, and were left out."
-    if strangers := int((offered.truth.ood & (offered.truth.said_ood == UNSAID)).sum()):
-        yield (
-            f"{strangers:,} records have a label that is none of the classes, and were taken as "
-            "OoD. If they are not, check the class names, and that indices count from 0."
-        )
+    yield from about_unknown_labels(offered.truth)
     labels, expected = reference.truth.labels, layout.expected
     seen = np.where(labels >= 0, labels, reference.inferences.predictions)
     missing = np.setdiff1d(np.arange(expected.class_count or 0), seen).tolist()
@@ -90,7 +94,9 @@ def _about_labels(
 
 def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) -> Iterator[str]:
     counts = reference.inferences.class_counts
-    if figures.accuracy == 1:
+    if layout.expected.class_count == 1:
+        yield "The reference has only one class, so f says nothing. Only g is of use."
+    elif figures.accuracy == 1:
         yield (
             "The model is never wrong on the reference, so f has no mistakes to learn from. "
             "Check that the model was not trained on these records."

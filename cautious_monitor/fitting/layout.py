@@ -1,7 +1,8 @@
 """Works out from a reference's rows what the model's records look like."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,10 +16,8 @@ from cautious_monitor.records.outputs import MAX_CHOICES
 
 # Fewer rows than this with an unusual number of scores are mistakes, not multiple choice.
 _RAGGED_SHARE = 0.05
-_NOTED_FIELDS = (
-    *("embedding", "image", "text", "question", "choices"),
-    *("label", "correct", "cautious_confidence"),
-)
+_LIKE_SCORES = re.compile("prob|logit|score|softmax|confidence", re.IGNORECASE)
+_COLUMNS_NAMED = 8
 
 
 @dataclass
@@ -26,12 +25,14 @@ class Survey:
     """A first pass over the rows, before anything is known that they could be validated against."""
 
     rows: int = 0
-    fields: set[str] = field(default_factory=set)
+    columns: set[str] = field(default_factory=set)
     dimensions: Counter[int] = field(default_factory=Counter)
     score_counts: Counter[int] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     """As written, of the rows not marked OoD."""
     predictions: Counter[str] = field(default_factory=Counter)
+    first_fault: str = ""
+    """The likely cause, if a field seems to be absent."""
 
     @classmethod
     def of(cls, batches: Iterable[Rows]) -> Self:
@@ -41,21 +42,32 @@ class Survey:
         return survey
 
     def _add(self, columns: Columns) -> None:
-        self.rows += columns.count
-        self.fields |= {name for name in _NOTED_FIELDS if name in columns}
+        self.columns |= columns.column_names
         self.dimensions += _tally(columns.vectors("embedding").lengths)
         counts = columns.vectors("probabilities").lengths
         self.score_counts += _tally(np.where(counts > 0, counts, columns.vectors("logits").lengths))
         in_distribution = ~columns.flags("ood")[0]
         for name, tally in (("label", self.labels), ("prediction", self.predictions)):
             tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))
+        if not self.first_fault and (refusals := columns.faults.refusals()):
+            self.first_fault = (
+                f"record {self.rows + refusals[0].position + 1}: {refusals[0].message}"
+            )
+        self.rows += columns.count
 
     def check_fittable(self, *, with_backbone: bool = False) -> None:
         if self.rows == 0:
             raise InputError("the reference has no records")
-        if not self.fields & {"label", "correct"}:
-            raise InputError("the reference has no label or correct column to calibrate on")
-        if "cautious_confidence" in self.fields and self.predictions and not self.score_counts:
+        if self.first_fault and not (
+            self.dimensions or self.labels or self.has_outputs or with_backbone
+        ):
+            raise InputError(self.first_fault)
+        if not self.columns & {"label", "correct"}:
+            raise InputError(
+                "the reference has no label or correct column to calibrate on; "
+                f"it has {_listed(self.columns)}"
+            )
+        if "cautious_confidence" in self.columns and self.predictions and not self.score_counts:
             raise InputError(
                 "the reference holds a monitor's results, whose confidence is already calibrated; "
                 "drop them, and give the model's own prediction and confidence if there is one"
@@ -66,6 +78,21 @@ class Survey:
                 "and no label to train a linear head on"
             )
 
+    def check_embedded(self) -> None:
+        if self.rows and "embedding" not in self.columns:
+            raise InputError(
+                f"has no embedding column among {_listed(self.columns)}; "
+                "to embed raw inputs, name a --backbone"
+            )
+
+    def about_unread_scores(self) -> Iterator[str]:
+        """A linear head in place of the user's model would pass unnoticed."""
+        if not self.has_outputs and (alike := set(filter(_LIKE_SCORES.search, self.columns))):
+            yield (
+                f"not read as class scores: {_listed(alike)}. To monitor your own model, give "
+                "probabilities, logits, or prediction with confidence."
+            )
+
     @property
     def has_outputs(self) -> bool:
         return bool(self.score_counts or self.predictions)
@@ -73,7 +100,7 @@ class Survey:
     @property
     def is_multiple_choice(self) -> bool:
         unusual = self.score_counts.total() - max(self.score_counts.values(), default=0)
-        return "choices" in self.fields or unusual > max(1, _RAGGED_SHARE * self.rows)
+        return "choices" in self.columns or unusual > max(1, _RAGGED_SHARE * self.rows)
 
     @property
     def written_names(self) -> tuple[str, ...]:
@@ -100,10 +127,17 @@ def infer_layout(
     """The layout of records that bring their embedding. Without model outputs it has a head."""
     names = checked_class_names(class_names)
     dimension = _commonest(survey.dimensions)
+    if multiple_choice and names:
+        raise InputError("classes: do not apply to multiple choice, where each record has its own")
     if multiple_choice or (survey.is_multiple_choice and not names):
         return Layout(Expected(dimension), multiple_choice=True)
 
     if class_count := _commonest(survey.score_counts):
+        if class_count == 1 and len(survey.labels) != 1:
+            raise InputError(
+                "the reference has one class score a record, and a binary model needs two: "
+                "probabilities [1 - p, p], or logits [0, z]"
+            )
         if names and len(names) != class_count:
             raise InputError(
                 f"the reference has {class_count} class scores, but {len(names)} class names"
@@ -136,6 +170,11 @@ def checked_class_names(class_names: Sequence[str]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"classes: names {repeated[0]!r} more than once")
     return names
+
+
+def _listed(columns: set[str]) -> str:
+    names = [repr(name[:40]) for name in sorted(columns)[:_COLUMNS_NAMED]]
+    return ", ".join(names + ["..."] * (len(columns) > len(names))) or "none"
 
 
 def _tally(lengths: Ints) -> Counter[int]:

@@ -32,6 +32,23 @@ class Account:
     truncated: int = 0
     examples: list[str] = field(default_factory=list)
     """The first few refusals, each with its file and record number."""
+    warnings: list[str] = field(default_factory=list)
+
+    def add(
+        self, path: Path, start: int, rows: int, refusals: Sequence[Refusal], truncated: int
+    ) -> None:
+        """Counts a batch of `rows` that follows the first `start` of its file."""
+        earliest = sorted(refusals, key=lambda refusal: refusal.position)
+        self.examples += [
+            _located(refusal, path, start) for refusal in earliest[: _EXAMPLES - len(self.examples)]
+        ]
+        self.rows += rows
+        self.refused += len(refusals)
+        self.truncated += truncated
+
+
+def _located(refusal: Refusal, path: Path, start: int) -> str:
+    return f"{path}, record {start + refusal.position + 1}: {refusal.message}"
 
 
 def check_exist(paths: Sequence[Path]) -> None:
@@ -62,18 +79,13 @@ def read_batches(
         progress(step, done, total)
         for rows in read_rows(path, _RAW_BATCH_ROWS if expected.raw_input else _BATCH_ROWS):
             records, refusals = validate_records(rows, expected, with_truth=with_truth)
+            truncated = 0
             if backbone is not None and not records.has_embedding.all():
                 records, undecodable, truncated = embed_records(records, backbone())
                 refusals = sorted(refusals + undecodable, key=lambda refusal: refusal.position)
-                account.truncated += truncated
-            faults = [
-                f"{path}, record {done + refusal.position + 1}: {refusal.message}"
-                for refusal in refusals[:_EXAMPLES]
-            ]
-            first_fault = first_fault or "".join(faults[:1])
-            account.examples = (account.examples + faults)[:_EXAMPLES]
-            account.rows += len(rows)
-            account.refused += len(refusals)
+            if refusals and not first_fault:
+                first_fault = _located(refusals[0], path, done)
+            account.add(path, done, len(rows), refusals, truncated)
             lacking += sum(refusal.detail.startswith("missing") for refusal in refusals)
             done += len(rows)
             yield Batch(rows, replace(records, inputs=None), refusals)

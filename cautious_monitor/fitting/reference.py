@@ -25,6 +25,10 @@ class Source:
     """Its `class_names` hold with or without a backbone."""
     multiple_choice: bool = False
 
+    def __post_init__(self) -> None:
+        if self.backbone is None:
+            self.options.check_unused()
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -50,18 +54,24 @@ def read_reference(
     try:
         if must_be_fittable:
             survey.check_fittable(with_backbone=source.backbone is not None)
-        if source.backbone is None and survey.rows and not survey.dimensions:
-            raise InputError("has no embedding column; to embed raw inputs, name a --backbone")
+        if source.backbone is None:
+            survey.check_embedded()
+        else:
+            names = names or _names_of_embedded_scores(
+                source.backbone, source.options, survey, load
+            )
         layout = infer_layout(survey, names, multiple_choice=source.multiple_choice)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    account.warnings += [f"{path}: {warning}" for warning in survey.about_unread_scores()]
     if source.backbone is not None:
         progress(f"Loading {source.backbone}", 0, None)
-        options = replace(source.options, class_names=layout.expected.class_names)
+        options = source.options.with_found_classes(layout.expected.class_names)
         backbone = _load_with_head_if_fitting(source.backbone, options, survey, load)
         expected = layout.expected
         if backbone.gives_scores and not source.options.class_names:
-            expected = replace(expected, class_names=_in_head_order(expected.class_names, backbone))
+            names = _in_head_order(expected.class_names, backbone) or expected.class_names
+            expected = replace(expected, class_names=names)
         layout = replace(layout, expected=_with_backbone(expected, backbone, survey, path))
 
     batches = read_batches(
@@ -78,6 +88,16 @@ def read_reference(
         if len(batch.records)
     ]
     return Reference(Dataset.concatenate(parts), layout, backbone)
+
+
+def _names_of_embedded_scores(
+    spec: str, options: BackboneOptions, survey: Survey, load: LoadBackbone
+) -> tuple[str, ...]:
+    """`embed` writes a head's scores beside named labels, and only the head knows their order."""
+    if not (survey.dimensions and survey.score_counts and survey.written_names):
+        return ()
+    backbone = load(spec, options)
+    return _in_head_order(survey.written_names, backbone)
 
 
 def _load_with_head_if_fitting(
@@ -103,10 +123,13 @@ def _load_with_head_if_fitting(
 
 
 def _in_head_order(names: tuple[str, ...], backbone: Backbone) -> tuple[str, ...]:
-    """Names taken from labels or folders are merely sorted, and a head has an order of its own."""
+    """Names taken from labels or folders are merely sorted, and a head has an order of its own.
+
+    Empty if they are not the head's.
+    """
     spelling = {name.casefold(): name for name in names}
     if not spelling.keys() <= {name.casefold() for name in backbone.class_names}:
-        return names
+        return ()
     return tuple(spelling.get(name.casefold(), name) for name in backbone.class_names)
 
 

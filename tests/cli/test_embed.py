@@ -75,7 +75,7 @@ def test_a_mistake_gets_one_line_and_exit_2(arguments, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [({"question": "?"}, "has no text column"), ({"text": "poison"}, "no record of .* is usable")],
+    [({"question": "?"}, "has no text column"), ({"text": "poison"}, "no record is usable")],
 )
 def test_an_input_with_nothing_to_embed_leaves_no_output(row, message, tmp_path):
     source = json_lines(tmp_path / "in.jsonl", row)

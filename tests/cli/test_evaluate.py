@@ -77,3 +77,14 @@ def test_what_is_undefined_is_null(bundle, tmp_path, table):
 def test_a_report_that_cannot_be_written_is_refused(bundle, mixed, tmp_path):
     report = tmp_path / "nowhere" / "report.html"
     assert "does not exist" in refusal("evaluate", bundle, mixed, "--report", report)
+
+
+def test_a_report_never_replaces_a_file_of_records(bundle, mixed, tmp_path):
+    other = saved(task_table(5, 1), tmp_path / "other.parquet")
+    assert "ends in .html" in refusal("evaluate", bundle, mixed, "--report", other)
+
+
+def test_labels_that_the_bundle_does_not_know_are_pointed_out(bundle, tmp_path):
+    table = task_table(20, 1).drop_columns("label").append_column("label", [["cat"] * 20])
+    finished = succeeded("evaluate", bundle, saved(table, tmp_path / "named.parquet"))
+    assert "20 records have a label that is none of the classes" in finished.err

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from cautious_monitor import fit, load
+from cautious_monitor.ingest.writers import open_writer
 from tests.cli.file_commands import call, refusal, saved, succeeded
 from tests.command import COMMAND
 from tests.synthetic import task, task_table
@@ -82,6 +84,34 @@ def test_named_labels_need_classes_only_beside_scores(tmp_path):
     assert load(out).expected.scores_from == "head"
 
 
+def test_scores_under_another_name_are_not_passed_over_in_silence(tmp_path):
+    table = task_table(600, seed=0).rename_columns({"probabilities": "scores"})
+    finished = succeeded("fit", saved(table, tmp_path / "in.parquet"), "--out", tmp_path / "b")
+    assert "not read as class scores: 'scores'" in finished.err
+
+
+def test_a_folder_of_parquet_parts_is_one_reference(tmp_path):
+    table, folder = task_table(600, seed=0), tmp_path / "reference.parquet"
+    folder.mkdir()
+    saved(table[400:], folder / "part-1.snappy.parquet")
+    saved(table[:400], folder / "part-0.snappy.parquet")
+    (folder / "_SUCCESS").touch()
+    (folder / "._part-0.snappy.parquet").touch()
+    succeeded("fit", folder, "--out", tmp_path / "b")
+    assert load(tmp_path / "b").version == fit(*task(600, seed=0)).version
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
+def test_true_and_false_are_the_classes_of_a_binary_model(tmp_path, suffix):
+    embeddings, scores, labels = task(100, seed=0)
+    scores, labels = np.c_[scores[:, 0], 1 - scores[:, 0]].clip(0), labels > 0
+    columns = {"embedding": list(embeddings), "probabilities": list(scores), "label": labels}
+    with open_writer(path := tmp_path / f"binary{suffix}") as writer:
+        writer.write(pa.table(columns))
+    succeeded("fit", path, "--out", tmp_path / "b")
+    assert load(tmp_path / "b").figures["accuracy"] == (scores.argmax(axis=1) == labels).mean()
+
+
 def test_names_reach_the_terminal_as_text(tmp_path):
     table = task_table(600, seed=0)
     path = saved(table.filter(np.array(table["label"]) == 0), tmp_path / "cats.parquet")
@@ -95,8 +125,11 @@ def test_names_reach_the_terminal_as_text(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.drop_columns("label"), "no label or correct column"),
+        (lambda table: table.drop_columns("label"), "no label or correct .* 'probabilities'"),
         (lambda table: table.drop_columns("embedding"), "no embedding column"),
+        (lambda table: table.set_column(2, "logits", [[[0.3]] * 100]), "binary model needs two"),
+        (lambda table: table.set_column(1, "embedding", [["[1 ... 2]"] * 100]), "got '.1 ... 2.'"),
+        (lambda table: pa.table({"label": [{"0": 1}]}), "record 1: label: expected a string"),
         (lambda table: table.slice(0, 0), "no records"),
         (lambda table: table.slice(0, 4), "at least 10"),
         (lambda table: table.take([0] * 50), "1 distinct embedding"),
@@ -104,7 +137,7 @@ def test_names_reach_the_terminal_as_text(tmp_path):
 )
 def test_a_reference_that_cannot_be_fitted_is_refused(tmp_path, change, message):
     path = saved(change(task_table(100, seed=0)), tmp_path / "reference.parquet")
-    assert message in refusal("fit", path, "--out", tmp_path / "b")
+    assert re.search(message, refusal("fit", path, "--out", tmp_path / "b"))
     assert not (tmp_path / "b").exists()
 
 
@@ -114,4 +147,5 @@ def test_mistaken_arguments_are_refused(reference, tmp_path):
     assert "alpha" in refusal("fit", reference, *out, "--alpha", 5)
     assert "ignorance" in refusal("fit", reference, *out, "--ignorance", "some")
     assert "holds reference.parquet" in refusal("fit", reference, "--out", tmp_path)
+    assert "only with a --backbone" in refusal("fit", reference, *out, "--image-size", 64)
     assert call("fit", reference, *out, "--discriminator", "svm").code == 2

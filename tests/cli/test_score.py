@@ -63,5 +63,6 @@ def test_a_mistake_leaves_the_earlier_results(bundle, tmp_path):
         assert message in refusal("score", bundle, *inputs, "--out", out)
         assert out.read_text() == "earlier"
     assert "one of the inputs" in refusal("score", bundle, good, "--out", good)
+    assert "with a --backbone" in refusal("score", bundle, good, "--out", out, "--max-tokens", 9)
     assert "manifest.json" in refusal("score", tmp_path, good, "--out", out)
     assert ".parquet" in refusal("score", bundle, good, "--out", tmp_path / "out.xyz")

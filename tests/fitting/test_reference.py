@@ -70,8 +70,10 @@ def test_a_backbones_head_is_used_only_for_its_own_classes(tmp_path, columns, op
     assert (reference.dataset.inferences.embeddings == np.eye(4)).all()
 
 
-def test_named_labels_follow_the_order_of_the_head(tmp_path):
-    reference = read(tmp_path, {"label": [name.lower() for name in HEAD_NAMES]}, own_head=True)
+@pytest.mark.parametrize("embedded", [{}, EMBEDDED | {"probabilities": list(np.eye(4))}])
+def test_named_labels_follow_the_order_of_the_head(tmp_path, embedded):
+    reference = read(tmp_path, {"label": [name.lower() for name in HEAD_NAMES]} | embedded)
+    assert reference.layout.expected.scores_from == "backbone"
     assert reference.layout.expected.class_names == ("zebra", "ant", "mole", "bee")
     assert reference.dataset.correct.all()
 
