@@ -11,11 +11,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "cautious_monitor"]
+from benchmarks.embedding import IMAGES, embedded
+from tests.command import COMMAND
+
 STUDIES = {
     "questions": "--backbone hf-causal:HuggingFaceTB/SmolLM2-135M-Instruct --max-tokens 96 "
     "--limit 800",
-    "images": "--backbone timm:resnet18.a1_in1k --image-size 96 --no-own-head --limit 2000",
+    "images": f"{IMAGES} --limit 2000",
 }
 
 
@@ -28,14 +30,9 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     arguments, for_compare = parser.parse_known_args()
 
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    embedded = []
-    for source in sorted(arguments.data.glob("*.parquet")):
-        embedded.append(out := arguments.work / source.name)
-        if not out.exists():
-            settings = STUDIES[arguments.study].split()
-            subprocess.run([*COMMAND, "embed", source, "--out", out, *settings], check=True)
-    sys.exit(subprocess.run([*COMMAND, "compare", *embedded, *for_compare]).returncode)
+    sources = sorted(arguments.data.glob("*.parquet"))
+    files = [embedded(source, STUDIES[arguments.study], arguments.work) for source in sources]
+    sys.exit(subprocess.call([*COMMAND, "compare", *files, *for_compare]))
 
 
 if __name__ == "__main__":

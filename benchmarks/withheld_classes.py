@@ -1,6 +1,6 @@
 """Near-OoD AUROC of `fused` with and without its margin, when some classes are withheld.
 
-Each file, as written by `embed`, loses 30% of its classes, which become the OoD. A third of the
+Each data set loses 30% of its classes, which become the OoD. A third of the
 other records trains a linear model, a third is the reference, and a third is tested.
 """
 
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.embedding import IMAGES, embedded
 from benchmarks.tasks import print_table
 from cautious_monitor import fit
 from cautious_monitor.fitting.reading import Account
@@ -18,6 +19,9 @@ from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.head import LinearHead
 
 KNOWN_SHARE = 0.7
+SETS = {"text/banking77": "--backbone hf:sentence-transformers/all-MiniLM-L6-v2"} | {
+    f"images/{name}": f"{IMAGES} --limit 3000" for name in ("cifar100", "eurosat", "gtsrb", "mnist")
+}
 SPLITS = 5
 MARGIN = 1  # its place among the signals
 
@@ -51,9 +55,11 @@ def aurocs(embeddings, labels, generator):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", type=Path, nargs="+", help="embeddings with integer labels")
-    rows = []
-    for path in parser.parse_args().files:
+    parser.add_argument("data", type=Path, help="a folder with images/ and text/")
+    parser.add_argument("work", type=Path, help="keeps the embeddings")
+    options, rows = parser.parse_args(), []
+    for name, flags in SETS.items():
+        path = embedded(options.data / f"{name}.parquet", flags, options.work)
         dataset = read_reference(path, Source(), Account(), keep_probabilities=False).dataset
         dataset = dataset.take(dataset.truth.labels >= 0)
         arrays, generator = (

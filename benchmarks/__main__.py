@@ -1,0 +1,114 @@
+"""Runs the benchmarks one after another, and prints one Markdown report.
+
+    python -m benchmarks --data DATA                    # all, which takes hours
+    python -m benchmarks --data DATA peers serving      # a group, and one more
+
+DATA holds tasks/, images/, text/ and qa/, as docs/benchmarks.md describes. Without it, only the
+benchmarks that make their own data are run. The exit status is 1 if any of them fails.
+"""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+_PHOTOS = "{data}/images/imagenet_sample.parquet"
+# By group, each benchmark's module and arguments.
+BENCHMARKS = {
+    "peers": [
+        "peers.pytorch_ood {data}/tasks",
+        "peers.alibi_detect {data}/tasks",
+        "peers.evidently {data}/tasks",
+        "peers.nannyml {data}/tasks",
+    ],
+    "method": [
+        "detection {data}/tasks",
+        "drift_alarms {data}/tasks",
+        "scoring_cost {data}/tasks/fashion",
+        "large_fit",
+        "refits {data}/images",
+    ],
+    "server": [
+        "serving {data}/tasks/fashion",
+        "doors",
+        "aggregator",
+        "scrape_time",
+        "alert_delay",
+        "client_log",
+        "score_scaling",
+    ],
+    "failures": ["kills", "promotions", "soak"],
+    "backbones": [
+        f"backbone_speed {_PHOTOS} --threads 1 --cpu-time --count 64 --compile",
+        f"backbone_serving {_PHOTOS} --rounds 3",
+        f"two_scorers {_PHOTOS}",
+        "backbone_precision {data}",
+    ],
+    "studies": [
+        "withheld_classes {data} {work}/withheld",
+        "paper_study images {data}/images {work}/images",
+        "paper_study questions {data}/qa {work}/questions",
+    ],
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    known = {*BENCHMARKS, *(line.split()[0] for lines in BENCHMARKS.values() for line in lines)}
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(sorted(known)))
+    parser.add_argument("--data", type=Path)
+    parser.add_argument(
+        "--work", type=Path, default=Path("build/benchmarks"), help="keeps the studies' embeddings"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - known:
+        parser.error(f"no benchmark or group is called {min(unknown)}")
+    if options.data and not options.data.is_dir():
+        parser.error(f"--data: {options.data} is not a folder")
+
+    print(f"# Benchmarks\n\n{_machine()}\n")
+    lines = [
+        line
+        for group, lines in BENCHMARKS.items()
+        for line in lines
+        if not options.names or {group, line.split()[0]} & set(options.names)
+    ]
+    failed = [line.split()[0] for line in lines if not _run(line, options.data, options.work)]
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
+
+
+def _run(line, data, work):
+    print(f"## {line.format(data='DATA', work='WORK')}\n", flush=True)
+    if "{data}" in line and data is None:
+        print("Not run, as it needs --data.\n")
+        return True
+    module, *arguments = (word.format(data=data, work=work) for word in line.split())
+    start = time.monotonic()
+    status = subprocess.call([sys.executable, "-m", f"benchmarks.{module}", *arguments])
+    print(f"\n{'Failed after' if status else 'Took'} {time.monotonic() - start:.0f} s.\n")
+    return status == 0
+
+
+def _machine():
+    described = Path("/proc/cpuinfo")
+    found = described.exists() and re.search(r"model name\s*: (.*)", described.read_text())
+    return (
+        f"cautious-monitor {version('cautious-monitor')} on Python {platform.python_version()}, "
+        f"{os.cpu_count()} × {found[1] if found else platform.machine()}, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, load {os.getloadavg()[0]:.1f}."
+    )
+
+
+if __name__ == "__main__":
+    main()
