@@ -28,7 +28,10 @@ def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
     )
     app.state.monitor, app.state.doors = monitor, doors
     app.add_middleware(
-        Guard, monitor.settings, record_routes.router.routes, event_routes.router.routes
+        Guard,
+        settings=monitor.settings,
+        record_routes=record_routes.router.routes,
+        logger_routes=event_routes.router.routes,
     )
     app.include_router(record_routes.router)
     app.include_router(event_routes.router)
