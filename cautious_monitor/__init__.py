@@ -5,18 +5,32 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cautious_monitor.client import Client
-    from cautious_monitor.errors import InputError
+    from cautious_monitor.errors import DeploymentError, InputError, MonitorError, RetryLaterError
     from cautious_monitor.fitting.from_arrays import fit
     from cautious_monitor.scoring.bundle import Bundle, load
     from cautious_monitor.scoring.calibration_error import ecaue, ece
 
-__all__ = ["Bundle", "Client", "InputError", "ecaue", "ece", "fit", "load"]
+__all__ = [
+    "Bundle",
+    "Client",
+    "DeploymentError",
+    "InputError",
+    "MonitorError",
+    "RetryLaterError",
+    "ecaue",
+    "ece",
+    "fit",
+    "load",
+]
 
 # Imported on first use, so that serving code that only wants the client stays light.
 _HOMES = {
     "Bundle": "scoring.bundle",
     "Client": "client",
+    "DeploymentError": "errors",
     "InputError": "errors",
+    "MonitorError": "errors",
+    "RetryLaterError": "errors",
     "ecaue": "scoring.calibration_error",
     "ece": "scoring.calibration_error",
     "fit": "fitting.from_arrays",

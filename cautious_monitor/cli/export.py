@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from cautious_monitor.cli.file_jobs import check_output, say
+from cautious_monitor.cli.file_jobs import check_output
 from cautious_monitor.cli.remote import Model, Url, connect
+from cautious_monitor.cli.terminal import say
 from cautious_monitor.errors import InputError
 
 _TIME = "ISO 8601. With no zone it is UTC."

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from cautious_monitor.cli.terminal import say as say
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.settings import CalibratorName, Ignorance
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cautious_monitor.cli.file_jobs import say
+from cautious_monitor.cli.terminal import say
 from cautious_monitor.errors import InputError
 
 # In a checkout these are links into dashboards/ and deploy/. A wheel holds the files themselves.

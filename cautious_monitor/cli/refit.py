@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from cautious_monitor.cli.file_jobs import BundleFolder, say
+from cautious_monitor.cli.file_jobs import BundleFolder
 from cautious_monitor.cli.remote import Model, Url, connect
+from cautious_monitor.cli.terminal import say
 from cautious_monitor.errors import InputError
 
 _POLL_SECONDS = 0.5

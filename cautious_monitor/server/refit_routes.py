@@ -19,7 +19,7 @@ from cautious_monitor.refitting import review
 from cautious_monitor.refitting.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
-from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.replies import described_refit, json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
 
 _MAX_ALERT_BYTES = 4 << 20
@@ -119,7 +119,9 @@ async def _change(
     refits = _refits_of(request, model)
     await change(refits)
     version = pipeline_of(request, model).bundle.version
-    return json_reply({"bundle_version": version, "refit": refits.progress}, status)
+    return json_reply(
+        {"bundle_version": version, "refit": described_refit(refits.progress)}, status
+    )
 
 
 async def _look_up(request: Request, model: str, function: Callable[..., object]) -> Response:

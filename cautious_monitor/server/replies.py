@@ -14,6 +14,7 @@ from cautious_monitor.errors import (
     TooLargeError,
     WrongStateError,
 )
+from cautious_monitor.refitting.progress import RefitProgress
 
 
 class UnknownEncodingError(InputError):
@@ -34,6 +35,11 @@ _RETRY_AFTER = {"Retry-After": "1"}
 def json_reply(content: Any, status: int = 200, headers: Any = None) -> Response:
     body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(body, status, headers, "application/json")
+
+
+def described_refit(progress: RefitProgress) -> dict[str, Any]:
+    """Row numbers are the journal's own business."""
+    return {name: value for name, value in vars(progress).items() if name != "first_row"}
 
 
 async def failure_reply(request: Request, error: Exception) -> Response:

@@ -115,7 +115,7 @@ def _check_kafka(settings: Settings) -> None:
     if not settings.kafka.brokers:
         raise InputError("setting kafka.brokers: is needed to read topics")
     if find_spec("confluent_kafka") is None:
-        raise InputError("reading topics needs the kafka extra: pip install '.[kafka]'")
+        raise InputError("reading topics needs the kafka extra: pip install confluent-kafka")
 
 
 def _listen(host: str, port: int) -> socket.socket:

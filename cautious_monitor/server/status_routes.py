@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from cautious_monitor.assessment import assess
 from cautious_monitor.errors import InputError, MonitorError
 from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
-from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.replies import described_refit, json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
 from cautious_monitor.status import ModelStatus
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
@@ -76,8 +76,18 @@ def _named(status: ModelStatus) -> dict[str, Any]:
 
 
 def _described(status: ModelStatus) -> dict[str, Any]:
-    snapshot, own = status.snapshot, dict(vars(status))
-    for internal in ("snapshot", "activity", "max_queue_bytes"):
-        del own[internal]
-    figures = {"counters": snapshot.counters, **vars(snapshot.view), "journal": snapshot.journal}
-    return _named(status) | own | figures
+    snapshot = status.snapshot
+    return {
+        **_named(status),
+        "ready": status.ready,
+        "bundle": status.bundle,
+        "previous_version": status.previous_version,
+        "class_names": status.class_names,
+        "counters": snapshot.counters,
+        **vars(snapshot.view),
+        "refit": described_refit(status.refit),
+        "journal": snapshot.journal,
+        "snapshot_age_seconds": status.snapshot_age_seconds,
+        "aggregator": status.aggregator,
+        "scorers": status.scorers,
+    }

@@ -3,7 +3,6 @@
 `python -m tests.interface.surface` adds what is new to snapshot.txt. It never takes a line out.
 """
 
-import dataclasses
 import inspect
 import json
 import re
@@ -11,16 +10,29 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cautious_monitor
+from cautious_monitor.client.client import Result, _Fields
+from cautious_monitor.client.outbox import Counts
 from cautious_monitor.config import Settings
 from cautious_monitor.config.listing import settings_by_section
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
+from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.verdict import DriftState
 from tests.interface.commands import commands
 
 SNAPSHOT = Path(__file__).with_name("snapshot.txt")
 _ROOT = Path(__file__).parents[2]
+_RETURNED = {"Scores": Scores, "Result": Result, "Counts": Counts}
+# What the package's other modules use, and these classes' docstrings keep out of their interface.
+_INTERNAL = {
+    cautious_monitor.Bundle: {
+        *("settings", "expected", "backbone", "figures", "usual_class_count", "head"),
+        *("calibrator", "discriminator", "profile", "reference"),
+        *("score_records", "score_inferences", "to_files", "from_files"),
+    },
+    Scores: {"empirical_p_value", "ignorance", "take", "concatenate"},
+}
 
 
 def surface():
@@ -38,28 +50,29 @@ def openapi():
 
 
 def _python():
-    for name in cautious_monitor.__all__:
-        thing = getattr(cautious_monitor, name)
+    exported = {name: getattr(cautious_monitor, name) for name in cautious_monitor.__all__}
+    for name, thing in (exported | _RETURNED).items():
         if not inspect.isclass(thing):
             yield from _callable(name, thing)
-            continue
-        yield f"python {name}"
-        if issubclass(thing, ValueError):
-            yield f"python {name} is a ValueError"
-        if dataclasses.is_dataclass(thing):  # the library makes these, so only reading is promised
-            fields = (field.name for field in dataclasses.fields(thing))
-            yield from (f"python {name}.{field}" for field in fields if _is_public(field))
-        elif "__init__" in vars(thing):
-            yield from _callable(name, thing)
-        for member in filter(_is_public, vars(thing)):
-            value = getattr(thing, member)
-            yield f"python {name}.{member}"
-            if inspect.isfunction(value) or inspect.ismethod(value):
-                yield from _callable(f"{name}.{member}", value)
+        elif issubclass(thing, Exception):
+            bases = (base for base in thing.__mro__[1:] if base in (ValueError, *exported.values()))
+            yield from (f"python {name} is a {base.__name__}" for base in (Exception, *bases))
+        else:
+            yield from _members(name, thing)
+    yield from (f"python Client.log takes {field}=" for field in _Fields.__annotations__)
 
 
-def _is_public(name):
-    return not name.startswith("_") or name in ("__enter__", "__len__")
+def _members(name, kind):
+    fields = getattr(kind, "__dataclass_fields__", {})
+    if not fields:  # only the package makes its dataclasses
+        yield from _callable(name, kind)
+    for member in {*fields, *dir(kind)} - _INTERNAL.get(kind, set()):
+        if not member.startswith("_") or member in ("__enter__", "__len__"):
+            value = getattr(kind, member, None)
+            is_method = inspect.isfunction(value) or inspect.ismethod(value)
+            yield from (
+                _callable(f"{name}.{member}", value) if is_method else [f"python {name}.{member}"]
+            )
 
 
 def _callable(name, function):
