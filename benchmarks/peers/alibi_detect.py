@@ -1,6 +1,6 @@
 """Set-up, rate, delay and false alarms, beside alibi-detect's online MMD.
 
-Its detector has the whole reference, a run length of 500 and a window of 20. It sets its
+Its detector has the whole reference, a run length of 300 and a window of 20. It sets its
 thresholds from ten times as many bootstraps as the run length, the least that its documentation
 advises.
 
@@ -130,7 +130,7 @@ def alarm_rows(peer, task, options):
 
 def main():
     options, tasks = parse_arguments(
-        __doc__, run_length=500, rounds=3, streams=7, clean_records=5000
+        __doc__, run_length=300, rounds=3, streams=7, clean_records=3000
     )
     with running_peer("alibi_detect") as peer, threadpool_limits(1):
         set_up = Comparison("Seconds to set up", peer, ".2f")

@@ -6,8 +6,10 @@ chunks of 1,000 records from the other half and the OoD files. Ours is `accuracy
 from the windows that `serve` exports. The truth is the chunk's own accuracy, with every OoD record
 answered wrongly. A figure is the mean absolute error.
 
-CBPE sees only class scores, and does not claim to handle unknown classes. What it is made for is
-the row "harder ID", where in-distribution records are drawn more often the less sure the model is.
+CBPE leaves a class's scores uncalibrated where they rank almost perfectly, which with many classes
+can be nearly all of them. It sees only class scores, and does not claim to handle unknown classes.
+What it is made for is "harder ID", where in-distribution records are drawn more often the less sure
+the model is.
 """
 
 from dataclasses import replace
