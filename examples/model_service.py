@@ -20,8 +20,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
-from cautious_monitor import Client, fit
-from cautious_monitor.errors import MonitorError
+from cautious_monitor import Client, MonitorError, fit
 
 ABSTAIN_BELOW = 0.8
 
