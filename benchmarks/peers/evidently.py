@@ -29,6 +29,7 @@ from cautious_monitor.records import validate_records
 from cautious_monitor.windows.sliding import Windows
 
 TARGET = 10
+DISCRIMINATORS = ("fused", "mahalanobis")
 DEFAULT_METHOD = "model"
 OTHER_METHODS = ("mmd", "ratio", "distance")
 OOD_SHARES = (0, 0.3)
@@ -42,18 +43,21 @@ def watch(bundle, windows, table):
 
 
 def cpu_milliseconds(peer, task, rounds):
-    """Ours, and each of their methods'."""
-    bundle, generator = task.fit(), np.random.default_rng(0)
-    windows = Windows(bundle.profile, WindowSettings(), DriftSettings())
+    """For each of our discriminators and their methods."""
+    bundles = [task.fit(discriminator=name) for name in DISCRIMINATORS]
+    monitors = [(b, Windows(b.profile, WindowSettings(), DriftSettings())) for b in bundles]
     theirs = partial(peer.call, "cpu_seconds", reference=task.reference.inferences.embeddings)
     methods, seconds = (DEFAULT_METHOD, *OTHER_METHODS), []
+    generator = np.random.default_rng(0)
     for share in (max(OOD_SHARES), *np.resize(OOD_SHARES, rounds)):
         sample = task.mixed("near", share, BATCH, generator)
-        ours = spent(partial(watch, bundle, windows, table_of(sample)), time.process_time)
-        current = sample.inferences.embeddings
-        seconds.append([ours, *(theirs(method=method, current=current) for method in methods)])
-    ours, *others = 1000 * np.median(seconds[1:], axis=0)
-    return ours, dict(zip(methods, others, strict=True))
+        table, current = table_of(sample), sample.inferences.embeddings
+        seconds.append(
+            [spent(partial(watch, *monitor, table), time.process_time) for monitor in monitors]
+            + [theirs(method=method, current=current) for method in methods]
+        )
+    medians = 1000 * np.median(seconds[1:], axis=0)
+    return dict(zip((*DISCRIMINATORS, *methods), medians, strict=True))
 
 
 def cpu_seconds_of(server):
@@ -82,12 +86,13 @@ def main():
     with running_peer("evidently") as peer, threadpool_limits(1):
         table = Comparison(f"CPU ms for {BATCH:,} records", peer, ",.1f")
         for task in tasks:
-            ours, theirs = cpu_milliseconds(peer, task, options.rounds)
-            name, default = f"{task.name}, its default `{DEFAULT_METHOD}`", theirs[DEFAULT_METHOD]
-            table.add(name, ours, default, TARGET)
+            cpu = cpu_milliseconds(peer, task, options.rounds)
+            name, default = f"{task.name}, its default `{DEFAULT_METHOD}`", cpu[DEFAULT_METHOD]
+            table.add(name, cpu["fused"], default, TARGET)
+            table.add(f"{name}, our `mahalanobis`", cpu["mahalanobis"], default)
             table.add(f"{name}, our whole server", server_cpu_milliseconds(task), default)
             for method in OTHER_METHODS:
-                table.add(f"{task.name}, its `{method}`", ours, theirs[method])
+                table.add(f"{task.name}, its `{method}`", cpu["fused"], cpu[method])
     table.print()
 
 
