@@ -41,7 +41,8 @@ ROUND_SECONDS = 30
 ALLOWED_GROWTH = {
     **{("memory", kind): 3 for kind in ("server", *KINDS.values())},
     **{("open files", kind): 3 for kind in ("server", *KINDS.values())},
-    ("disk", "state folder"): 1,
+    ("memory", "task worker"): 40,  # it swings by 35, as exports free their memory late
+    ("disk", "state folder"): 2,  # the short windows' sums vary by about 1 with the pace
     ("disk", "Ray's folder"): 0.25,
     ("count", "files in the state folder"): 4,
     ("count", "files in Ray's folder"): 10,  # a worker has up to five

@@ -92,8 +92,9 @@ def test_a_waiting_refit_carries_on_after_a_kill(server):
 def test_a_restart_serves_the_promoted_bundle_and_export_fetches_the_records(server, tmp_path):
     promoted = version(server)
     server.stop()
+    (stale := server.state / "models" / MODEL / "bundles" / "long-replaced").mkdir()
     server.start()
-    assert version(server) == promoted
+    assert (version(server), stale.exists()) == (promoted, False)
     assert server.metric("refits_total", MODEL, outcome="promoted") == 1
     assert pq.read_metadata(server.folder / "hook.parquet").num_rows >= 2430
     assert "3,430" in command(server, "export", "--out", tmp_path / "all.parquet")
