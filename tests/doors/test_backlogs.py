@@ -12,6 +12,7 @@ from cautious_monitor.cluster.doors import Doors
 from cautious_monitor.config import Settings
 from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError
 from cautious_monitor.ingest.events.event import Event
+from cautious_monitor.journal.folder import ModelFolder
 from cautious_monitor.records import Expected
 from cautious_monitor.status import Activity
 
@@ -20,7 +21,7 @@ class StandIn:
     name, bundle = "m", SimpleNamespace(expected=Expected(1, 1))
 
     def __init__(self, folder, settings):
-        self.folder, self.settings = SimpleNamespace(path=folder), settings.of_model("m")
+        self.folder, self.settings = ModelFolder(folder), settings.of_model("m")
         self.activity, self.ids, self.down, self.refusals = Activity(), [], False, 0
 
     async def add_records(self, rows):
