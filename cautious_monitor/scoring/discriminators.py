@@ -13,6 +13,7 @@ from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.lengths import LengthRange
 from cautious_monitor.scoring.p_values import NullDistribution, Verdicts
 from cautious_monitor.scoring.settings import DiscriminatorName
 from cautious_monitor.scoring.x2 import X2
@@ -42,9 +43,9 @@ class Fusion:
         scores = ((signals - centres) / spreads).sum(axis=1)
         return cls(centres, spreads, NullDistribution.fit(scores))
 
-    def rank(self, signals: Floats) -> tuple[Floats, Floats]:
+    def rank(self, signals: Floats, penalties: Floats) -> tuple[Floats, Floats]:
         """Scores and their p-values."""
-        scores = ((signals - self.centres) / self.spreads).sum(axis=1)
+        scores = ((signals - self.centres) / self.spreads).sum(axis=1) + penalties
         return scores, self.null.p_value(scores)
 
 
@@ -58,6 +59,8 @@ class Ranked:
     without_entropy: Fusion
     with_entropy: Fusion | None
     """For the records that have class scores, if the discriminator uses them."""
+    lengths: LengthRange | None
+    """For `fused`, unless the sphere keeps the length."""
 
     @classmethod
     def fit(
@@ -81,7 +84,9 @@ class Ranked:
         if name == "fused" and mostly_scored and comparable:
             widened = np.column_stack([signals, inferences.entropies])
             with_entropy = Fusion.fit(widened[scored], [*floors, _MIN_ENTROPY_SPREAD])
-        fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy)
+        guarded = name == "fused" and sphere.centre is None
+        lengths = LengthRange.fit(inferences.embeddings) if guarded else None
+        fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy, lengths)
         # An input that repeats in the reference will repeat in traffic, and be recognised.
         signals[~folds.distinct] = fitted._signals(units[~folds.distinct])
         return fitted, fitted._verdicts(signals, inferences)
@@ -96,13 +101,17 @@ class Ranked:
         )
 
     def _verdicts(self, signals: Floats, inferences: Inferences) -> Verdicts:
+        lengths = self.lengths
+        penalties = lengths.penalty(inferences.embeddings) if lengths else np.zeros(len(signals))
         if self.with_entropy is None:
-            scores, p_values = self.without_entropy.rank(signals)
+            scores, p_values = self.without_entropy.rank(signals, penalties)
         else:
             widened = np.column_stack([signals, inferences.entropies])
-            scores, p_values = self.with_entropy.rank(widened)
+            scores, p_values = self.with_entropy.rank(widened, penalties)
             if (bare := inferences.class_counts <= 1).any():
-                scores[bare], p_values[bare] = self.without_entropy.rank(signals[bare])
+                scores[bare], p_values[bare] = self.without_entropy.rank(
+                    signals[bare], penalties[bare]
+                )
         return Verdicts(scores, p_values, p_values)
 
 

@@ -19,6 +19,7 @@ from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
+from cautious_monitor.scoring.lengths import LengthRange
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.settings import Settings
@@ -39,6 +40,7 @@ KINDS: dict[str, type] = {
     "sphere": Sphere,
     "mahalanobis": Mahalanobis,
     "neighbours": Neighbours,
+    "length_range": LengthRange,
     "fusion": Fusion,
     "null_distribution": NullDistribution,
     "x2": X2,

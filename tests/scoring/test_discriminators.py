@@ -176,6 +176,23 @@ def test_copies_in_the_reference_do_not_make_fresh_rows_look_strange(discriminat
     assert 0.02 <= flagged(bundle, *task(3000, seed=9)[:2]) <= 0.08
 
 
+@pytest.mark.parametrize("unit_reference", [False, True])
+def test_fused_flags_a_gross_change_of_length_and_ignores_a_small_one(unit_reference):
+    embeddings, probabilities, labels = task(1500, seed=0)
+    fresh, scores, _ = task(500, seed=1)
+    if unit_reference:
+        embeddings, fresh = normalize(embeddings), normalize(fresh)
+    embeddings[0] *= 1e6  # one wild row must not open the range
+    fused = fit(embeddings, probabilities, labels)
+    usual = fused.score(fresh, scores).ood_score
+    for factor in 0.7, 1.5:
+        assert fused.score(fresh * factor, scores).ood_score == pytest.approx(usual, abs=1e-3)
+    for factor in 0, 0.01, 100, 1e30:
+        scaled = fused.score(fresh * factor, scores)
+        assert all_finite(scaled)
+        assert scaled.ood_probability.min() > 0.99
+
+
 @pytest.mark.parametrize("discriminator", RANKED)
 def test_length_counts_in_few_dimensions(discriminator):
     embeddings, probabilities, labels = gaussian_rows(500, 2, seed=0)
