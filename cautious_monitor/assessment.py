@@ -121,7 +121,7 @@ def _silences(status: ModelStatus) -> Iterator[Assessment]:
         )
     else:
         count = _counted(recent.records, "record")
-        finding = f"The drift tests need more than the {count} of the last {window}."
+        finding = f"The last {window} had {count}, too few of them for this bundle's drift tests."
         yield Assessment(Level.UNKNOWN, "Too few records to judge", (finding,))
 
 

@@ -36,13 +36,17 @@ def load_backbone(spec: str, options: BackboneOptions) -> Backbone:
     return _load(spec, None, options)
 
 
-def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
-    """The backbone that gave this pin. Only where and how it runs is taken from `options`."""
+def check_allowed(pin: dict[str, Any], allow_code: tuple[str, ...]) -> None:
     spec = str(pin.get("spec"))
-    if spec.partition(":")[0] == "python" and spec not in options.allow_code:
+    if spec.partition(":")[0] == "python" and spec not in allow_code:
         raise InputError(
             f"the bundle's backbone runs the code {spec}; if you trust it, pass --allow-code {spec}"
         )
+
+
+def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
+    """The backbone that gave this pin. Only where and how it runs is taken from `options`."""
+    check_allowed(pin, options.allow_code)
     if options.precision not in ("auto", pin.get("precision")):
         _log.warning(
             "The bundle was fitted in %s and now runs in %s, so scores will differ slightly.",
@@ -59,6 +63,7 @@ def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
         image_size=pin.get("image_size"),
         max_tokens=pin.get("max_tokens"),
     )
+    spec = str(pin.get("spec"))
     backbone = _load(spec, pin.get("revision"), pinned)
     if changes := _differences(pin, backbone.pin):
         raise InputError(

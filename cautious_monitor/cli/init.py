@@ -20,7 +20,7 @@ _FOR_ONE_MACHINE = (
 
 def init(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where to write. It is made if need be.")
+        Path, typer.Argument(metavar="DIR", help="Where to write. It is made if need be.")
     ] = Path(),
     force: Annotated[
         bool, typer.Option("--force", help="Replace files that differ from the ones shipped.")

@@ -154,7 +154,10 @@ def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) ->
     if class_counts.any():
         return int(np.bincount(class_counts[class_counts > 0]).argmax())
     if settings.ignorance == "chance" and layout.expected.class_count is None:
-        raise InputError("ignorance: chance takes the number of classes; list them with --classes")
+        raise InputError(
+            "ignorance: chance takes the number of classes; list them with --classes, or "
+            "classes= in Python"
+        )
     return layout.expected.class_count or 2
 
 

@@ -145,7 +145,8 @@ def infer_layout(
         if not names and survey.written_names:
             raise InputError(
                 f"the reference has labels such as {survey.written_names[0]!r}, and nothing "
-                "says which score column each belongs to; list the names in order with --classes"
+                "says which score column each belongs to; list the names in order with --classes, "
+                "or classes= in Python"
             )
         return Layout(Expected(dimension, class_count, names))
 

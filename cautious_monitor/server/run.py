@@ -13,6 +13,7 @@ from pathlib import Path
 import uvicorn
 import uvloop
 
+from cautious_monitor.backbones.loading import check_allowed
 from cautious_monitor.cluster.start import Cluster, running_ray
 from cautious_monitor.config import Settings, secrets_withheld
 from cautious_monitor.errors import InputError
@@ -33,6 +34,8 @@ def serve(bundles: Sequence[Bundle], settings: Settings, on_ready: OnReady) -> N
     """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered."""
     check_exposure(settings)
     _check_names(bundles, settings)
+    for pin in filter(None, (bundle.backbone for bundle in bundles)):
+        check_allowed(pin, settings.allow_code)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),

@@ -18,6 +18,7 @@ from cautious_monitor.cli.app import app
 from cautious_monitor.errors import InputError
 from tests.backbones import factories, tiny_models
 from tests.backbones.inputs import encoded
+from tests.command import run
 from tests.serving import Server
 
 ROWS = 120
@@ -132,6 +133,9 @@ def test_a_bundle_runs_no_code_unless_allowed(models, tmp_path):
         command(
             "score", models["python"].bundle, models["python"].known, "--out", tmp_path / "o.csv"
         )
+    refused = run("serve", models["python"].bundle, "--port", 0, cwd=tmp_path)
+    assert (refused.returncode, f"--allow-code {LETTERS}" in refused.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())
 
 
 def first_records(source, count):
