@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from cautious_monitor.backbones import BackboneOptions, load_backbone
 
+_GAIN = 0.05**0.5  # strengthens the classifier's penalty twentyfold
 SHIFTS = {
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(0.9)),
     "very blurred": lambda image: image.filter(ImageFilter.GaussianBlur(1.6)),
@@ -47,7 +48,7 @@ def shifted_task(images, far_images, classes, shifts, sizes=(1000, 2500, 2500, 1
             {
                 "id": [f"{name}-{i}" for i in range(len(rows))],
                 "embedding": list(embeddings),
-                "probabilities": list(classifier.predict_proba(embeddings)),
+                "probabilities": list(classifier.predict_proba(_GAIN * embeddings)),
                 "label": [-1 if ood else classes.index(row["label"]) for row in rows],
             }
         )
@@ -56,7 +57,7 @@ def shifted_task(images, far_images, classes, shifts, sizes=(1000, 2500, 2500, 1
     ends = np.cumsum(sizes[:3])
     training, reference, traffic = rows[: ends[0]], rows[ends[0] : ends[1]], rows[ends[1] : ends[2]]
     labels = [classes.index(row["label"]) for row in training]
-    classifier = LogisticRegression(C=0.05, max_iter=500).fit(embed(training), labels)
+    classifier = LogisticRegression(max_iter=500).fit(_GAIN * embed(training), labels)
     return ShiftedTask(
         table("reference", reference),
         table("clean", traffic),

@@ -10,8 +10,9 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.directions import Sphere
 
-# The inverse strength of the L2 penalty, for features whose variances sum to 1.
-_INVERSE_PENALTY = 10.0
+# What the features' variances sum to. More weakens the L2 penalty, whose own parameter has another
+# name from scikit-learn 1.10 on.
+_TOTAL_VARIANCE = 10.0
 _MAX_ITERATIONS = 200
 
 
@@ -35,7 +36,9 @@ class LinearHead:
         features = sphere.project(embeddings)
         centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         features -= centre
-        spread = max(float(np.linalg.norm(features) / np.sqrt(len(features))), 1e-6)
+        spread = max(
+            float(np.linalg.norm(features) / np.sqrt(len(features) * _TOTAL_VARIANCE)), 1e-6
+        )
         features /= spread
 
         seen = np.unique(labels)
@@ -43,7 +46,7 @@ class LinearHead:
         biases = np.full(class_count, -np.inf)
         biases[seen] = 0
         if len(seen) > 1:
-            model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=_MAX_ITERATIONS)
+            model = LogisticRegression(max_iter=_MAX_ITERATIONS)
             with warnings.catch_warnings():
                 # The calibrator measures the head as it is, so stopping early misleads nobody.
                 warnings.simplefilter("ignore", ConvergenceWarning)

@@ -22,6 +22,7 @@ NAME = "digits"
 _BACKBONE = "timm:resnet18.a1_in1k"
 _TRAINING_ROWS = 200
 _REFERENCE_ROWS = 450
+_GAIN = 10**0.5  # weakens the classifier's penalty tenfold
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def build_model(say: Callable[[str], None]) -> DemoModel:
         for rows in np.split(np.arange(len(known)), np.cumsum([_TRAINING_ROWS, _REFERENCE_ROWS]))
     )
     say(f"Training a classifier on {len(training)} images of the digits 0 to {KNOWN_DIGITS - 1}.")
-    classifier = LogisticRegression(C=10, max_iter=1000).fit(training.pixels(), training.labels)
+    classifier = LogisticRegression(max_iter=1000).fit(_GAIN * training.pixels(), training.labels)
 
     say(f"Loading the backbone {_BACKBONE}.")
     backbone: Backbone | None = None
@@ -63,7 +64,7 @@ def build_model(say: Callable[[str], None]) -> DemoModel:
 def _rows(classifier: LogisticRegression, shown: Pictures, raw: bool) -> pa.Table:
     pixels = shown.pixels()
     inputs = {"image": shown.pngs()} if raw else {"embedding": list(pixels)}
-    return pa.table(inputs | {"probabilities": list(classifier.predict_proba(pixels))})
+    return pa.table(inputs | {"probabilities": list(classifier.predict_proba(_GAIN * pixels))})
 
 
 def _fit(rows: pa.Table, backbone: Backbone | None) -> Bundle:
