@@ -17,7 +17,8 @@ from cautious_monitor.records.rows import Rows, Unreadable
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, pa.ArrowException)
+# An unknown time zone is a KeyError in older versions of Arrow.
+_CONVERSION_ERRORS = (KeyError, ValueError, TypeError, OverflowError, pa.ArrowException)
 
 
 @dataclass(frozen=True)
