@@ -19,6 +19,7 @@ _MARK = "cautious-monitor"
 _MAX_PARENT_PATH = 24
 _SWEEP_SECONDS = 5
 _DEAD_WORKERS_KEPT = 5
+_SESSION = re.compile(r"session_(latest|\d{4}-[\d_-]+)")
 _WORKER_LOG = re.compile(r".*(?:worker|WORKER|TASK).*[-_](?P<pid>\d{1,7})\.(?:log|out|err).*")
 
 
@@ -41,12 +42,18 @@ def ray_folder() -> Iterator[Path]:
 
 
 def remove_abandoned(parent: Path) -> None:
-    """A folder is marked only once it is locked, so a mark with no lock means its owner died."""
+    """A folder is filled only once it is locked, so content with no lock means its owner died."""
     for folder in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if folder.lstat().st_uid == os.getuid() and (folder / _MARK).exists():
+            if folder.lstat().st_uid == os.getuid() and _is_ours(folder):
                 with _locked(folder):
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_ours(folder: Path) -> bool:
+    """A killed server's workers linger, and one may bring its folder back without the mark."""
+    names = [entry.name for entry in folder.iterdir()]
+    return _MARK in names or (bool(names) and all(map(_SESSION.fullmatch, names)))
 
 
 def remove_dead_workers_logs(folder: Path) -> None:
@@ -63,6 +70,7 @@ def remove_dead_workers_logs(folder: Path) -> None:
 
 def _sweep(folder: Path, ended: threading.Event) -> None:
     while not ended.wait(_SWEEP_SECONDS):
+        remove_abandoned(folder.parent)
         with suppress(OSError):
             remove_dead_workers_logs(folder)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cautious_monitor.cluster.ray_folder import ray_folder, remove_dead_workers_logs
+from tests.serving import eventually
 
 DIES_INSIDE = """
 import os
@@ -37,6 +38,17 @@ def test_only_a_dead_servers_folder_is_removed(parent):
             assert set(parent.iterdir()) == others | {living, new}
     assert set(parent.iterdir()) == others
     assert (elsewhere / "cautious-monitor").exists()
+
+
+def test_a_folder_that_a_late_worker_brings_back_is_removed_again(parent):
+    session = "session_2026-01-02_03-04-05_678_9"
+    (parent / "cm-stranger" / session).mkdir(parents=True)
+    (notes := parent / "cm-stranger" / "notes.txt").touch()
+    with ray_folder():
+        (parent / "cm-revived" / session / "logs").mkdir(parents=True)
+        (parent / "cm-revived" / "session_latest").symlink_to(session)
+        eventually(lambda: not (parent / "cm-revived").exists())
+    assert notes.exists()
 
 
 def test_the_logs_of_living_workers_and_the_last_few_dead_ones_stay(tmp_path):
