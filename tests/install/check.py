@@ -12,6 +12,7 @@ import venv
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+GIT_URL = CHECKOUT.as_uri().replace("file://", "git+file://localhost")  # older pip needs a host
 
 
 def main():
@@ -22,7 +23,7 @@ def main():
     os.environ.pop("PYTHONPATH", None)
     with tempfile.TemporaryDirectory(prefix="cautious-monitor-install-") as folder:
         os.chdir(folder)
-        url = _built_wheel().as_uri() if options.source == "wheel" else f"git+{CHECKOUT.as_uri()}"
+        url = _built_wheel().as_uri() if options.source == "wheel" else GIT_URL
         extra = f"[{options.extra}]" if options.extra else ""
         python = _environment("installed", f"cautious-monitor{extra} @ {url}")
         # Isolated, so that the script's own folder is not on the path.
