@@ -1,13 +1,14 @@
 """Measures what a server holds, every two seconds, and judges whether that has levelled off."""
 
 import statistics
-import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
+
+from benchmarks.soak.background import Background
 
 MIB = 1 << 20
 PERIOD_SECONDS = 2
@@ -43,26 +44,17 @@ class Level:
         return self.thirds[2] - self.thirds[1] <= self.allowed
 
 
-class Gauges:
+class Gauges(Background):
     """`series[what, of what]` holds (time, value): in MiB, and of each kind's largest process."""
 
     def __init__(self, server, temporary):
+        super().__init__()
         self._server, self._temporary = server, temporary
         self.series = defaultdict(list)
         self.cpu_seconds = {}
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._sample, daemon=True)
 
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join()
-
-    def _sample(self):
-        while not self._stop.wait(PERIOD_SECONDS):
+    def run(self):
+        while not self.stopping.wait(PERIOD_SECONDS):
             # A process or a folder may go while it is read.
             with suppress(psutil.Error, FileNotFoundError):
                 for name, value in (self._of_processes() | self._of_disk()).items():

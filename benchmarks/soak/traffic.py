@@ -1,12 +1,12 @@
 """The soak's clients: writers that keep a running recount of the replies, and a reader."""
 
 import itertools
-import threading
 from collections import Counter, defaultdict, deque
 
 import httpx
 import pyarrow as pa
 
+from benchmarks.soak.background import Background
 from tests import recount
 from tests.cluster import chaos
 from tests.cluster.chaos import MODEL
@@ -107,26 +107,17 @@ def answers(results):
     return [(r["id"], r["cautious_confidence"], r["bundle_version"]) for r in results]
 
 
-class Reads:
+class Reads(Background):
     """Scrapes every second, and now and then asks what the status page and `export` do."""
 
-    ROUTES = ("", "/history", "", "/unusual", "", "/review", "", "/export?min_g=0.5")
+    ROUTES = ("", "/history", "", "/unusual", "", "/review", "", "/export?min_ood_probability=0.5")
 
     def __init__(self, server):
+        super().__init__()
         self.server = server
         self.answered, self.failed_requests = Counter(), 0
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._read, daemon=True)
 
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._stop.set()
-        self._thread.join()
-
-    def _read(self):
+    def run(self):
         for route in itertools.cycle(self.ROUTES):
             for kind, path in [("scrapes", "/metrics")] * 2 + [
                 ("other reads", f"/v1/models/{MODEL}{route}")
@@ -136,5 +127,5 @@ class Reads:
                     self.answered[kind] += 1
                 except httpx.HTTPError:
                     self.failed_requests += 1
-                if self._stop.wait(1):
+                if self.stopping.wait(1):
                     return
