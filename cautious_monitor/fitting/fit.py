@@ -15,7 +15,7 @@ from cautious_monitor.fitting.progress import Progress, counter, no_progress
 from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
-from cautious_monitor.scoring.calibrators import Calibrator, fit_calibrator
+from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.directions import main_variance_share, unit_length
 from cautious_monitor.scoring.discriminators import fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
@@ -38,14 +38,13 @@ def fit_bundle(
     name: str = "",
     backbone: dict[str, Any] | None = None,
     typical: Bools | None = None,
-    old_calibrator: Calibrator | None = None,
     progress: Progress = no_progress,
 ) -> Bundle:
     """Fits on the labelled in-distribution rows. OoD rows only measure AUROC.
 
     If only some rows are `typical` of the traffic to come, the others shape the distances and the
-    head, and nothing else. `old_calibrator` stays unless a new one has a clearly better Brier
-    score. The same rows always give the same bundle. Raises InputError if they cannot be fitted.
+    head, and nothing else. The same rows always give the same bundle. Raises InputError if they
+    cannot be fitted.
     """
     fittable = fittable_rows(dataset, layout)
     whole = dataset.take(fittable)
@@ -70,13 +69,8 @@ def fit_bundle(
     inferences, correct = reference.inferences, reference.correct
     class_count = usual_class_count(inferences.class_counts, layout, settings)
     calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
-    held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
-    if old_calibrator is not None:
-        old_f = old_calibrator.confidence(inferences)
-        gains = np.square(old_f - correct) - np.square(held_out_f - correct)
-        if gains.sum() <= np.linalg.norm(gains):  # within one standard error
-            calibrator, held_out_f = old_calibrator, old_f
     f, g = calibrator.confidence(inferences), ood_probability(verdicts.p_value, settings.alpha)
+    held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
     unsure = ignorance_levels(settings, inferences.class_counts, class_count)
     known_ood = dataset.take(dataset.truth.ood).scored_by(head)
     scores = [verdicts.ood_score, discriminator.judge(known_ood.inferences).ood_score]

@@ -70,8 +70,6 @@ def fit_candidate(
             name=serving.name,
             backbone=serving.backbone,
             typical=typical,
-            # The old f knows nothing of a new head's confidences.
-            old_calibrator=None if serving.head else serving.calibrator,
         )
     reference = keep_reference([recent, old], known_ood, layout.multiple_choice, serving.settings)
     return replace(candidate, reference=reference)

@@ -51,19 +51,6 @@ def test_a_labelled_shift_becomes_normal_and_junk_does_not(tmp_path, options):
     assert (candidate.head is None) == (serving.head is None)
 
 
-@pytest.mark.parametrize("overconfident", [False, True])
-def test_f_changes_only_when_the_labels_show_a_better_one(tmp_path, overconfident):
-    monitor = Journalled(tmp_path, serving := cautious_monitor.fit(*task(2500, seed=0)))
-    table = shifted_table(600, seed=1)
-    if overconfident:
-        table = pa.concat_tables([table[:300], table[300:].set_column(3, "label", [[0] * 300])])
-    monitor.send(table, labelled=True)
-    attempt, candidate = monitor.refit()
-    assert candidate, attempt.reason
-    old, new = (scores_of(each, FRESH).confidence for each in (serving, candidate))
-    assert (new.mean() < old.mean() - 0.1) if overconfident else (new == old).all()
-
-
 def test_the_candidate_never_saw_what_it_is_judged_on(monitor):
     table = shifted_table(300, seed=1)
     monitor.send(table, labelled=True)
