@@ -34,7 +34,8 @@ class LengthRange:
         """(n,) What to add to the OoD score: 0 within the range."""
         lengths = _log_lengths(embeddings)
         doublings = np.maximum(self.shortest - lengths, lengths - self.longest)
-        return _PENALTY_PER_DOUBLING * np.maximum(doublings, 0)
+        penalties: Floats = _PENALTY_PER_DOUBLING * np.maximum(doublings, 0)
+        return penalties
 
 
 def _log_lengths(embeddings: Floats) -> Floats:
