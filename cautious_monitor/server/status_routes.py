@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from cautious_monitor.assessment import assess
+from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError, MonitorError
 from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
 from cautious_monitor.server.replies import described_refit, json_reply
@@ -44,6 +45,8 @@ async def metrics(request: Request) -> Response:
 @router.get("/v1/models/", include_in_schema=False)
 async def models(request: Request, brief: bool = False) -> Response:
     """The status of every model; with `brief`, only its name and verdict."""
+    started = [each for each in monitor_of(request).pipelines.values() if each.started]
+    await asyncio.gather(*map(_refresh, started))
     describe = _named if brief else _described
     return json_reply({"models": [describe(status) for status in monitor_of(request).statuses()]})
 
@@ -64,11 +67,14 @@ async def history(request: Request, model: str, window: str | None = None) -> Re
 @router.get("/v1/models/{model:path}")
 async def model_status(request: Request, model: str) -> Response:
     """The bundle, windows and drift tests, counting all that was acknowledged before."""
-    pipeline = pipeline_of(request, model)
+    await _refresh(pipeline_of(request, model))
+    return json_reply(_described(monitor_of(request).status(model)))
+
+
+async def _refresh(pipeline: Pipeline) -> None:
     with suppress(TimeoutError, MonitorError):  # the last snapshot will do, with its age
         async with asyncio.timeout(_REFRESH_SECONDS):
             await pipeline.refresh()
-    return json_reply(_described(monitor_of(request).status(model)))
 
 
 def _named(status: ModelStatus) -> dict[str, Any]:
