@@ -19,10 +19,10 @@ import cautious_monitor
 from benchmarks.tasks import print_table
 from cautious_monitor.aggregation.aggregator import Aggregator
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.journal.folder import ModelFolder
 from cautious_monitor.records import validate_records
-from cautious_monitor.scorer import Scorer
-from tests.serving import Server
+from cautious_monitor.serving.scorer import Scorer
+from cautious_monitor.storage.folder import ModelFolder
+from testing.server import Server
 
 BATCH = 1024
 MEASURED_BATCHES = 150

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import cautious_monitor
-from tests.alerting import Alerting
-from tests.serving import Server, eventually
-from tests.synthetic import task
-from tests.traffic import Traffic
+from testing.alerting import Alerting
+from testing.server import Server, eventually
+from testing.synthetic import task
+from testing.traffic import Traffic
 
 ALERT = "CautiousMonitorOodDrift"
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.command import succeed
+from testing.command import succeed
 
 
 @dataclass(frozen=True)

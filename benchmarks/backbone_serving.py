@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 
 from cautious_monitor import load
 from cautious_monitor.backbones import BackboneOptions, load_pinned
-from tests.command import succeed
-from tests.serving import Server
+from testing.command import succeed
+from testing.server import Server
 
 SPEC = "timm:resnet18.a1_in1k"
 REQUEST_IMAGES = 64

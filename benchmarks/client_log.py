@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from cautious_monitor import Client, fit
-from tests.client.stub import refusing_url
-from tests.serving import Server
+from testing.server import Server
+from testing.stub_monitor import refusing_url
 
 DIMENSION = 512
 CLASSES = 10

@@ -7,8 +7,8 @@ from typing import get_args
 import numpy as np
 
 from benchmarks.tasks import evaluated, print_table, read_tasks
+from cautious_monitor.evaluation.evaluate import evaluation_figures
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.fitting.evaluate import evaluation_figures
 from cautious_monitor.scoring.settings import DiscriminatorName
 
 DISCRIMINATORS = sorted(get_args(DiscriminatorName), reverse=True)

@@ -19,9 +19,9 @@ import pyarrow as pa
 
 from benchmarks.http_load import Request, measure
 from cautious_monitor import fit
-from cautious_monitor.ingest.bodies import encode_arrow
-from tests.mock_kafka import MockKafka
-from tests.serving import Server, eventually
+from cautious_monitor.formats.bodies import encode_arrow
+from testing.mock_kafka import MockKafka
+from testing.server import Server, eventually
 
 DIMENSION, CLASSES, BATCH = 512, 10, 400  # an Arrow batch then fits Kafka's default 1 MB
 TOPICS = [f"predictions-{number}" for number in range(8)]

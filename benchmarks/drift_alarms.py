@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from benchmarks.tasks import evaluated, print_table, read_tasks
 from cautious_monitor.config import DriftSettings, WindowSettings
+from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.verdict import DriftState
 from cautious_monitor.records import Expected, validate_records
-from cautious_monitor.windows.ood_test import OodTest
 from cautious_monitor.windows.sliding import Windows
-from cautious_monitor.windows.verdict import DriftState
 
 SETTINGS = {
     "run length 1,000, no tolerance": DriftSettings(run_length=1000, ood_tolerance=0),

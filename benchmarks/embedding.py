@@ -1,6 +1,6 @@
 """Runs `embed` on a data set once, and keeps the result for later runs."""
 
-from tests.command import succeed
+from testing.command import succeed
 
 IMAGES = "--backbone timm:resnet18.a1_in1k --image-size 96 --no-own-head"
 

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 import uvloop
 
-from cautious_monitor.ingest.bodies import ARROW, encode_arrow
+from cautious_monitor.formats.bodies import ARROW, encode_arrow
 
 _MARK = b"#" * 16
 

@@ -11,11 +11,11 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor import load
-from cautious_monitor.cluster import pipeline
 from cautious_monitor.config import Settings
-from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.scorer import Scorer
 from cautious_monitor.server.app import create_app
+from cautious_monitor.serving import pipeline
+from cautious_monitor.serving.scorer import Scorer
+from cautious_monitor.storage.folder import ModelFolder
 
 
 class LocalScorers:

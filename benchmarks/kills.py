@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import cautious_monitor
-from tests.cluster import chaos
-from tests.cluster.two_nodes import two_nodes
-from tests.serving import Server, eventually
-from tests.synthetic import task
+from testing import chaos
+from testing.server import Server, eventually
+from testing.synthetic import task
+from testing.two_nodes import two_nodes
 
 CHOSEN = list(itertools.product(("before_commit", "after_commit"), (False, True)))
 

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.embedding import IMAGES, embedded
-from tests.command import COMMAND
+from testing.command import COMMAND
 
 STUDIES = {
     "questions": "--backbone hf-causal:HuggingFaceTB/SmolLM2-135M-Instruct --max-tokens 96 "

@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 import cautious_monitor
-from tests.cluster import chaos
-from tests.cluster.chaos import MODEL
-from tests.refitting.rig import shifted_table
-from tests.serving import Server
-from tests.synthetic import task
+from testing import chaos
+from testing.chaos import MODEL
+from testing.refits import shifted_table
+from testing.server import Server
+from testing.synthetic import task
 
 
 def promote_and_roll_back(server, load):

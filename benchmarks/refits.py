@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 import cautious_monitor
 from benchmarks.tasks import print_table
-from tests.refitting.rig import Journalled, flagged, matrix, scores_of, shuffled_labels, true_ecaue
-from tests.shifted_images import FASHION_CLOTHES, SHIFTS, shifted_task
+from testing.refits import Journalled, flagged, matrix, scores_of, shuffled_labels, true_ecaue
+from testing.shifted_images import FASHION_CLOTHES, SHIFTS, shifted_task
 
 LABELS_AT_A_TIME = 50
 LIVE_ROWS = 1500

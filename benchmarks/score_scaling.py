@@ -16,7 +16,7 @@ import psutil
 import pyarrow as pa
 
 from cautious_monitor import fit
-from cautious_monitor.ingest.writers import open_writer
+from cautious_monitor.formats.writers import open_writer
 
 DIMENSION = 64
 CLASSES = 10

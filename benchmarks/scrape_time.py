@@ -12,9 +12,9 @@ import psutil
 
 import cautious_monitor
 from cautious_monitor.client.connection import Connection
-from tests.serving import Server, eventually
-from tests.synthetic import task
-from tests.traffic import batch
+from testing.server import Server, eventually
+from testing.synthetic import task
+from testing.traffic import batch
 
 SEGMENTS = [f"segment-{index}" for index in range(50)]
 BATCH = 500

@@ -21,8 +21,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.http_load import Request, measure
 from benchmarks.tasks import print_table
 from cautious_monitor import load
-from tests.command import succeed
-from tests.serving import Server
+from testing.command import succeed
+from testing.server import Server
 
 BATCH = 1024
 

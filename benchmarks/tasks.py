@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cautious_monitor.evaluation.evaluate import Evaluated
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.fitting.evaluate import Evaluated
 from cautious_monitor.fitting.fit import fit_bundle
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.reading import Account

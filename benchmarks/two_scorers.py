@@ -19,9 +19,9 @@ from benchmarks.http_load import Request, measure
 from cautious_monitor import load
 from cautious_monitor.backbones import BackboneOptions, load_pinned
 from cautious_monitor.records import validate_records
-from cautious_monitor.scorer import Scorer
-from tests.command import succeed
-from tests.serving import Server, eventually
+from cautious_monitor.serving.scorer import Scorer
+from testing.command import succeed
+from testing.server import Server, eventually
 
 BATCH = 64
 SECONDS = 8

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import cautious_monitor
-from tests.synthetic import task
+from testing.synthetic import task
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

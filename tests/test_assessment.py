@@ -3,12 +3,12 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from cautious_monitor.assessment import assess
 from cautious_monitor.refitting.progress import RefitProgress, RefitState
-from cautious_monitor.status import ScorerStatus
-from tests.aggregation.rig import NOW, open_aggregator, send, send_labels
-from tests.metrics.statuses import status_of
-from tests.synthetic import task_table
+from cautious_monitor.serving.assessment import assess
+from cautious_monitor.serving.status import ScorerStatus
+from testing.aggregation import NOW, open_aggregator, send, send_labels
+from testing.statuses import status_of
+from testing.synthetic import task_table
 
 
 @pytest.fixture

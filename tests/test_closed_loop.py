@@ -4,12 +4,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cautious_monitor
-from tests import recount
-from tests.alerting import Alerting
-from tests.prerequisites import require_model, require_module, shared_data
-from tests.refitting.rig import matrix
-from tests.serving import Server, eventually
-from tests.shifted_images import FASHION_CLOTHES, shifted_task
+from testing import recount
+from testing.alerting import Alerting
+from testing.prerequisites import require_model, require_module, shared_data
+from testing.refits import matrix
+from testing.server import Server, eventually
+from testing.shifted_images import FASHION_CLOTHES, shifted_task
 
 MODEL, DRIFT = "clothes", "CautiousMonitorOodDrift"
 TOKENS = {"token": "reads", "admin_token": "refits"}

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from tests import recount
-from tests.command import succeed
-from tests.prerequisites import require_model, require_module, shared_data
-from tests.serving import Server
-from tests.shifted_images import FASHION_CLOTHES
+from testing import recount
+from testing.command import succeed
+from testing.prerequisites import require_model, require_module, shared_data
+from testing.server import Server
+from testing.shifted_images import FASHION_CLOTHES
 
 
 def watch(server, model, clean, ood):

@@ -31,8 +31,8 @@ from benchmarks.tasks import evaluated, print_table
 from benchmarks.timing import medians_in_turns, spent
 from cautious_monitor import fit
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.cusum import OodTest
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.windows.ood_test import OodTest
 
 SET_UP_TARGET = 20
 RATE_TARGET = 30

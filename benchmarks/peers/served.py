@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from benchmarks.http_load import Request
-from tests.serving import Server
+from testing.server import Server
 
 BATCH = 1000
 MODEL = "model"

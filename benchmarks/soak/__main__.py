@@ -17,10 +17,10 @@ import cautious_monitor
 from benchmarks.soak.gauges import KINDS, Gauges, Level
 from benchmarks.soak.traffic import BAD, THREADS, Reads, Traffic
 from benchmarks.tasks import print_table
-from tests.cluster import chaos
-from tests.cluster.chaos import MODEL
-from tests.serving import Server, eventually
-from tests.synthetic import task
+from testing import chaos
+from testing.chaos import MODEL
+from testing.server import Server, eventually
+from testing.synthetic import task
 
 # Retention is full within a minute. The longest window holds the whole run, for the recount.
 CONFIG = """

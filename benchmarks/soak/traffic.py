@@ -7,11 +7,10 @@ import httpx
 import pyarrow as pa
 
 from benchmarks.soak.background import Background
-from tests import recount
-from tests.cluster import chaos
-from tests.cluster.chaos import MODEL
-from tests.refitting.rig import shifted_table
-from tests.synthetic import DIMENSION, task_table
+from testing import chaos, recount
+from testing.chaos import MODEL
+from testing.refits import shifted_table
+from testing.synthetic import DIMENSION, task_table
 
 SHIFTED, OOD, BAD, LABELLED = 96, 4, 2, 80
 THREADS = 2

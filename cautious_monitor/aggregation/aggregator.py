@@ -14,18 +14,18 @@ from cautious_monitor.aggregation.snapshot import JournalStatus, Snapshot
 from cautious_monitor.arrays import Ints
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, RetryLaterError
-from cautious_monitor.journal import state
-from cautious_monitor.journal.database import WritableDatabase
-from cautious_monitor.journal.entries import Entries, Packed, no_truths, pack_scores, pack_truths
-from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.journal.ledger import Ledger
-from cautious_monitor.journal.payloads import Payloads
-from cautious_monitor.journal.retention import first_row_to_keep
-from cautious_monitor.journal.waiting import WaitingLabels
 from cautious_monitor.records import Labels
-from cautious_monitor.results import LabelStatus
-from cautious_monitor.scorer import Scored
 from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.serving.results import LabelStatus
+from cautious_monitor.serving.scorer import Scored
+from cautious_monitor.storage import state
+from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.entries import Entries, Packed, no_truths, pack_scores, pack_truths
+from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.storage.ledger import Ledger
+from cautious_monitor.storage.payloads import Payloads
+from cautious_monitor.storage.retention import first_row_to_keep
+from cautious_monitor.storage.waiting import WaitingLabels
 from cautious_monitor.windows.sliding import Point, Windows
 
 # An actor outlives its killed driver by a few seconds, and holds the lock until it goes.

@@ -11,7 +11,7 @@ from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.errors import InputError
-from cautious_monitor.fitting.wording import comparison_grids
+from cautious_monitor.evaluation.wording import comparison_grids
 from cautious_monitor.scoring.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def compare(
 ) -> None:
     """Run the paper's study: every discriminator, on every ordered pair of data sets."""
     from cautious_monitor.backbones import load_backbone
-    from cautious_monitor.fitting.compare import Entrant, compare_datasets
+    from cautious_monitor.evaluation.compare import Entrant, compare_datasets
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
 
@@ -66,7 +66,7 @@ def compare(
     if only_ood := [entrant.name for entrant in entrants if not entrant.can_be_fitted]:
         terminal.warn(f"too few labelled ID records to fit on, so only OoD: {', '.join(only_ood)}")
     if report is not None:
-        from cautious_monitor.fitting.reports.comparison import comparison_report
+        from cautious_monitor.evaluation.reports.comparison import comparison_report
 
         comparison_report(comparison).save(report)
     if as_json:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
-from cautious_monitor.fitting.wording import evaluation_lines
+from cautious_monitor.evaluation.wording import evaluation_lines
 
 if TYPE_CHECKING:
     from cautious_monitor.backbones import BackboneOptions
@@ -22,8 +22,8 @@ def evaluate(
     options: "BackboneOptions",
 ) -> None:
     """Measure a bundle on files: calibration, cautiousness and OoD detection."""
-    from cautious_monitor.fitting.applying import score_files
-    from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
+    from cautious_monitor.evaluation.applying import score_files
+    from cautious_monitor.evaluation.evaluate import Evaluated, evaluation_figures
     from cautious_monitor.fitting.findings import about_unknown_labels
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.scoring.bundle import load
@@ -45,7 +45,7 @@ def evaluate(
         **evaluation_figures(evaluated, bundle.profile),
     }
     if report is not None:
-        from cautious_monitor.fitting.reports.evaluation import evaluation_report
+        from cautious_monitor.evaluation.reports.evaluation import evaluation_report
 
         evaluation_report(evaluated, figures, bundle, inputs).save(report)
     if as_json:

@@ -8,7 +8,7 @@ import typer
 from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
-from cautious_monitor.fitting.wording import Line, decimal, percent
+from cautious_monitor.evaluation.wording import Line, decimal, percent
 from cautious_monitor.scoring.settings import DiscriminatorName, Settings
 
 if TYPE_CHECKING:

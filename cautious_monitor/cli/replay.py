@@ -44,7 +44,7 @@ def replay(
 
     from cautious_monitor.cli.replaying import Replay
     from cautious_monitor.client.connection import Connection
-    from cautious_monitor.ingest.files import count_rows, read_rows
+    from cautious_monitor.formats.files import count_rows, read_rows
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate is {rate:g}, expected a number above 0")

@@ -25,11 +25,11 @@ def score(
     options: "BackboneOptions",
 ) -> None:
     """Apply a bundle to files: one result for each record, in the same order."""
-    from cautious_monitor.fitting.applying import score_files
+    from cautious_monitor.evaluation.applying import score_files
     from cautious_monitor.fitting.reading import Account
-    from cautious_monitor.ingest.writers import open_writer
-    from cautious_monitor.results import result_table
+    from cautious_monitor.formats.writers import open_writer
     from cautious_monitor.scoring.bundle import load
+    from cautious_monitor.serving.results import result_table
 
     bundle = load(bundle_folder)
     jobs.check_output(out, inputs)

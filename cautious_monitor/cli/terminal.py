@@ -11,8 +11,8 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as ProgressBar
 from rich.table import Table
 
+from cautious_monitor.evaluation.wording import Grid, Line
 from cautious_monitor.fitting.progress import Progress, no_progress
-from cautious_monitor.fitting.wording import Grid, Line
 
 if TYPE_CHECKING:
     from cautious_monitor.fitting.reading import Account

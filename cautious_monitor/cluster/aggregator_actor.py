@@ -13,8 +13,8 @@ from cautious_monitor.aggregation.aggregator import Aggregator
 from cautious_monitor.cluster.calls import answer, current_place, on_node
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, RetryLaterError
-from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.status import Activity, ActorPlace
+from cautious_monitor.serving.status import Activity, ActorPlace
+from cautious_monitor.storage.folder import ModelFolder
 
 _RETRY_SECONDS = 0.1
 _CLOSING_SECONDS = 5

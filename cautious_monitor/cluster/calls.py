@@ -8,7 +8,7 @@ import ray
 from ray.exceptions import RayTaskError
 
 from cautious_monitor.errors import MonitorError
-from cautious_monitor.status import ActorPlace
+from cautious_monitor.serving.status import ActorPlace
 
 
 async def answer(call: "ray.ObjectRef[Any]", deadline_seconds: float | None) -> Any:

@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 from cautious_monitor.backbones import Backbone, BackboneOptions, load_pinned
 from cautious_monitor.cluster.calls import current_place
 from cautious_monitor.records import Records
-from cautious_monitor.scorer import Outcome, Scorer
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scores import Scores
-from cautious_monitor.status import ActorPlace
+from cautious_monitor.serving.scorer import ScoredBatch, Scorer
+from cautious_monitor.serving.status import ActorPlace
 
 
 class ScorerActor:
@@ -36,7 +36,7 @@ class ScorerActor:
         self._scorers[bundle.version] = Scorer(bundle, backbone)
         return backbone.device if backbone else "cpu"
 
-    def score(self, version: str, records: Records) -> Outcome | Scores:
+    def score(self, version: str, records: Records) -> ScoredBatch | Scores:
         """Only the scores, if the records were complete: the caller has their embeddings."""
         outcome = self._scorers[version].score(records)
         return outcome.scored.scores if records.has_embedding.all() else outcome

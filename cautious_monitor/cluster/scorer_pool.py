@@ -11,14 +11,19 @@ import numpy as np
 import ray
 
 from cautious_monitor.cluster.scorer_actor import ScorerActor
-from cautious_monitor.cluster.scorer_keeper import LOAD_SECONDS, BatchFailedError, Job, ScorerKeeper
+from cautious_monitor.cluster.scorer_supervisor import (
+    LOAD_SECONDS,
+    BatchFailedError,
+    Job,
+    ScorerSupervisor,
+)
 from cautious_monitor.cluster.sizing import Demand, Share
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import Records, Refusal
-from cautious_monitor.scorer import Outcome, Scorer
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.status import Activity, ScorerStatus
+from cautious_monitor.serving.scorer import ScoredBatch, Scorer
+from cautious_monitor.serving.status import Activity, ScorerStatus
 
 _EMBEDDING_BATCH_RECORDS = 1024
 # A restart costs a thousand calls, so a failed batch is cut in many parts, not in two.
@@ -75,7 +80,7 @@ class ScorerPool:
         except TimeoutError:
             raise RetryLaterError("no scorer could try the bundle in time") from None
 
-    async def score(self, records: Records, bundle: Bundle) -> Outcome:
+    async def score(self, records: Records, bundle: Bundle) -> ScoredBatch:
         if len(records) == 0:
             return _refusing(records, bundle)
         raw = not records.has_embedding.all()
@@ -89,14 +94,14 @@ class ScorerPool:
 
     async def _in_parts(
         self, records: Records, bundle: Bundle, parts: int, suspect: bool
-    ) -> Outcome:
+    ) -> ScoredBatch:
         if parts == 1:
             return await self._score(records, bundle, suspect)
         splits = np.array_split(np.arange(len(records)), parts)
         calls = (self._score(records.take(rows), bundle, suspect) for rows in splits)
-        return Outcome.merge(await asyncio.gather(*calls))
+        return ScoredBatch.merge(await asyncio.gather(*calls))
 
-    async def _score(self, records: Records, bundle: Bundle, suspect: bool) -> Outcome:
+    async def _score(self, records: Records, bundle: Bundle, suspect: bool) -> ScoredBatch:
         for _ in range(_FAILURES_ALONE + (not suspect)):
             # A suspect is a small part of a batch, and finding it must fit in a request's time.
             seconds = self._settings.deadline_seconds / (4 if suspect else 1)
@@ -111,13 +116,15 @@ class ScorerPool:
                 return await self._in_parts(records, bundle, parts, suspect=True)
         return _refusing(records, bundle, f"failed whenever it was given this record: {failure}")
 
-    async def _submit(self, job: Job) -> Outcome | None:
+    async def _submit(self, job: Job) -> ScoredBatch | None:
         self._jobs.put_nowait(job)
         return await job.outcome
 
-    def _new_keeper(self) -> ScorerKeeper:
+    def _new_keeper(self) -> ScorerSupervisor:
         deadline = self._settings.deadline_seconds
-        return ScorerKeeper(self._new_actor, self._serving, self._jobs, deadline, self._activity)
+        return ScorerSupervisor(
+            self._new_actor, self._serving, self._jobs, deadline, self._activity
+        )
 
     def _new_actor(self) -> Any:
         share = self._share
@@ -140,7 +147,7 @@ class ScorerPool:
                 keepers.pop().stop()
 
 
-def _refusing(records: Records, bundle: Bundle, detail: str = "") -> Outcome:
+def _refusing(records: Records, bundle: Bundle, detail: str = "") -> ScoredBatch:
     nothing = Scorer(bundle, None).score(records.take(np.zeros(0, int)))
     refusals = [Refusal(position, "scorer", detail) for position in records.positions.tolist()]
     return replace(nothing, refusals=refusals)

@@ -1,6 +1,5 @@
 """Settings for `serve`: flags win over the environment, and the environment over the TOML file."""
 
-from cautious_monitor.config.doors import EventSettings, KafkaSettings, TopicSettings
 from cautious_monitor.config.model import (
     DriftSettings,
     JournalSettings,
@@ -12,6 +11,7 @@ from cautious_monitor.config.model import (
 )
 from cautious_monitor.config.section import MIB, Section
 from cautious_monitor.config.settings import Settings, load_settings, secrets_withheld
+from cautious_monitor.config.sources import EventSettings, KafkaSettings, TopicSettings
 
 __all__ = [
     "MIB",

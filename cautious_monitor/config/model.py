@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from cautious_monitor.config.doors import EventSettings, TopicSettings
 from cautious_monitor.config.section import MIB, Section
+from cautious_monitor.config.sources import EventSettings, TopicSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

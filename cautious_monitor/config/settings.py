@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from cautious_monitor.config.doors import KafkaSettings
 from cautious_monitor.config.model import ModelSettings
+from cautious_monitor.config.sources import KafkaSettings
 from cautious_monitor.errors import InputError
 
 _PREFIX = "CAUTIOUS_MONITOR_"

@@ -1,1 +1,1 @@
-"""Fitting a bundle, and judging one: fit, evaluate, compare and their reports."""
+"""From arrays or files of records to a bundle."""

@@ -17,8 +17,8 @@ from cautious_monitor.backbones.checkpoints import Checkpoints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account
-from cautious_monitor.ingest.files import count_rows, folder_classes, read_rows
-from cautious_monitor.ingest.writers import open_writer
+from cautious_monitor.formats.files import count_rows, folder_classes, read_rows
+from cautious_monitor.formats.writers import open_writer
 from cautious_monitor.records import Expected, Refusal, Rows, validate_records
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.names import NO_CLASS, read_classes

@@ -7,7 +7,7 @@ from pathlib import Path
 from cautious_monitor.backbones import Backbone, embed_records
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
-from cautious_monitor.ingest.files import count_rows, read_rows
+from cautious_monitor.formats.files import count_rows, read_rows
 from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
 
 _BATCH_ROWS = 1024

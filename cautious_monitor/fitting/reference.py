@@ -10,7 +10,7 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout, Survey, infer_layout
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account, read_batches
-from cautious_monitor.ingest.files import folder_classes, read_rows
+from cautious_monitor.formats.files import folder_classes, read_rows
 from cautious_monitor.records import Expected
 
 LoadBackbone = Callable[[str, BackboneOptions], Backbone]

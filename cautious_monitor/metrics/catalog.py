@@ -6,12 +6,12 @@ from operator import attrgetter
 from typing import Literal
 
 from cautious_monitor.config import WindowSettings
+from cautious_monitor.drift.verdict import DriftState
 from cautious_monitor.metrics import distributions
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
-from cautious_monitor.status import Histogram, ModelStatus
+from cautious_monitor.serving.status import Histogram, ModelStatus
 from cautious_monitor.windows.figures import Distributions
-from cautious_monitor.windows.verdict import DriftState
 
 PREFIX = "cautious_monitor_"
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX, Metric
-from cautious_monitor.status import Histogram, ModelStatus
+from cautious_monitor.serving.status import Histogram, ModelStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})

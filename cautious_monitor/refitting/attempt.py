@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.journal.reader import Reader
 from cautious_monitor.refitting import gate
 from cautious_monitor.refitting.candidate import fit_candidate, recent_share
+from cautious_monitor.refitting.data import RefitData, Request, drift_onset, gather
 from cautious_monitor.refitting.gate import Answers, Check
-from cautious_monitor.refitting.material import Material, Request, drift_onset, gather
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.storage.reader import Reader
 
 _PARTS = 3
 # An undecided gate asks for half as many labels again, up to this multiple of the minimum.
@@ -47,7 +47,7 @@ def attempt_refit(folder: ModelFolder, request: Request) -> Attempt:
     return replace(attempt, version=candidate.version)
 
 
-def _judge(serving: Bundle, material: Material, request: Request) -> tuple[Bundle | None, Attempt]:
+def _judge(serving: Bundle, material: RefitData, request: Request) -> tuple[Bundle | None, Attempt]:
     """The candidate if it passed the gate, and the findings either way."""
     settings = request.settings
     vouched, alpha = material.vouched, serving.settings.alpha
@@ -125,6 +125,6 @@ def _reason(checks: list[Check]) -> str:
     return "; ".join(check.finding for check in failed or checks[-3:])
 
 
-def _gather(folder: ModelFolder, serving: Bundle, request: Request) -> Material:
+def _gather(folder: ModelFolder, serving: Bundle, request: Request) -> RefitData:
     with closing(Reader(folder.journal)) as reader:
         return gather(reader, serving, request)

@@ -28,7 +28,7 @@ OUTCOMES = (RefitState.PROMOTED, RefitState.REJECTED, RefitState.FAILED)
 
 
 @dataclass(frozen=True)
-class Event:
+class HistoryEntry:
     """One finished refit, rollback or upload."""
 
     time: float
@@ -53,10 +53,10 @@ class RefitProgress:
     trigger: str = ""
     first_row: int | None = None
     """The journal's row from which labels count, once it is known."""
-    candidate: Event | None = None
+    candidate: HistoryEntry | None = None
     """What passed the gate, while it waits for approval."""
     outcomes: dict[str, int] = field(default_factory=dict)
-    history: tuple[Event, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()
     """Oldest first."""
 
     def to_json(self) -> bytes:
@@ -82,11 +82,11 @@ class RefitProgress:
         reason = f"asked for by {self.trigger.removeprefix('by ')}"
         return replace(self, state=RefitState.FITTING, reason=reason, labels_needed=0)
 
-    def holding(self, candidate: Event) -> "RefitProgress":
+    def holding(self, candidate: HistoryEntry) -> "RefitProgress":
         state = RefitState.WAITING_FOR_APPROVAL
         return replace(self, state=state, reason=candidate.reason, candidate=candidate)
 
-    def after(self, event: Event) -> "RefitProgress":
+    def after(self, event: HistoryEntry) -> "RefitProgress":
         """With the event in its history, and nothing under way."""
         state, outcomes = RefitState.IDLE, dict(self.outcomes)
         if event.decision in OUTCOMES:

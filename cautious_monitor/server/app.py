@@ -6,8 +6,6 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cautious_monitor.cluster.doors import Doors
-from cautious_monitor.cluster.monitor import Monitor
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.server import (
     event_routes,
@@ -18,6 +16,8 @@ from cautious_monitor.server import (
 )
 from cautious_monitor.server.access import Guard
 from cautious_monitor.server.replies import failure_reply
+from cautious_monitor.serving.models import Monitor
+from cautious_monitor.sources.attaching import Doors
 
 
 def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:

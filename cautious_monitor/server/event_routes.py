@@ -4,11 +4,11 @@ import time
 
 from fastapi import APIRouter, Request, Response
 
-from cautious_monitor.cluster.event_door import EventDoor, UnusablePairError
 from cautious_monitor.errors import InputError, MonitorError
-from cautious_monitor.ingest.events.cloudevents import event_from_http
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, known_pipeline
+from cautious_monitor.sources.loggers.cloudevents import event_from_http
+from cautious_monitor.sources.loggers.source import LoggerSource, UnusablePairError
 
 router = APIRouter()
 
@@ -20,7 +20,7 @@ router = APIRouter()
 async def cloudevents(request: Request, model: str) -> Response:
     """Stores a logged request, response or feedback, and answers before it is scored."""
     pipeline = known_pipeline(request, model)  # loggers never retry, so a starting model will do
-    door: EventDoor = request.app.state.doors.events[model]
+    door: LoggerSource = request.app.state.doors.events[model]
     try:
         async with held_body(request, pipeline, unmarked_gzip=True) as body:
             event = event_from_http(request.headers, body, pipeline.settings, time.time())

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 
-from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError
-from cautious_monitor.ingest.bodies import ARROW, decode_body, encode_arrow
-from cautious_monitor.ingest.limits import check_padding
+from cautious_monitor.formats.bodies import ARROW, decode_body, encode_arrow
+from cautious_monitor.formats.limits import check_padding
 from cautious_monitor.records import Rows
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, pipeline_of
+from cautious_monitor.serving.pipeline import Pipeline
 
 router = APIRouter()
 

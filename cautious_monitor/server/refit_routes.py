@@ -11,16 +11,16 @@ from typing import Annotated, BinaryIO
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from cautious_monitor.cluster.export_hook import exported
-from cautious_monitor.cluster.refits import BY_HAND, Refits
 from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
-from cautious_monitor.ingest.alerts import drifting_models
-from cautious_monitor.refitting import review
-from cautious_monitor.refitting.export import PARQUET, Selection
+from cautious_monitor.formats.alerts import drifting_models
+from cautious_monitor.review import queue as review
+from cautious_monitor.review.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
 from cautious_monitor.server.replies import described_refit, json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
+from cautious_monitor.serving.export_hook import exported
+from cautious_monitor.serving.refits import BY_HAND, Refits
 
 _MAX_ALERT_BYTES = 4 << 20
 _MAX_BUNDLE_BYTES = 1 << 30

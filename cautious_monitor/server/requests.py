@@ -7,11 +7,11 @@ from contextlib import ExitStack, asynccontextmanager
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from cautious_monitor.cluster.monitor import Monitor
-from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
-from cautious_monitor.ingest.inflating import GZIP_MAGIC, inflate
+from cautious_monitor.formats.inflating import GZIP_MAGIC, inflate
 from cautious_monitor.server.replies import UnknownEncodingError
+from cautious_monitor.serving.models import Monitor
+from cautious_monitor.serving.pipeline import Pipeline
 
 # What a request costs beside its body, so that the queue also bounds a flood of tiny ones.
 _REQUEST_BYTES = 8192

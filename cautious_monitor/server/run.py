@@ -17,10 +17,10 @@ from cautious_monitor.backbones.loading import check_allowed
 from cautious_monitor.cluster.start import Cluster, running_ray
 from cautious_monitor.config import Settings, secrets_withheld
 from cautious_monitor.errors import InputError
-from cautious_monitor.journal.folder import locked_state
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.server.access import check_exposure
 from cautious_monitor.server.http_protocol import BoundedHttp
+from cautious_monitor.storage.folder import locked_state
 
 _BACKLOG = 2048
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
@@ -62,9 +62,9 @@ async def _serve(
     stop_asked: list[int],
 ) -> None:
     # These import Ray, which `running_ray` had to prepare first.
-    from cautious_monitor.cluster.doors import Doors
-    from cautious_monitor.cluster.monitor import Monitor
     from cautious_monitor.server.app import create_app
+    from cautious_monitor.serving.models import Monitor
+    from cautious_monitor.sources.attaching import Doors
 
     monitor = Monitor(bundles, settings, state, cluster)
     doors = Doors(monitor)

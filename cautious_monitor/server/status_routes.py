@@ -7,13 +7,13 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from cautious_monitor.assessment import assess
-from cautious_monitor.cluster.pipeline import Pipeline
 from cautious_monitor.errors import InputError, MonitorError
 from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
 from cautious_monitor.server.replies import described_refit, json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
-from cautious_monitor.status import ModelStatus
+from cautious_monitor.serving.assessment import assess
+from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.serving.status import ModelStatus
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
 
 _REFRESH_SECONDS = 1

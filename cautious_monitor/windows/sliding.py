@@ -7,16 +7,16 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.config import DriftSettings, WindowSettings
+from cautious_monitor.drift.ood import ALL_TRAFFIC, DriftMemory, DriftTests
+from cautious_monitor.drift.verdict import DriftState, Verdict
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.adaptive import adapt
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW, Buckets, Key
-from cautious_monitor.windows.drift import ALL_TRAFFIC, DriftMemory, DriftTests
 from cautious_monitor.windows.figures import Distributions, Figures, distributions_of, figures_of
 from cautious_monitor.windows.segments import Segments
 from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
-from cautious_monitor.windows.verdict import DriftState, Verdict
 
 
 @dataclass

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from cautious_monitor.errors import DeploymentError, RetryLaterError
-from cautious_monitor.journal import ledger
-from cautious_monitor.journal.folder import ModelFolder
-from cautious_monitor.journal.reader import Reader
-from tests.aggregation.rig import NOW, bundle, open_aggregator, send, send_labels
-from tests.synthetic import task_table
+from cautious_monitor.storage import ledger
+from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.storage.reader import Reader
+from testing.aggregation import NOW, bundle, open_aggregator, send, send_labels
+from testing.synthetic import task_table
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from tests import recount
-from tests.aggregation.rig import NOW, open_aggregator, send, send_labels
-from tests.synthetic import task_table
+from testing import recount
+from testing.aggregation import NOW, open_aggregator, send, send_labels
+from testing.synthetic import task_table
 
 INPUTS = task_table(20, seed=1).to_pylist() + task_table(20, seed=2, ood=True).to_pylist()
 WINDOWS = {"5m": 300, "1h": 3600, "24h": 86400}

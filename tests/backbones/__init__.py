@@ -1,3 +1,3 @@
-from tests.prerequisites import require_module
+from testing.prerequisites import require_module
 
 require_module("torch")

@@ -8,9 +8,9 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from testing.prerequisites import require_model
 from tests.backbones import tiny_models
 from tests.backbones.inputs import cosines, embed, load
-from tests.prerequisites import require_model
 
 QUESTIONS = [
     {"question": "is the cat on the red mat ? the dog ran far .", "choices": ["yes", "no"]},

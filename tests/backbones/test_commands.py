@@ -16,10 +16,10 @@ from typer.testing import CliRunner
 from cautious_monitor import load
 from cautious_monitor.cli.app import app
 from cautious_monitor.errors import InputError
+from testing.command import run
+from testing.server import Server
 from tests.backbones import factories, tiny_models
 from tests.backbones.inputs import encoded
-from tests.command import run
-from tests.serving import Server
 
 ROWS = 120
 LETTERS = factories.SPEC + "letters"

@@ -12,9 +12,9 @@ import transformers
 
 from cautious_monitor.backbones import BackboneOptions, load_pinned
 from cautious_monitor.errors import InputError
+from testing.prerequisites import require_model
 from tests.backbones import tiny_models
 from tests.backbones.inputs import cosines, embed, encoded, load, picture
-from tests.prerequisites import require_model
 
 PICTURES = [picture(seed, size) for seed, size in enumerate([(48, 40), (33, 90), (300, 200)])]
 

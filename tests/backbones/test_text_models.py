@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 
 from cautious_monitor.backbones.tokens import group_by_length
 from cautious_monitor.errors import InputError
+from testing.prerequisites import require_model
 from tests.backbones import tiny_models
 from tests.backbones.inputs import cosines, embed, load
-from tests.prerequisites import require_model
 
 TEXTS = ["the cat", "a dog ran far on the red mat .", "", "is it blue ?"]
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cautious_monitor.cli.app import main
-from tests.synthetic import task_table
+from testing.synthetic import task_table
 
 
 @dataclass

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from cautious_monitor import ecaue, ece, fit
+from testing.synthetic import task, task_table
 from tests.cli.file_commands import refusal, saved, succeeded
-from tests.synthetic import task, task_table
 
 
 def moved(seed, shift, choices=3):

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from tests.command import run
-from tests.prerequisites import require_model, require_module
+from testing.command import run
+from testing.prerequisites import require_model, require_module
 
 
 @pytest.mark.parametrize("has_torch", [True, False], ids=["backbone", "pixels"])

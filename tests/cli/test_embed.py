@@ -10,11 +10,11 @@ from scipy.special import softmax
 from cautious_monitor.backbones import BackboneOptions
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.embed import embed_file
-from cautious_monitor.ingest.files import read_rows
+from cautious_monitor.formats.files import read_rows
 from cautious_monitor.records import Expected, validate_records
+from testing.command import run
 from tests.backbones import factories, tiny_models
 from tests.backbones.inputs import encoded, picture
-from tests.command import run
 
 ROOT = Path(__file__).parents[2]
 LETTERS = factories.SPEC + "letters"

@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from cautious_monitor import ecaue, ece, load
+from testing.synthetic import task, task_table
 from tests.cli.file_commands import fitted_bundle, refusal, saved, succeeded
-from tests.synthetic import task, task_table
 
 HOSTILE = "</title><script>alert(1)</script>"
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 
 from cautious_monitor import fit, load
-from cautious_monitor.ingest.writers import open_writer
+from cautious_monitor.formats.writers import open_writer
+from testing.command import COMMAND
+from testing.synthetic import task, task_table
 from tests.cli.file_commands import call, refusal, saved, succeeded
-from tests.command import COMMAND
-from tests.synthetic import task, task_table
 
 NAMES = ["cat", "[bold]ant", "bee\x1b[2J"]
 

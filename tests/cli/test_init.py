@@ -8,9 +8,9 @@ from cautious_monitor.config import Settings, load_settings
 from cautious_monitor.config.listing import settings_by_section
 from deploy.services import SHIPPED
 from deploy.validate import documents
-from tests.command import run, succeed
+from testing.command import run, succeed
+from testing.prerequisites import require_program
 from tests.dashboards.boards import BOARDS
-from tests.prerequisites import require_program
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.client.stub import HANG_UP, refusing_url, running_stub
-from tests.command import run
+from testing.command import run
+from testing.stub_monitor import HANG_UP, refusing_url, running_stub
 
 RECORD = {"embedding": [1.0, 2.0], "probabilities": [0.25, 0.75]}
 

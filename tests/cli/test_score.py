@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from cautious_monitor import load
+from testing.synthetic import task, task_table
 from tests.cli.file_commands import fitted_bundle, refusal, saved, succeeded
-from tests.synthetic import task, task_table
 
 
 @pytest.fixture(scope="module")

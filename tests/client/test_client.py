@@ -17,8 +17,8 @@ from cautious_monitor import Client
 from cautious_monitor.client import Counts
 from cautious_monitor.client.fields import PREDICTION_FIELDS, to_records, to_tables
 from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
-from tests.client.stub import HANG_UP, refusing_url, running_stub
-from tests.prerequisites import require_module
+from testing.prerequisites import require_module
+from testing.stub_monitor import HANG_UP, refusing_url, running_stub
 
 RECORD = {"embedding": [1.0, 2.0], "probabilities": [0.25, 0.75]}
 

@@ -14,11 +14,11 @@ from fastapi.testclient import TestClient
 
 from cautious_monitor import Client, fit
 from cautious_monitor.client import Counts
-from cautious_monitor.ingest.writers import open_writer
-from tests.client.stub import refusing_url
-from tests.command import run, succeed
-from tests.serving import Server
-from tests.synthetic import task, task_table
+from cautious_monitor.formats.writers import open_writer
+from testing.command import run, succeed
+from testing.server import Server
+from testing.stub_monitor import refusing_url
+from testing.synthetic import task, task_table
 
 MODEL = "café/v1.2 ?"
 TOKEN = "a-token-for-the-client-tests"

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.cluster import chaos
-from tests.cluster.chaos import MODEL, Load, faulty_server
-from tests.command import run
-from tests.serving import eventually
-from tests.synthetic import task_table
+from testing import chaos
+from testing.chaos import MODEL, Load, faulty_server
+from testing.command import run
+from testing.server import eventually
+from testing.synthetic import task_table
 
 
 def test_nothing_is_lost_or_doubled_whatever_dies(tmp_path, toy_bundle):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cautious_monitor.cluster.ray_folder import ray_folder, remove_dead_workers_logs
-from tests.serving import eventually
+from testing.server import eventually
 
 DIES_INSIDE = """
 import os

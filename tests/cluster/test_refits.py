@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import cautious_monitor
-from tests.cluster import chaos
-from tests.cluster.chaos import MODEL, Load
-from tests.command import run, succeed
-from tests.refitting.rig import shifted_table
-from tests.serving import Server, eventually
-from tests.synthetic import task, task_table
+from testing import chaos
+from testing.chaos import MODEL, Load
+from testing.command import run, succeed
+from testing.refits import shifted_table
+from testing.server import Server, eventually
+from testing.synthetic import task, task_table
 
 HOSTILE = "OodDrift$(touch hacked); touch hacked"
 

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cautious_monitor
-from tests.cluster.chaos import MODEL, Load, faulty_server
-from tests.cluster.two_nodes import two_nodes
-from tests.command import run
-from tests.serving import Server, eventually
-from tests.synthetic import task_table
+from testing.chaos import MODEL, Load, faulty_server
+from testing.command import run
+from testing.server import Server, eventually
+from testing.synthetic import task_table
+from testing.two_nodes import two_nodes
 
 
 def working_scorers(server):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.cluster.chaos import MODEL
-from tests.command import run
-from tests.serving import Server
-from tests.synthetic import task_table
+from testing.chaos import MODEL
+from testing.command import run
+from testing.server import Server
+from testing.synthetic import task_table
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 

@@ -3,11 +3,11 @@
 import time
 
 import cautious_monitor
-from tests.alerting import Alerting, Receiver, free_ports
+from testing.alerting import Alerting, Receiver, free_ports
+from testing.server import Server, eventually
+from testing.synthetic import task
+from testing.traffic import Traffic
 from tests.dashboards.boards import BOARDS, answers, variable_values
-from tests.serving import Server, eventually
-from tests.synthetic import task
-from tests.traffic import Traffic
 
 MODEL = '<b>shop\'s "v2" (a+b)\\'
 DRIFT, MISSING = "CautiousMonitorOodDrift", "CautiousMonitorTargetMissing"

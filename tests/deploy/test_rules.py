@@ -9,7 +9,7 @@ import yaml
 
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
 from deploy.services import SHIPPED
-from tests.prerequisites import require_program
+from testing.prerequisites import require_program
 
 RULES_FILE = SHIPPED / "prometheus" / "rules.yml"
 RULES = {

@@ -13,8 +13,8 @@ from pathlib import Path
 import typer
 
 from cautious_monitor.cli.app import app
-from tests.command import COMMAND
-from tests.serving import Server
+from testing.command import COMMAND
+from testing.server import Server
 
 _DOCUMENTED_URL = "http://127.0.0.1:8000"
 _SERVE = "cautious-monitor serve "

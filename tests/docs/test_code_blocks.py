@@ -8,10 +8,10 @@ import yaml
 from cautious_monitor import Client
 from cautious_monitor.cli.app import app
 from cautious_monitor.config import load_settings
+from testing.prerequisites import require_module, require_program
 from tests.docs.pages import BENCHMARKS, blocks, terms
 from tests.docs.reader import Reader
 from tests.docs.unrun import UNRUN, is_unrun
-from tests.prerequisites import require_module, require_program
 
 # Each page may use the files and variables of those before it.
 READING_ORDER = (

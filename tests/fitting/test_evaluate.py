@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
-from cautious_monitor.fitting.evaluate import Evaluated, evaluation_figures
-from cautious_monitor.fitting.reports.evaluation import accuracy_by_coverage
+from cautious_monitor.evaluation.evaluate import Evaluated, evaluation_figures
+from cautious_monitor.evaluation.reports.evaluation import accuracy_by_coverage
 from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.records import Truth
-from tests.synthetic import scores_of, uniform_profile
+from testing.synthetic import scores_of, uniform_profile
 
 
 def figures_of(p_values, profile=None, **truth):

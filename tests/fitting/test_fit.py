@@ -4,7 +4,7 @@ from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from cautious_monitor import InputError, ece, fit
-from tests.synthetic import task
+from testing.synthetic import task
 
 rng = np.random.default_rng
 NAMES = np.array(["cat", "ant", "bee"])

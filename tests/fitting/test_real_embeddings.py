@@ -6,9 +6,9 @@ import pytest
 from benchmarks.detection import flagged, mixed
 from benchmarks.drift_alarms import SETTINGS, records_to_alarm
 from benchmarks.tasks import evaluated, read_tasks
-from cautious_monitor.fitting.evaluate import evaluation_figures
-from cautious_monitor.windows.ood_test import OodTest
-from tests.prerequisites import shared_data
+from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.evaluation.evaluate import evaluation_figures
+from testing.prerequisites import shared_data
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from cautious_monitor.backbones import BackboneOptions
 from cautious_monitor.backbones.backbone import Embedded
 from cautious_monitor.fitting.reading import Account
 from cautious_monitor.fitting.reference import Source, read_reference
+from testing.prerequisites import require_model, require_module
 from tests.cli.file_commands import refusal, saved, succeeded
-from tests.prerequisites import require_model, require_module
 
 HEAD_NAMES = ("Zebra", "Ant", "Mole", "Bee")
 RESNET = ["--backbone", "timm:resnet18.a1_in1k", "--image-size", 32, "--precision", "fp32"]

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 
 import cautious_monitor
-from tests.command import succeed
-from tests.doors.rig import kserve, log, records
+from testing.command import succeed
+from testing.events import kserve, log, records
+from testing.refits import shifted_table
+from testing.server import Server, eventually
+from testing.synthetic import task, task_table
 from tests.formats.observing import BACKBONE, CONFIG, MODEL, observe_bundles, observe_state
-from tests.refitting.rig import shifted_table
-from tests.serving import Server, eventually
-from tests.synthetic import task, task_table
 
 _SETTINGS = {
     MODEL: {"classes": ["cat", "dog", "eel"]},

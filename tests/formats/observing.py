@@ -7,9 +7,9 @@ import shutil
 import pyarrow.parquet as pq
 
 import cautious_monitor
-from tests.command import succeed
-from tests.doors.rig import kserve, log
-from tests.serving import Server, eventually
+from testing.command import succeed
+from testing.events import kserve, log
+from testing.server import Server, eventually
 
 MODEL = "toy"
 BACKBONE = "python:tests.formats.letters:Letters"

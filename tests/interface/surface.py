@@ -14,11 +14,11 @@ from cautious_monitor.client.client import Result, _Fields
 from cautious_monitor.client.outbox import Counts
 from cautious_monitor.config import Settings
 from cautious_monitor.config.listing import settings_by_section
+from cautious_monitor.drift.verdict import DriftState
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
 from cautious_monitor.scoring.scores import Scores
-from cautious_monitor.windows.verdict import DriftState
 from tests.interface.commands import commands
 
 SNAPSHOT = Path(__file__).with_name("snapshot.txt")

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.command import succeed
+from testing.command import succeed
 from tests.interface.surface import promised, surface
 
 HEAVY = {"ray", "scipy", "sklearn", "torch", "fastapi", "plotly"}

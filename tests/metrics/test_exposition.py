@@ -12,12 +12,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from cautious_monitor.metrics.catalog import PREFIX
 from cautious_monitor.metrics.distributions import MAX_CLASSES, class_mix
 from cautious_monitor.metrics.exposition import exposition
-from cautious_monitor.status import Activity
+from cautious_monitor.serving.status import Activity
 from cautious_monitor.windows.figures import Distributions
-from tests.aggregation.rig import open_aggregator, send, send_labels
-from tests.metrics.statuses import status_of
-from tests.prerequisites import require_program
-from tests.synthetic import task_table
+from testing.aggregation import open_aggregator, send, send_labels
+from testing.prerequisites import require_program
+from testing.statuses import status_of
+from testing.synthetic import task_table
 
 HOSTILE = '<img src=x onerror="alert(1)">\\"} 1\nup{a="é'
 

@@ -3,10 +3,10 @@ import pyarrow as pa
 import pytest
 
 import cautious_monitor
-from cautious_monitor.refitting import material
-from cautious_monitor.refitting.material import drift_onset
-from tests.aggregation.rig import bundle
-from tests.refitting.rig import (
+from cautious_monitor.refitting import data
+from cautious_monitor.refitting.data import drift_onset
+from testing.aggregation import bundle
+from testing.refits import (
     Journalled,
     flagged,
     scores_of,
@@ -14,7 +14,7 @@ from tests.refitting.rig import (
     shuffled_labels,
     true_ecaue,
 )
-from tests.synthetic import task, task_table
+from testing.synthetic import task, task_table
 
 FRESH, JUNK = shifted_table(2000, seed=90), task_table(500, seed=91, ood=True)
 
@@ -101,7 +101,7 @@ def test_a_reference_without_classes_still_tells_true_labels_from_shuffled(tmp_p
 
 
 def test_labels_keep_counting_when_the_drift_outlasts_the_look_back(monitor, monkeypatch):
-    monkeypatch.setattr(material, "_LOOK_BACK_RECORDS", 500)
+    monkeypatch.setattr(data, "_LOOK_BACK_RECORDS", 500)
     monitor.send(shifted_table(300, seed=1), labelled=True)
     for seed in range(2, 8):
         mixed = pa.concat_tables([shifted_table(250, seed), task_table(250, seed + 10)])

@@ -3,12 +3,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cautious_monitor.refitting.export import Selection, export_records
-from cautious_monitor.refitting.review import review_queue, unusual_records
-from tests.aggregation.rig import NOW, bundle
-from tests.command import run
-from tests.refitting.rig import Journalled, matrix, scores_of, shifted_table
-from tests.synthetic import task_table
+from cautious_monitor.review.export import Selection, export_records
+from cautious_monitor.review.queue import review_queue, unusual_records
+from testing.aggregation import NOW, bundle
+from testing.command import run
+from testing.refits import Journalled, matrix, scores_of, shifted_table
+from testing.synthetic import task_table
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from cautious_monitor import Bundle, InputError, fit, load
 from cautious_monitor.records import validate_records
 from cautious_monitor.scoring.calibrators import Histogram
 from cautious_monitor.scoring.stored_parts import KINDS
-from tests.synthetic import task
+from testing.synthetic import task
 
 
 @pytest.fixture(scope="module")

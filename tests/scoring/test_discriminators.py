@@ -14,7 +14,7 @@ from cautious_monitor.scoring.distances import MAX_BANK_ROWS, Mahalanobis, Neigh
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
 from cautious_monitor.scoring.x2 import Gaussian, Gaussians
-from tests.synthetic import task
+from testing.synthetic import task
 
 RANKED = ["mahalanobis", "knn", "fused"]
 NUMBERS = ["confidence", "ood_probability", "cautious_confidence", "p_value", "ood_score"]

@@ -15,11 +15,11 @@ import pytest
 from PIL import Image
 
 import cautious_monitor
-from tests.browser import chromium, visit
-from tests.command import run, succeed
-from tests.serving import Server, eventually
-from tests.synthetic import task, task_table
-from tests.traffic import batch, send
+from testing.browser import chromium, visit
+from testing.command import run, succeed
+from testing.server import Server, eventually
+from testing.synthetic import task, task_table
+from testing.traffic import batch, send
 
 HOSTILE = "<img src=x onerror=\"alert('x')\"> a/b?c#d [red]"
 SEGMENT = "</td><script>alert(1)</script>\x1b[2J"

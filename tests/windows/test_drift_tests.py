@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 import cautious_monitor
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.windows.calibration_test import calibration_evidence
-from cautious_monitor.windows.ood_test import OodTest
-from cautious_monitor.windows.shift_test import shift_evidence, shift_sums
+from cautious_monitor.drift.calibration import calibration_evidence
+from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.shift import shift_evidence, shift_sums
 from cautious_monitor.windows.sums import Judged, LabelSums
-from tests.synthetic import task, uniform_profile
+from testing.synthetic import task, uniform_profile
 
 
 @given(st.integers(0, 1000), st.integers(1, 400))

@@ -10,7 +10,7 @@ from cautious_monitor.windows.estimates import (
     ood_fraction,
 )
 from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
-from tests.synthetic import scores_of, uniform_profile
+from testing.synthetic import scores_of, uniform_profile
 
 
 def mixture(clean, ood, p_value=1e-9):

@@ -4,7 +4,7 @@ import pytest
 from cautious_monitor.config import DriftSettings, WindowSettings
 from cautious_monitor.windows.sliding import Windows
 from cautious_monitor.windows.sums import Judged
-from tests.synthetic import records_of, scores_of, uniform_profile
+from testing.synthetic import records_of, scores_of, uniform_profile
 
 NOW = 1_800_000_000.0
 rng = np.random.default_rng

@@ -1,0 +1,1 @@
+"""The drift tests, each behind one protocol, and their verdicts."""

@@ -1,0 +1,1 @@
+"""A bundle applied to files: evaluate, compare, check, and their reports."""

@@ -1,0 +1,129 @@
+"""The paper's protocol: each data set in turn is in distribution, and each other one is OoD."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.evaluation.trial import BASELINE, Measurements, Trial
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.fit import MIN_ROWS, fittable_rows
+from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.progress import Progress, counter, no_progress
+from cautious_monitor.scoring.settings import Settings
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    dataset: Dataset
+    layout: Layout
+
+    @property
+    def can_be_fitted(self) -> bool:
+        return bool(fittable_rows(self.dataset, self.layout).sum() >= 2 * MIN_ROWS)
+
+
+def compare_datasets(
+    entrants: Sequence[Entrant],
+    settings: Settings,
+    runs: int,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Ready for JSON. Each figure is a mean and a standard deviation over `runs` splits.
+
+    A data set with too few labelled records, such as one marked OoD throughout, is only ever OoD.
+    """
+    _check(entrants)
+    fitted = [entrant for entrant in entrants if entrant.can_be_fitted]
+    advance = counter(progress, "Comparing", len(fitted) * runs)
+    pairs: dict[tuple[str, str], list[Measurements]] = {}
+    for inside in fitted:
+        for run in range(runs):
+            generator = np.random.default_rng([seed, run])
+            try:
+                for outside, measured in _run(inside, entrants, settings, generator):
+                    pairs.setdefault((inside.name, outside.name), []).append(measured)
+            except InputError as error:
+                raise InputError(f"{inside.name}: {error}") from None
+            advance()
+
+    summary = _spread([_mean(run) for run in zip(*pairs.values(), strict=True)])
+    means = [_mean(measured) for measured in pairs.values()]
+    for method in summary.keys() - {BASELINE}:
+        better = sum(mean[method]["ecaue"] < mean[BASELINE]["ecaue"] for mean in means)
+        summary[method]["pairs_improved"] = better
+    return {
+        "datasets": [entrant.name for entrant in entrants],
+        "runs": runs,
+        "seed": seed,
+        "alpha": settings.alpha,
+        "calibrator": settings.calibrator,
+        "ignorance": settings.ignorance,
+        "positive_class": "ood",
+        "summary": summary,
+        "pairs": [
+            {"id_dataset": inside, "ood_dataset": outside, "methods": _spread(measured)}
+            for (inside, outside), measured in pairs.items()
+        ],
+    }
+
+
+def _check(entrants: Sequence[Entrant]) -> None:
+    first = entrants[0]
+    for entrant in entrants:
+        if (dimension := entrant.layout.expected.dimension) != first.layout.expected.dimension:
+            raise InputError(
+                f"{entrant.name} has embeddings of {dimension} values and {first.name} of "
+                f"{first.layout.expected.dimension}; embed every data set with one backbone"
+            )
+    fitted = [entrant for entrant in entrants if entrant.can_be_fitted]
+    if not fitted:
+        raise InputError(f"no data set has {2 * MIN_ROWS} labelled in-distribution records")
+    scored = [entrant for entrant in fitted if entrant.layout.expected.scores_from != "head"]
+    unscored = [entrant for entrant in entrants if entrant.layout.expected.scores_from == "head"]
+    if scored and unscored:
+        raise InputError(
+            f"{scored[0].name} has class scores and {unscored[0].name} has none; give every data "
+            "set scores, or none of them (--no-own-head), and linear heads will be trained"
+        )
+
+
+def _run(
+    inside: Entrant, entrants: Sequence[Entrant], settings: Settings, generator: np.random.Generator
+) -> Iterator[tuple[Entrant, Measurements]]:
+    rows = generator.permutation(np.flatnonzero(fittable_rows(inside.dataset, inside.layout)))
+    reference, test = (inside.dataset.take(half) for half in np.array_split(rows, 2))
+    trial = Trial(reference, inside.layout, settings)
+    seen = trial.score(test, same_classes=True)
+    for outside in entrants:
+        if outside is inside:
+            continue
+        strangers = outside.dataset.take(generator.permutation(len(outside.dataset))[: len(test)])
+        # Entropy over another number of classes would give the data set away.
+        if trial.head or outside.layout.expected.class_count == inside.layout.expected.class_count:
+            yield outside, trial.measure(seen, trial.score(strangers, same_classes=True))
+        else:
+            scored = (trial.score(part, same_classes=False) for part in (test, strangers))
+            yield outside, trial.measure(*scored)
+
+
+def _mean(measured: Sequence[Measurements]) -> Measurements:
+    return {
+        method: {key: float(np.mean([m[method][key] for m in measured])) for key in figures}
+        for method, figures in measured[0].items()
+    }
+
+
+def _spread(runs: Sequence[Measurements]) -> dict[str, dict[str, Any]]:
+    def of(values: list[float]) -> Mapping[str, float | None]:
+        deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return {"mean": float(np.mean(values)), "std": deviation}
+
+    return {
+        method: {key: of([run[method][key] for run in runs]) for key in figures}
+        for method, figures in runs[0].items()
+    }

@@ -1,0 +1,1 @@
+"""Bytes and files to rows, and back. Nothing here opens a socket."""

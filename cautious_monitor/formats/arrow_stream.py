@@ -1,0 +1,151 @@
+"""An Arrow IPC stream to a table of plain columns, which can be merged with other requests'."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.config import LimitSettings
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.arrow_sizes import claims
+from cautious_monitor.formats.inflating import inflates_too_far
+from cautious_monitor.formats.limits import check_count
+from cautious_monitor.records import FIELDS
+
+STREAM_MAGIC = b"\xff\xff\xff\xff"
+FILE_MAGIC = b"ARROW1\0\0"
+# Numbers in a list become float32 at least, and anything else in one a Python object.
+_NUMBER_BYTES = 4
+_OBJECT_BYTES = 64
+_VIEWS = (pa.string_view(), pa.binary_view())
+_VARIABLE = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+_LIST_VIEWS = pa.ListViewType | pa.LargeListViewType
+
+
+def decode_arrow(body: bytes, limits: LimitSettings) -> pa.Table:
+    """Only the columns that are fields are kept."""
+    if body.startswith(FILE_MAGIC):  # a file is a stream between a mark and an index
+        body = body[max(body.find(STREAM_MAGIC, 0, 128), len(FILE_MAGIC)) :]
+    try:
+        _check_headers(body, limits)
+        table = pa.ipc.open_stream(body).read_all()
+        return _plain_table(table, limits.max_body_bytes)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        reason = str(error).partition("\n")[0][:300]
+        raise InputError(f"the body is not a valid Arrow IPC stream: {reason}") from None
+
+
+def _check_headers(body: bytes, limits: LimitSettings) -> None:
+    size = records = 0
+    for more_bytes, more_records in claims(body):
+        size, records = size + more_bytes, records + more_records
+        check_count(records, limits)
+        if size > limits.max_body_bytes:
+            raise inflates_too_far(limits.max_body_bytes)
+
+
+def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
+    columns, room = {}, float(max_bytes)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name not in FIELDS:
+            continue
+        if name in columns:
+            raise InputError(f"the body has two columns named {name}")
+        if not _is_supported(column.type):
+            raise InputError(f"the column {name} cannot have the type {str(column.type)[:200]}")
+        chunks = []
+        for chunk in column.chunks:
+            chunk.validate()
+            # Before the full check, which walks a dictionary or shared bytes again at each use.
+            if (room := room - _expanded_bytes(chunk)) < 0:
+                raise inflates_too_far(max_bytes)
+            chunk.validate(full=True)  # or a wrong offset would read beyond its buffer
+            chunks.append(_plain(chunk))
+        columns[name] = pa.chunked_array(chunks) if chunks else pa.nulls(0)
+    ids = columns.get("id", pa.nulls(len(table), pa.string()))
+    # Integer ids come back as integers only if none is missing, in any request of the batch.
+    has_gaps = pa.types.is_integer(ids.type) and ids.null_count
+    return pa.table(columns | {"id": ids.cast(pa.string()) if has_gaps else ids})
+
+
+def _is_supported(kind: pa.DataType) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _is_supported(kind.storage_type)
+    if isinstance(kind, _LISTS | _LIST_VIEWS | pa.DictionaryType | pa.RunEndEncodedType):
+        return _is_flat(kind.value_type)
+    if isinstance(kind, pa.StructType):  # an image, as Hugging Face data sets wrap it
+        return all(_is_flat(field.type) for field in kind) and 0 < len(kind) <= 4
+    return _is_flat(kind)
+
+
+def _is_flat(kind: pa.DataType) -> bool:
+    wrapped = isinstance(kind, pa.BaseExtensionType | pa.DictionaryType)
+    return not (wrapped or kind.num_fields or pa.types.is_nested(kind))
+
+
+def _expanded_bytes(array: pa.Array) -> float:
+    """The size with every value written out, judged without following any offset."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _expanded_bytes(array.storage)
+    if isinstance(kind, pa.StructType):
+        return sum(_expanded_bytes(array.field(index)) for index in range(len(kind)))
+    if isinstance(kind, _LISTS):
+        return max(_item_bytes(kind) * len(array.values), _total_bytes(array.values))
+    if isinstance(kind, _LIST_VIEWS):
+        items = np.abs(array.sizes.to_numpy(), dtype=float).sum()
+        each = max(_item_bytes(kind), _largest_bytes(array.values))
+        return float(max(items, len(array.values)) * each)
+    if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
+        values = array.dictionary if isinstance(kind, pa.DictionaryType) else array.values
+        # A dictionary is checked again with every batch that uses it.
+        return _total_bytes(values) + len(array) * _largest_bytes(values)
+    return _total_bytes(array)
+
+
+def _item_bytes(list_kind: pa.DataType) -> int:
+    kind = list_kind.value_type
+    is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
+    return _NUMBER_BYTES if is_number else _OBJECT_BYTES
+
+
+def _largest_bytes(array: pa.Array) -> float:
+    return float(np.max(_value_bytes(array)))
+
+
+def _total_bytes(array: pa.Array) -> float:
+    sizes = _value_bytes(array)
+    return float(sizes.sum() if isinstance(sizes, np.ndarray) else sizes * len(array))
+
+
+def _value_bytes(array: pa.Array) -> Any:
+    """Each flat value's size, or one size for all."""
+    if len(array) == 0 or pa.types.is_null(array.type):
+        return 1
+    if array.type in _VIEWS:  # a view is four 32-bit integers, and the first is the length
+        views = np.frombuffer(array.buffers()[1], "<u4", 4 * (array.offset + len(array)))
+        return views[4 * array.offset :: 4].astype(float)
+    if array.type in _VARIABLE:
+        return np.abs(pc.binary_length(array).fill_null(0).to_numpy(), dtype=float)
+    return max(1, array.type.bit_width // 8)
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(array.storage)
+    if isinstance(kind, pa.DictionaryType):
+        return _plain(array.dictionary).take(array.indices)
+    if isinstance(kind, pa.RunEndEncodedType):
+        runs = array.run_ends.to_numpy().searchsorted(np.arange(len(array)), "right")
+        return _plain(array.values).take(runs)
+    if isinstance(kind, _LIST_VIEWS):
+        ends = pc.list_value_length(array).fill_null(0).to_numpy().cumsum()
+        return pa.LargeListArray.from_arrays(np.r_[0, ends], array.flatten(), mask=array.is_null())
+    if kind in _VIEWS:
+        return array.cast(pa.large_string() if kind == pa.string_view() else pa.large_binary())
+    return array

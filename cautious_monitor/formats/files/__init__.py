@@ -1,0 +1,98 @@
+"""Files and image folders as batches of rows, in memory that does not grow with the file."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files import arrow, delimited, folder, json_lines, npz
+from cautious_monitor.formats.files.spelling import Spelling
+from cautious_monitor.formats.files.tidy import tidy
+from cautious_monitor.records import Rows
+
+__all__ = ["count_rows", "folder_classes", "read_rows"]
+
+_Reader = Callable[[Path, int], Iterator[Rows]]
+_TEXT_READERS: dict[str, _Reader] = {
+    **dict.fromkeys([".csv", ".tsv"], delimited.read),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_lines.read),
+}
+_READERS: dict[str, _Reader] = {
+    **dict.fromkeys([".parquet", ".pq"], arrow.read_parquet),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], arrow.read_ipc),
+    **_TEXT_READERS,
+    ".npz": npz.read,
+}
+_COUNTERS: dict[_Reader, Callable[[Path], int]] = {
+    arrow.read_parquet: arrow.count_parquet,
+    arrow.read_ipc: arrow.count_ipc,
+    npz.read: npz.count,
+    folder.read: folder.count,
+}
+# What the libraries raise for a file that is damaged, or is not what its name says.
+_DAMAGE = (
+    *(EOFError, NotImplementedError, OSError, OverflowError, ValueError),
+    *(pa.ArrowException, zipfile.BadZipFile, zlib.error),
+)
+
+
+def read_rows(path: Path, batch_rows: int = 1024) -> Iterator[Rows]:
+    """Batches of at most `batch_rows`, under our field names.
+
+    A bad row keeps its place, for validation to refuse. A fault of the whole file, such as dates
+    that could be read two ways, is an `InputError`.
+    """
+    with _naming(path):
+        reader = _reader(path)
+    return _tidy_batches(reader, path, batch_rows)
+
+
+def count_rows(path: Path) -> int | None:
+    """None if counting would take reading the whole file."""
+    with _naming(path):
+        counter = _COUNTERS.get(_reader(path))
+        return counter(path) if counter else None
+
+
+def folder_classes(path: Path) -> tuple[str, ...]:
+    """The sorted class names of an image folder, and none for anything else."""
+    with _naming(path):
+        return folder.classes(path) if path.is_dir() else ()
+
+
+def _tidy_batches(reader: _Reader, path: Path, batch_rows: int) -> Iterator[Rows]:
+    spelling = Spelling(lambda: reader(path, batch_rows))
+    with _naming(path):
+        for rows in reader(path, batch_rows):
+            yield tidy(rows, spelling)
+
+
+def _reader(path: Path) -> _Reader:
+    if path.is_dir():
+        is_parquet = arrow.parquet_parts(path) and not folder.has_images(path)
+        return arrow.read_parquet if is_parquet else folder.read
+    if not path.is_file():
+        raise InputError("not a regular file" if path.exists() else "no such file or folder")
+    name = Path(path.name.lower())
+    is_gzip = name.suffix == ".gz"
+    reader = _TEXT_READERS.get(Path(name.stem).suffix) if is_gzip else _READERS.get(name.suffix)
+    if reader is None:
+        raise InputError(f"unknown format; expected {', '.join(_READERS)} or a folder of images")
+    return reader
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"{error.filename}: {error.strerror}") from error
+        cause = "".join(c if c.isprintable() else " " for c in str(error)[:200]).strip()
+        raise InputError(f"{path}: damaged, or not what its name says ({cause})") from error

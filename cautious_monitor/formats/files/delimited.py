@@ -1,0 +1,138 @@
+"""CSV, with whichever delimiter its header uses. Every cell comes out as text."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files.batching import batched
+from cautious_monitor.formats.files.fields import field_of, places_of, require_a_field
+from cautious_monitor.formats.files.lines import (
+    MAX_RECORD_CHARACTERS,
+    is_unicode,
+    numbered_lines,
+    open_text,
+    without_marks,
+)
+from cautious_monitor.records import Rows, Unreadable
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_LINES = 50
+_INSIDE_QUOTES = re.compile(r'[^"]*+(?:""[^"]*+)*+')
+
+_Lines = Iterator[tuple[int, str]]
+
+
+def read(path: Path, batch_rows: int) -> Iterator[Rows]:
+    with open_text(path) as file:
+        lines = numbered_lines(file)
+        top = list(islice(lines, _HEADER_WITHIN_LINES))
+        start, delimiter = _find_header([line for _, line in top])
+        lines = chain(top[start:], lines)
+        header = [_repaired(name) for name in _split(*next(lines), lines, delimiter)]
+        while len(header) > 1 and not header[-1]:
+            header.pop()
+        require_a_field(tuple(header))
+        for batch in batched(_rows(lines, header, delimiter), batch_rows):
+            table = _table([row for row in batch if isinstance(row, list)], header)
+            if len(table) == len(batch):
+                yield table
+            else:
+                dicts = iter(table.to_pylist())
+                yield [next(dicts) if isinstance(row, list) else row for row in batch]
+
+
+def _find_header(top: list[str]) -> tuple[int, str]:
+    """The first line, and its delimiter, among those that name the most record fields."""
+
+    def merit(candidate: tuple[int, str]) -> int:
+        place, delimiter = candidate
+        names = top[place].replace('"', "").split(delimiter, maxsplit=100_000)
+        return len({field_of(name) for name in names if name[:1] not in "-0123456789"} - {None})
+
+    candidates = [(n, each) for n, line in enumerate(top) if line.strip() for each in _DELIMITERS]
+    if not candidates:
+        raise InputError("has no header line")
+    return max(candidates, key=merit)
+
+
+def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[object, int]]:
+    width = len(header)
+    fields = places_of(tuple(header)).of_fields
+    for number, line in lines:
+        cells = _split(number, without_marks(line), lines, delimiter)
+        if not any(cells) or cells[:width] == header:  # files joined end to end repeat it
+            continue
+        if len(cells) < width or any(cells[width:]):
+            if not line.startswith(("# ", "```")):
+                yield Unreadable(f"line {number} has {len(cells)} cells, the header {width}"), 0
+            continue
+        del cells[width:]
+        if not is_unicode(text := "".join(cells)):
+            for place in fields:
+                if not is_unicode(cells[place]):
+                    raise InputError(
+                        f"line {number} is not UTF-8, and its encoding cannot be told "
+                        f"({_repaired(cells[place])[:40]!r}); save the file as CSV UTF-8"
+                    )
+            cells = [_repaired(cell) for cell in cells]
+        yield cells, len(text)
+
+
+def _split(number: int, line: str, lines: _Lines, delimiter: str) -> list[str]:
+    """One row's cells, taking further lines while a quote is open.
+
+    Spaces outside quotes are padding, and those inside belong to the value: a difference that
+    neither Arrow's reader nor the csv module keeps.
+    """
+    cells: list[str] = []
+    start = search = 0
+    while (quote := line.find('"', search)) >= 0:
+        *before, lead = line[start:quote].split(delimiter)
+        cells += map(str.strip, before)
+        if lead.strip() not in ("", "="):  # ="007" is how exports keep zeros from a spreadsheet
+            start = quote - len(lead)
+            search = line.find(delimiter, quote)  # a quote in mid-cell is only a character
+            if search < 0:
+                break
+            continue
+        value, line, after = _quoted(number, line, quote + 1, lines)
+        end = line.find(delimiter, after)
+        cells.append(value + line[after : end if end >= 0 else None].rstrip())
+        if end < 0:
+            return cells
+        start = search = end + 1
+    cells += map(str.strip, line[start:].split(delimiter))
+    return cells
+
+
+def _quoted(number: int, line: str, start: int, lines: _Lines) -> tuple[str, str, int]:
+    """The value, the line on which it ends, and the place after its closing quote."""
+    parts, size = [], 0
+    while True:
+        inside = _INSIDE_QUOTES.match(line, start)
+        assert inside is not None
+        parts.append(inside[0])
+        if inside.end() < len(line):
+            return "\n".join(parts).replace('""', '"'), line, inside.end() + 1
+        size += len(line) + 1
+        following = next(lines, None)
+        if following is None or size > MAX_RECORD_CHARACTERS:
+            raise InputError(f"the quote that opens on line {number} is never closed")
+        line, start = following[1], 0
+
+
+def _table(rows: list[list[str]], header: list[str]) -> pa.Table:
+    cells = pa.array(rows, pa.list_(pa.string(), len(header))).flatten()
+    filled = pc.if_else(pc.equal(cells, ""), None, cells)
+    places = np.arange(0, len(cells), len(header))
+    return pa.table([filled.take(places + offset) for offset in range(len(header))], header)
+
+
+def _repaired(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="replace")

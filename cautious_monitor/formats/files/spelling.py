@@ -1,0 +1,177 @@
+"""Values that a file holds as text: numbers, lists, flags and times.
+
+Text that cannot be read comes back as it is, so that validation refuses its record and quotes it.
+"""
+
+import ast
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import orjson
+import pyarrow as pa
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files import dates
+from cautious_monitor.formats.files.fields import FLAGS, VECTORS, field_of
+from cautious_monitor.records import Rows
+
+# Never applied to ids or class names: NA is Namibia.
+_MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", r"\n"}
+_FLAG_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"], False),
+}
+_MARK_OR_THOUSANDS = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+_WRAPPING = re.compile(r"np\.\w+|array|tensor|,\s*dtype=[\w.]+|[\[\](){}]")
+_TIGHT_COMMA = re.compile(r"\d,\d")
+_LOOSE_GAP = re.compile(r"\d,?\s+[-\d]")
+
+
+class Spelling:
+    """One file's conventions. Where a value could be read two ways, the file's others decide."""
+
+    def __init__(self, read_again: Callable[[], Iterator[Rows]]) -> None:
+        self._read_again = read_again
+
+    def parser(self, field: str) -> Callable[[str], object] | None:
+        """None for a field whose text stays as written."""
+        if field in VECTORS:
+            return _vector
+        if field in FLAGS:
+            return _flag
+        parsers: dict[str, Callable[[str], object]] = {
+            "choices": _choices,
+            "confidence": self.number,
+            "timestamp": self._time,
+        }
+        return parsers.get(field)
+
+    def number(self, written: str) -> float | str | None:
+        text = _plain(written)
+        if text.lower() in _MISSING:
+            return None
+        scale = 100 if text.endswith("%") else 1
+        text = text.removesuffix("%").strip()
+        if _MARK_OR_THOUSANDS.fullmatch(text):
+            mark = self.decimal_mark or "."
+            if "," in text and not self.decimal_mark:
+                raise InputError(
+                    f"the comma in {written!r} could mark decimals or thousands, and no other "
+                    "number says which; write numbers as 1.234 or 1234"
+                )
+        else:
+            mark = _evident_mark(text) or ("," if text.count(".") > 1 else ".")
+        if _GROUPED[mark].fullmatch(text):
+            text = re.sub(rf"[^\d{mark}-]", "", text)
+        try:
+            return written if "_" in text else float(text.replace(mark, ".")) / scale
+        except ValueError:
+            return written
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        texts = self._texts({"confidence", *VECTORS})
+        return next(filter(None, (_evident_mark(text.strip()) for text in texts)), None)
+
+    def _time(self, written: str) -> float | str | None:
+        text = written.strip()
+        day_first, month_first = _readings(text)
+        if day_first is None and month_first is None:
+            number = self.number(written)
+            return dates.from_number(number) if isinstance(number, float) else number
+        if day_first == month_first:
+            return day_first
+        if self._day_first is None:
+            raise InputError(
+                f"the timestamp {written!r} could be day first or month first, and the file's "
+                "other dates do not settle it; write dates as 2024-12-31"
+            )
+        return day_first if self._day_first else month_first
+
+    @cached_property
+    def _day_first(self) -> bool | None:
+        """None if no date shows the order, or if they disagree."""
+        readings = (_readings(text.strip()) for text in self._texts({"timestamp"}))
+        shown = {month is None for day, month in readings if (day is None) != (month is None)}
+        return shown.pop() if len(shown) == 1 else None
+
+    def _texts(self, fields: set[str]) -> Iterator[str]:
+        for rows in self._read_again():
+            if isinstance(rows, pa.Table):
+                wanted = (n for n, name in enumerate(rows.column_names) if field_of(name) in fields)
+                values = (value for place in wanted for value in rows[place].to_pylist())
+            else:
+                pairs = (pair for row in rows if isinstance(row, dict) for pair in row.items())
+                values = (value for name, value in pairs if field_of(name) in fields)
+            yield from (value for value in values if isinstance(value, str))
+
+
+def _plain(text: str) -> str:
+    """Without full-width digits, no-break spaces or a typographer's minus."""
+    return unicodedata.normalize("NFKC", text).replace("−", "-").strip()
+
+
+def _readings(text: str) -> tuple[float | None, float | None]:
+    return dates.seconds(text, day_first=True), dates.seconds(text, day_first=False)
+
+
+def _evident_mark(text: str) -> str | None:
+    """The decimal mark of a number that can be read only one way."""
+    last = max(text.rfind("."), text.rfind(","))
+    if last < 0 or text.count(text[last]) > 1 or _MARK_OR_THOUSANDS.fullmatch(text):
+        return None
+    return None if text.startswith(("[", "(", "{")) else text[last]
+
+
+def _vector(written: str) -> object:
+    """JSON, or how Python, NumPy and databases print a list."""
+    text = written.strip()
+    if text.lower() in _MISSING:
+        return None
+    if (
+        "." not in text
+        and ";" not in text
+        and _TIGHT_COMMA.search(text)
+        and _LOOSE_GAP.search(text)
+    ):
+        return written  # [0,5, 0,5] holds two numbers or four
+    try:
+        if isinstance(values := orjson.loads(text), list):
+            return values
+    except orjson.JSONDecodeError:
+        pass
+    text = _WRAPPING.sub("", _plain(text))
+    if ";" in text:
+        parts = text.replace(",", ".").split(";")
+    else:
+        parts = text.removesuffix(",").split(",") if "," in text else text.split()
+    try:
+        return [float(part) for part in parts]
+    except ValueError:
+        return written
+
+
+def _choices(written: str) -> object:
+    if written.strip().lower() in _MISSING:
+        return None
+    try:
+        return orjson.loads(written)
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(written)  # as a data frame prints a list of strings
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return written
+
+
+def _flag(written: str) -> object:
+    word = written.strip().lower()
+    return None if word in _MISSING else _FLAG_WORDS.get(word, written)

@@ -1,0 +1,167 @@
+"""Rows as a file holds them, to rows as validation reads them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files.fields import (
+    CLASSES,
+    FIELDS,
+    FLAGS,
+    NAMES,
+    TEXTS,
+    VECTORS,
+    places_of,
+    require_a_field,
+)
+from cautious_monitor.formats.files.spelling import Spelling
+from cautious_monitor.records import Rows, Unreadable
+
+_PARSED_TYPES = {
+    **dict.fromkeys(VECTORS, pa.list_(pa.float64())),
+    **dict.fromkeys(FLAGS, pa.bool_()),
+    "choices": pa.list_(pa.string()),
+    "confidence": pa.float64(),
+    "timestamp": pa.float64(),
+}
+# Polars writes views, from which Arrow cannot select rows.
+_WITHOUT_VIEWS = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+    pa.large_list(pa.string_view()): pa.list_(pa.string()),
+}
+
+
+def tidy(rows: Rows, spelling: Spelling) -> Rows:
+    if isinstance(rows, pa.Table):
+        columns = tuple(rows.column_names)
+        require_a_field(columns)
+        try:
+            return _table(rows, spelling)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            # Some value does not fit its column. As dicts, it costs only its own row.
+            values = zip(*(column.to_pylist() for column in rows.columns), strict=True)
+            return [_record(columns, row, spelling) for row in values]
+    return [_object(row, spelling) for row in rows]
+
+
+def _table(table: pa.Table, spelling: Spelling) -> pa.Table:
+    places = places_of(tuple(table.column_names))
+    given = table.columns
+    columns = {name: _column(name, given[at], spelling) for name, at in places.single.items()}
+    for field, parts in places.numbered.items():
+        columns[field] = _joined(field, [given[place] for place in parts], spelling)
+    return pa.table(columns)
+
+
+def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.ChunkedArray:
+    if name not in FIELDS:
+        return column
+    if pa.types.is_dictionary(column.type):
+        values = _WITHOUT_VIEWS.get(column.type.value_type, column.type.value_type)
+        column = column.cast(pa.dictionary(pa.int64(), values)).cast(values)
+    if isinstance(column.type, pa.BaseExtensionType):  # such as tensors and UUIDs
+        if column.type.extension_name == "arrow.uuid":
+            return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+        column = column.combine_chunks().storage
+    column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
+    if pa.types.is_date(column.type):
+        return column.cast(pa.timestamp("ms"))
+    if name in CLASSES and pa.types.is_boolean(column.type):  # a binary model's
+        return column.cast(pa.int8())
+    if name in (*NAMES, *TEXTS) and column.type in (pa.binary(), pa.large_binary()):
+        return column.cast(pa.string())
+    if _is_text(column.type) and (parse := spelling.parser(name)):
+        return _parsed(column, parse, _PARSED_TYPES[name])
+    return column
+
+
+def _joined(field: str, parts: list[pa.ChunkedArray], spelling: Spelling) -> pa.Array:
+    """Numbered columns as lists. Empty cells at a row's end shorten its list."""
+    count, width = len(parts[0]), len(parts)
+    kinds = {part.type for part in parts}
+    is_text = field == "choices" or any(map(_is_text, kinds))
+    kind = pa.string() if is_text else pa.float32() if kinds == {pa.float32()} else pa.float64()
+    chunks = [chunk for part in parts for chunk in part.chunks]
+    values = pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in chunks])
+    if is_text and field != "choices":
+        values = _numbers(values, spelling)
+    values = values.take(np.arange(count * width).reshape(width, count).T.ravel())
+    if not values.null_count:
+        return pa.FixedSizeListArray.from_arrays(values, width)
+    filled = values.is_valid().to_numpy(zero_copy_only=False).reshape(count, width)
+    lengths = (filled * np.arange(1, width + 1)).max(axis=1)
+    return pa.ListArray.from_arrays(
+        pa.array(np.append(0, lengths.cumsum()), pa.int32()),
+        values.filter((np.arange(width) < lengths[:, None]).ravel()),
+        mask=pa.array(lengths == 0),
+    )
+
+
+def _numbers(texts: pa.Array, spelling: Spelling) -> pa.Array:
+    """All at once if they are plainly written, and otherwise one by one."""
+    try:
+        if not _holds(texts, ","):
+            if not _holds(texts, ".") or spelling.decimal_mark != ",":
+                return texts.cast(pa.float64())
+        elif spelling.decimal_mark == "," and not _holds(texts, "."):
+            return pc.replace_substring(texts, ",", ".").cast(pa.float64())
+    except pa.ArrowInvalid:
+        pass
+    return _parsed(texts, spelling.number, pa.float64())
+
+
+def _holds(texts: pa.Array, character: str) -> bool:
+    return bool(pc.any(pc.match_substring(texts, character)).as_py())
+
+
+def _parsed(texts: pa.Array, parse: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    values = [None if text is None else parse(text) for text in texts.to_pylist()]
+    if any(isinstance(value, str) for value in values):  # Arrow would list its characters
+        raise pa.ArrowInvalid("a value is unreadable")
+    return pa.array(values, kind)
+
+
+def _object(row: object, spelling: Spelling) -> object:
+    if not isinstance(row, dict):
+        return row
+    try:
+        places_of(names := tuple(row))
+    except InputError as error:
+        return Unreadable(str(error))
+    return _record(names, tuple(row.values()), spelling)
+
+
+def _record(
+    columns: tuple[str, ...], values: tuple[object, ...], spelling: Spelling
+) -> dict[str, object]:
+    places = places_of(columns)
+    record = {name: values[place] for name, place in places.single.items()}
+    for name, value in record.items():
+        if isinstance(value, str) and (parse := spelling.parser(name)):
+            record[name] = parse(value)
+        elif name in CLASSES and isinstance(value, bool):
+            record[name] = int(value)
+        elif name in VECTORS and isinstance(value, list) and value and isinstance(value[0], str):
+            record[name] = _list(name, value, spelling)
+    for field, parts in places.numbered.items():
+        record[field] = _list(field, [values[place] for place in parts], spelling)
+    return record
+
+
+def _list(field: str, items: list[object], spelling: Spelling) -> object:
+    """For a vector with an unreadable number, that number's text, for the refusal to quote."""
+    if field in VECTORS:
+        items = [spelling.number(item) if isinstance(item, str) else item for item in items]
+        if unreadable := [item for item in items if isinstance(item, str)]:
+            return unreadable[0]
+    while items and items[-1] is None:
+        items.pop()
+    return items or None
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())

@@ -1,0 +1,132 @@
+"""What a refit may learn from and be judged on: records that somebody has vouched for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.config import RefitSettings
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.folds import fingerprints
+from cautious_monitor.scoring.inferences import Inferences, entropies_of
+from cautious_monitor.storage.entries import Entries
+from cautious_monitor.storage.reader import Kept, Reader
+
+_LOOK_BACK_RECORDS = 200_000
+_LOOK_BACK_BATCHES = 20_000
+_TRAFFIC_RECORDS = 500
+_UNLABELLED_RECORDS = 3000
+_MAX_OOD_RECORDS = 2000
+# The onset is found by a CUSUM on flagged records, tuned to this much added OoD.
+_ONSET_OOD_SHARE = 0.15
+_ONSET_THRESHOLD = 15
+_ONSET_PRECISION = 100
+
+
+@dataclass(frozen=True)
+class RefitData:
+    """No embedding is in it twice, and none is in the serving bundle's reference."""
+
+    vouched: Dataset
+    """In-distribution records from since the drift began, oldest first."""
+    ood: Dataset
+    """Records marked OoD, at any time."""
+    traffic_p_values: Floats
+    """Of the latest records, labelled or not."""
+    drifted: bool
+    """Whether the start of a drift was found."""
+    first_row: int
+    """The journal's row from which records count."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one refit is to learn from."""
+
+    version: str
+    """The serving bundle. Another one's records may come from another model, and are left out."""
+    settings: RefitSettings
+    accept_unlabelled: bool = False
+    first_row: int | None = None
+    """Where this refit found the drift to begin before. Labels that counted then still do."""
+
+    @property
+    def max_records(self) -> int:
+        return max(self.settings.max_reference_rows // 4, self.settings.min_labels)
+
+
+def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
+    recent = reader.latest(_LOOK_BACK_RECORDS, _LOOK_BACK_BATCHES, serving.version)
+    onset, first_row = drift_onset(recent.scores.empirical_p_value), 0
+    if onset is not None and onset > _ONSET_PRECISION:  # or it may have begun before the look-back
+        first_row = int(recent.rows[onset])
+    if request.first_row is not None:
+        first_row = min(first_row, request.first_row)
+    recent, max_records = recent.take(recent.rows >= first_row), request.max_records
+
+    vouched, ood = _labelled(reader, serving.version, first_row, max_records)
+    if request.accept_unlabelled:
+        vouched = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
+    reference = serving.reference.inferences.embeddings
+    known, dimension = fingerprints(reference), reference.shape[1]
+    known_ood = _novel(reader.with_payloads(ood), known, dimension)
+    # An input that was marked both ways is not learnt from.
+    known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
+    return RefitData(
+        vouched=_novel(reader.with_payloads(vouched), known, dimension),
+        ood=known_ood,
+        traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
+        drifted=onset is not None,
+        first_row=first_row,
+    )
+
+
+def drift_onset(p_values: Floats, level: float = 0.05) -> int | None:
+    """Where the last run of unusual records began, if there was one."""
+    drifting = level + _ONSET_OOD_SHARE * (1 - level)
+    steps = np.where(p_values <= level, math.log(drifting / level), math.log(1 - _ONSET_OOD_SHARE))
+    walk = np.concatenate([[0], steps.cumsum()])
+    cusum = walk - np.minimum.accumulate(walk)
+    alarms = np.flatnonzero(cusum > _ONSET_THRESHOLD)
+    return int(np.flatnonzero(cusum[: alarms[-1]] == 0)[-1]) if len(alarms) else None
+
+
+def _labelled(
+    reader: Reader, version: str, first_row: int, max_records: int
+) -> tuple[Entries, Entries]:
+    vouched, ood = [Entries.empty()], [Entries.empty()]
+    vouched_count = ood_count = 0
+    for batch in reader.newest_first(version, labelled=True):
+        truth = batch.truth
+        if vouched_count < max_records:
+            vouched.append(batch.take(truth.given & ~truth.ood & (batch.rows >= first_row)))
+            vouched_count += len(vouched[-1])
+        if ood_count < _MAX_OOD_RECORDS:
+            ood.append(batch.take(truth.ood))
+            ood_count += len(ood[-1])
+    return (
+        _last(Entries.concatenate(vouched[::-1]), max_records),
+        _last(Entries.concatenate(ood[::-1]), _MAX_OOD_RECORDS),
+    )
+
+
+def _last(entries: Entries, count: int) -> Entries:
+    return entries.take(np.arange(len(entries))[-count:])
+
+
+def _novel(kept: Kept, known: Ints, dimension: int) -> Dataset:
+    prints = fingerprints(kept.embeddings)
+    firsts = np.sort(np.unique(prints, return_index=True)[1])
+    kept = kept.take(firsts[~np.isin(prints[firsts], known)])
+    probabilities = kept.probabilities.astype(np.float64)
+    inferences = Inferences(
+        kept.embeddings.reshape(len(kept), dimension),  # which an empty batch does not know
+        probabilities,
+        kept.class_counts,
+        kept.entries.scores.prediction,
+        kept.raw_confidences,
+        entropies_of(probabilities),
+    )
+    return Dataset(inferences, kept.entries.truth)

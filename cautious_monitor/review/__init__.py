@@ -1,0 +1,1 @@
+"""What to label, and the export of kept records."""

@@ -1,0 +1,1 @@
+"""The pipeline and the models at run time, on any back end."""

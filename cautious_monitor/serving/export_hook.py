@@ -1,0 +1,107 @@
+"""Hands the kept records to the user's own retraining, by a command or a webhook."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+
+from cautious_monitor.cluster.jobs import Tasks
+from cautious_monitor.errors import MonitorError, RetryLaterError
+from cautious_monitor.review.export import PARQUET, Selection, export_records
+from cautious_monitor.serving.pipeline import Pipeline
+
+_CHUNK_BYTES = 1 << 20
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def exported(pipeline: Pipeline, tasks: Tasks, selection: Selection) -> AsyncIterator[Path]:
+    """A Parquet file, which is deleted when the block ends."""
+    try:
+        pipeline.folder.scratch.mkdir(exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix="export-", dir=pipeline.folder.scratch)
+    except OSError as error:
+        raise RetryLaterError(f"cannot make room for the export: {error}") from None
+    with folder:
+        path, seconds = (
+            Path(folder.name) / "records.parquet",
+            pipeline.settings.refit.deadline_seconds,
+        )
+        raw_input = pipeline.bundle.expected.raw_input
+        await tasks.exports.run(
+            seconds, export_records, pipeline.folder, selection, raw_input, path
+        )
+        yield path
+
+
+class ExportHook:
+    def __init__(self, pipeline: Pipeline, tasks: Tasks) -> None:
+        self._pipeline = pipeline
+        self._tasks = tasks
+        self._settings = pipeline.settings.refit
+        self.running: asyncio.Task[None] | None = None
+
+    def call(self) -> None:
+        """Starts it in the background, unless the last call is still at work."""
+        wanted = self._settings.export_command or self._settings.export_webhook
+        if wanted and (self.running is None or self.running.done()):
+            self.running = asyncio.create_task(self._run())
+
+    async def _run(self) -> None:
+        try:
+            async with (
+                exported(self._pipeline, self._tasks, Selection()) as path,
+                asyncio.timeout(self._settings.deadline_seconds),
+            ):
+                if self._settings.export_command:
+                    await self._run_command(path)
+                if self._settings.export_webhook:
+                    await self._post(self._settings.export_webhook, path)
+        except (MonitorError, OSError, httpx.HTTPError, httpx.InvalidURL) as error:
+            # An HTTP error's text may quote the URL, and that may hold a secret.
+            cause = error if isinstance(error, MonitorError | OSError) else ""
+            name = self._pipeline.name
+            log.error("the export hook of %r failed: %s %s", name, type(error).__name__, cause)
+
+    async def _run_command(self, path: Path) -> None:
+        """No shell is involved, and nothing from an alert or a record is among the arguments."""
+        process = await asyncio.create_subprocess_exec(
+            *self._settings.export_command,
+            path,
+            stdin=subprocess.DEVNULL,
+            env=_without_our_ray() | {"MONITORED_MODEL": self._pipeline.name},
+        )
+        try:
+            if await process.wait():
+                log.error("the export command exited with %s", process.returncode)
+        finally:
+            if process.returncode is None:
+                process.kill()
+
+    async def _post(self, url: str, path: Path) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    yield chunk
+
+        headers = {
+            "Content-Type": PARQUET,
+            "Content-Length": str(path.stat().st_size),
+            "Monitored-Model": quote(self._pipeline.name, safe=""),
+        }
+        async with httpx.AsyncClient(timeout=None) as http:
+            reply = await http.post(url, content=chunks(), headers=headers)
+        if not reply.is_success:
+            log.error("the export webhook answered %s", reply.status_code)
+
+
+def _without_our_ray() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != "RAY_AUTH_TOKEN"}

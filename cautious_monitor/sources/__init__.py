@@ -1,0 +1,1 @@
+"""Background sources of records: payload loggers and Kafka."""

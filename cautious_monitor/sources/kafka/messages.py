@@ -1,0 +1,104 @@
+"""Kafka messages to rows and events."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.config import LimitSettings, ModelSettings
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.bodies import decode_body
+from cautious_monitor.records import Rows
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.names import read_names
+from cautious_monitor.sources.loggers.cloudevents import event_from_attributes
+from cautious_monitor.sources.loggers.event import Event, Kind
+from cautious_monitor.sources.loggers.payloads import read_payload
+
+# Leaves room in an id for the partition, the offset and the row.
+_MAX_TOPIC_IN_ID = 200
+_REGISTRY_HEADER_BYTES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    topic: str
+    partition: int
+    offset: int
+    time: float
+    key: bytes | None
+    value: bytes
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.topic, self.partition, self.offset
+
+    @property
+    def id(self) -> str:
+        """The same whenever the message is read."""
+        topic = self.topic
+        if len(topic) > _MAX_TOPIC_IN_ID:
+            topic = hashlib.sha256(topic.encode()).hexdigest()
+        return f"{topic}:{self.partition}:{self.offset}"
+
+
+def rows_in(message: Message, limits: LimitSettings) -> Rows:
+    value = message.value
+    if value.startswith(b"\0"):  # JSON in a schema registry's frame
+        value = value[_REGISTRY_HEADER_BYTES:]
+    return decode_body(value, "", limits)
+
+
+def records_in(message: Message, limits: LimitSettings) -> Rows:
+    """Records get the message's id and time unless they have their own."""
+    rows = rows_in(message, limits)
+    if isinstance(rows, pa.Table):
+        return _filled(rows, message)
+    for row, record in enumerate(rows):
+        if isinstance(record, dict):
+            if (id := record.get("id")) in (None, "") or id != id:
+                record["id"] = message.id if len(rows) == 1 else f"{message.id}:{row}"
+            if record.get("timestamp") is None:
+                record["timestamp"] = message.time
+    return rows
+
+
+def logged_event_in(message: Message, settings: ModelSettings) -> Event | None:
+    """From Seldon v1's payload logger, whose headers are its CloudEvents' attributes."""
+    event = event_from_attributes(_headers(message), message.value, settings, message.time)
+    return event and replace(event, place=message.place)
+
+
+def inference_in(message: Message, kind: Kind, settings: ModelSettings) -> tuple[Event, str | None]:
+    """From Seldon v2 or MLServer. The latter's models share topics, so it also gives the model."""
+    headers, payload = _headers(message), read_payload(message.value, settings.limits)
+    key = (message.key or b"").decode(errors="backslashreplace")
+    # MLServer names the model on both halves, and lets the key win over any other id.
+    model = headers.get("mlserver-model") or headers.get("ce-modelid")
+    id = (None if model else headers.get("x-request-id")) or key or payload.id
+    id = (id or message.id).encode(errors="backslashreplace").decode()
+    segment = headers.get((settings.events.segment_header or "").lower())
+    return Event(kind, id, "", message.time, message.value, segment, message.place), model
+
+
+def _headers(message: Message) -> dict[str, str]:
+    return {k.lower(): v.decode(errors="backslashreplace") for k, v in message.headers if v}
+
+
+def _filled(table: pa.Table, message: Message) -> pa.Table:
+    columns = Columns(table)
+    ids = read_names(columns, "id")
+    if ids.null_count:
+        numbers = pa.array(np.arange(len(table))).cast(pa.string())
+        own = pc.binary_join_element_wise(message.id, numbers, ":")
+        filled = pc.coalesce(ids, message.id if len(table) == 1 else own)
+        if not columns.faults.usable.all():
+            raise InputError(columns.faults.refusals()[0].message)
+        table = table.set_column(table.column_names.index("id"), "id", filled)
+    if "timestamp" not in table.column_names:
+        table = table.append_column("timestamp", pa.array(np.full(len(table), message.time)))
+    return table

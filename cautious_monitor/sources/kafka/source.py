@@ -1,0 +1,185 @@
+"""One model's Kafka topics. An offset is committed only after its message is on the disk."""
+
+import asyncio
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from cautious_monitor.config import KafkaSettings
+from cautious_monitor.records import Rows
+from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.sources.delivery import Complaints, Results, deliver, fault_in, refusal_in
+from cautious_monitor.sources.kafka import messages as decoding
+from cautious_monitor.sources.kafka.clients import Outgoing, Reader, Writer
+from cautious_monitor.sources.kafka.messages import Message
+from cautious_monitor.sources.loggers.event import Event, Kind
+from cautious_monitor.sources.loggers.source import Finished, LoggerSource
+from cautious_monitor.storage.inbox import ENTRY_BYTES
+
+_READ_MESSAGES = 4096
+_ROUND_RECORDS = 8192
+_ROUND_BYTES = 32 << 20
+_SURVEY_SECONDS = 1
+_BACKLOG_MESSAGES = 1000
+_KINDS: dict[str, Kind] = {"requests": "request", "responses": "response"}
+
+Letter = tuple[tuple[str, int, int], bytes | None, bytes, str]
+"""A message's place, key and value, and why it could not be used."""
+
+
+@dataclass
+class _Round:
+    """Decoded messages that are handed on together."""
+
+    predictions: list[tuple[Message, Rows]] = field(default_factory=list)
+    labels: list[tuple[Message, Rows]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    unreadable: list[Letter] = field(default_factory=list)
+    records: int = 0
+    nbytes: int = 0
+
+
+class KafkaSource:
+    def __init__(self, pipeline: Pipeline, events: LoggerSource, settings: KafkaSettings) -> None:
+        self._pipeline = pipeline
+        self._events = events
+        self._topics = pipeline.settings.topics
+        self._roles = self._topics.read
+        self._paired = (*self._topics.requests, *self._topics.responses, *self._topics.events)
+        self._complaints = Complaints(pipeline.name)
+        complain = partial(self._complaints.add, "Kafka")
+        self._reader = Reader(settings, f"{settings.group}.{pipeline.name}", self._roles, complain)
+        writes = self._topics.results or self._topics.dead_letters
+        self._writer = Writer(settings, complain) if writes else None
+        # One each for reading, surveying, and the two that write.
+        self._threads = ThreadPoolExecutor(4, "kafka")
+        events.report = self._report_events
+
+    async def run(self) -> None:
+        """Reads until it is cancelled."""
+        await asyncio.gather(self._survey(), self._read())
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._reader.close)
+
+    async def _survey(self) -> None:
+        while True:
+            await self._insist("find the Kafka topics", self._reader.survey)
+            self._note_lag()
+            await asyncio.sleep(_SURVEY_SECONDS)
+
+    async def _read(self) -> None:
+        while True:
+            read = partial(self._reader.read, *self._next_read())
+            messages = await self._insist("read from Kafka", read)
+            self._note_lag()
+            for round in self._rounds(messages):
+                await self._hand_on(round)
+
+    def _note_lag(self) -> None:
+        self._pipeline.activity.kafka_lag = lag = self._reader.lag()
+        if any(lag.get(topic, 0) > _BACKLOG_MESSAGES for topic in self._paired):
+            self._events.extend_waits()
+
+    def _next_read(self) -> tuple[int, tuple[str, ...]]:
+        """In a backlog some partitions are read far faster, and their halves crowd the inbox."""
+        if not self._paired:
+            return _READ_MESSAGES, ()
+        room = self._pipeline.settings.events.max_inbox_bytes
+        most = max(2, min(_READ_MESSAGES, room // ENTRY_BYTES // 16))
+        if self._events.pairing.lone_bytes > room / 4:
+            return max(2, most // 8), self._paired
+        return most, ()
+
+    def _rounds(self, messages: list[Message]) -> Iterator[_Round]:
+        round = _Round()
+        for message in messages:
+            try:
+                self._decode(message, round)
+            except Exception as error:
+                round.unreadable.append(
+                    (message.place, message.key, message.value, fault_in(error))
+                )
+            full = round.records >= _ROUND_RECORDS or round.nbytes >= _ROUND_BYTES
+            if full or message is messages[-1]:
+                yield round
+                round = _Round()
+
+    def _decode(self, message: Message, round: _Round) -> None:
+        role, settings = self._roles[message.topic], self._pipeline.settings
+        if role in ("predictions", "labels"):
+            decode = decoding.records_in if role == "predictions" else decoding.rows_in
+            rows = decode(message, settings.limits)
+            getattr(round, role).append((message, rows))
+            round.records += len(rows)
+            round.nbytes += rows.nbytes if isinstance(rows, pa.Table) else len(message.value)
+        elif (event := self._event_in(message, role)) and self._events.wants(event):
+            round.events.append(event)
+
+    def _event_in(self, message: Message, role: str) -> Event | None:
+        settings = self._pipeline.settings
+        if role == "events":
+            return decoding.logged_event_in(message, settings)
+        event, model = decoding.inference_in(message, _KINDS[role], settings)
+        if model in (None, settings.events.component or self._pipeline.name):
+            return event
+        if not settings.events.component:
+            hint = f"{model!r}; if that is this model, set events.component to it"
+            self._complaints.add("skips MLServer's messages for other models", hint)
+        return None
+
+    async def _hand_on(self, round: _Round) -> None:
+        insist, pipeline = self._complaints.insist, self._pipeline
+        if round.events:
+            await insist("store Kafka's events", partial(self._events.store, round.events))
+        results: Results = []
+        letters = list(round.unreadable)
+        for add, decoded, reported in (
+            (pipeline.add_records, round.predictions, bool(self._topics.results)),
+            (pipeline.add_labels, round.labels, False),
+        ):
+            parts = [rows for _, rows in decoded]
+            attempt = partial(deliver, add, parts, only_errors=not reported)
+            answers = await insist("journal Kafka's messages", attempt)
+            for (message, _), answer in zip(decoded, answers, strict=True):
+                results += answer if reported else []
+                if refusal := refusal_in(answer):
+                    letters.append((message.place, message.key, message.value, refusal))
+        await self._publish(results, letters)
+        for _ in round.unreadable:
+            pipeline.count_unreadable_body()
+
+    async def _report_events(self, finished: list[Finished]) -> None:
+        ours = [each for each in finished if any(event.place for event in each.events)]
+        letters: list[Letter] = [
+            (event.place, event.id.encode(), event.body, each.error)
+            for each in ours
+            for event in each.events
+            if each.error and event.place
+        ]
+        await self._publish([result for each in ours for result in each.results], letters)
+
+    async def _publish(self, results: Results, letters: list[Letter]) -> None:
+        outgoing: list[Outgoing] = []
+        if topic := self._topics.results:
+            scored = (result for result in results if "error" not in result)
+            outgoing += [(topic, str(r["id"]).encode(), orjson.dumps(r), []) for r in scored]
+        for place, key, value, error in letters:
+            self._complaints.add("a Kafka message cannot be used", f"{place}: {error}")
+            if topic := self._topics.dead_letters:
+                headers = [*zip(("topic", "partition", "offset"), map(str, place), strict=True)]
+                reason = error.encode(errors="backslashreplace")
+                outgoing.append((topic, key, value, [*headers, ("error", reason)]))
+        if self._writer and outgoing:
+            await self._insist("write to Kafka", partial(self._writer.write, outgoing))
+        self._pipeline.activity.dead_letters += len(letters)
+
+    async def _insist(self, doing: str, blocking: Any) -> Any:
+        attempt = partial(asyncio.get_running_loop().run_in_executor, self._threads, blocking)
+        return await self._complaints.insist(doing, attempt)

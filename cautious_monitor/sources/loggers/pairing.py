@@ -1,0 +1,76 @@
+"""Which of the inbox's entries belong together. Adding them again in order rebuilds it."""
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import islice
+
+from cautious_monitor.storage.inbox import Entry
+
+
+class PairState(Enum):
+    WHOLE = auto()
+    UNPAIRED = auto()
+    REPEATED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Due:
+    """Entries that wait for nothing more."""
+
+    entries: tuple[Entry, ...]
+    state: PairState
+
+
+class Pairing:
+    def __init__(self) -> None:
+        self._lone: OrderedDict[bytes, Entry] = OrderedDict()
+        self._due: deque[Due] = deque()
+        self.count = 0
+        self.nbytes = 0
+        self.lone_bytes = 0
+
+    def add(self, entry: Entry) -> Entry | None:
+        """Returns its other half, if that was waiting."""
+        self.count += 1
+        self.nbytes += entry.size
+        if entry.key is None:
+            self._due.append(Due((entry,), PairState.WHOLE))
+        elif entry.key not in self._lone:
+            self._lone[entry.key] = entry
+            self.lone_bytes += entry.size
+        elif self._lone[entry.key].kind == entry.kind:
+            self._due.append(Due((entry,), PairState.REPEATED))
+        else:
+            other = self._release(entry.key)
+            self._due.append(Due((other, entry), PairState.WHOLE))
+            return other
+        return None
+
+    def give_up(self, received_before: float, max_lone_bytes: float) -> None:
+        """Ends the wait of halves that are too old, and of the oldest if there are too many."""
+        while self._lone:
+            key, oldest = next(iter(self._lone.items()))
+            if oldest.received >= received_before and self.lone_bytes <= max_lone_bytes:
+                return
+            self._due.append(Due((self._release(key),), PairState.UNPAIRED))
+
+    def due(self, max_count: int, max_bytes: int) -> list[Due]:
+        """The next ones, which stay until `settle` is told of them."""
+        chosen = []
+        for due in islice(self._due, max_count):
+            chosen.append(due)
+            if (max_bytes := max_bytes - sum(entry.size for entry in due.entries)) <= 0:
+                break
+        return chosen
+
+    def settle(self, count: int) -> None:
+        for _ in range(count):
+            for entry in self._due.popleft().entries:
+                self.count -= 1
+                self.nbytes -= entry.size
+
+    def _release(self, key: bytes) -> Entry:
+        entry = self._lone.pop(key)
+        self.lone_bytes -= entry.size
+        return entry

@@ -1,0 +1,127 @@
+"""A logged body to named tensors. Loggers do not say the protocol, so the body's keys tell."""
+
+import json
+import re
+from functools import partial
+from typing import Any
+
+from cautious_monitor.config import LimitSettings
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.json_text import as_utf8, check_size, parse_json
+from cautious_monitor.sources.loggers.protobuf import protobuf_payload
+from cautious_monitor.sources.loggers.tensors import Payload, Tensor, listed_rows, raw_rows
+
+_V1_KEYS = ("instances", "predictions", "inputs", "outputs")
+_SELDON_KEYS = ("strData", "binData", "jsonData")
+_MAX_NAMES = 10_000
+# Protobuf may start with the same bytes as a line break and a brace, but goes on otherwise.
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}]')
+_REGISTRY_HEADER_BYTES = 5
+
+
+def read_payload(body: bytes, limits: LimitSettings) -> Payload:
+    """V1, V2 as JSON, binary or protobuf, or a Seldon message. Any other object gives its keys."""
+    if body.startswith(b"\0") and _JSON_START.match(body, _REGISTRY_HEADER_BYTES):
+        body = body[_REGISTRY_HEADER_BYTES:]
+    if body and not _JSON_START.match(body):
+        return protobuf_payload(body, limits)
+    body = as_utf8(body or b"{}")
+    end = _json_end(body, limits) if b'"binary_data_size"' in body else len(body)
+    message = parse_json(body[:end], limits)
+    assert isinstance(message, dict)
+    return message_payload(message, limits, memoryview(body)[end:])
+
+
+def message_payload(
+    message: dict[str, Any], limits: LimitSettings, raw: memoryview | None = None
+) -> Payload:
+    for key in ("outputs", "inputs"):  # a request's `outputs` only lists the names that it wants
+        if _is_v2(tensors := message.get(key)):
+            named = _v2_tensors(tensors, raw or memoryview(b""), limits)
+            return Payload(named, None, _name(message.get("id")), _name(message.get("model_name")))
+    if isinstance(data := message.get("data"), dict) and {"ndarray", "tensor"} & data.keys():
+        return _seldon_data(data, limits)
+    for key in (*_V1_KEYS, *_SELDON_KEYS):
+        if (value := message.get(key)) is not None:
+            if key == "jsonData" and isinstance(value, dict):
+                return message_payload(value, limits)
+            return _by_key(value, key)
+    return _by_key(message, "body")
+
+
+def _json_end(body: bytes, limits: LimitSettings) -> int:
+    """Where binary tensors start. The header that says so is not passed on by loggers."""
+    # JSON holds no NUL, and as Latin-1 each byte is one character.
+    text = body.partition(b"\0")[0]
+    check_size(text, limits)
+    try:
+        return json.JSONDecoder().raw_decode(text.decode("latin-1"), text.index(b"{"))[1]
+    except (ValueError, RecursionError):
+        return len(text)  # where the parser will name the fault
+
+
+def _is_v2(tensors: Any) -> bool:
+    first = tensors[0] if isinstance(tensors, list) and tensors else None
+    return isinstance(first, dict) and "name" in first and "datatype" in first
+
+
+def _v2_tensors(tensors: Any, raw: memoryview, limits: LimitSettings) -> dict[str, Tensor]:
+    named: dict[str, Tensor] = {}
+    start = 0
+    for tensor in tensors[:_MAX_NAMES]:
+        if not (isinstance(tensor, dict) and isinstance(name := tensor.get("name"), str)):
+            raise InputError("a tensor has no name")
+        shape, parameters = tensor.get("shape"), tensor.get("parameters")
+        size = parameters.get("binary_data_size") if isinstance(parameters, dict) else None
+        if size is None or tensor.get("data"):
+            named[name] = partial(listed_rows, tensor.get("data"), shape, limits)
+        elif type(size) is int and 0 <= size < 2**63:
+            part, start = raw[start : start + size], start + size
+            named[name] = partial(raw_rows, part, tensor.get("datatype"), shape, limits)
+        else:
+            raise InputError("a tensor's binary_data_size is no number of bytes")
+    if start != len(raw) and (start or bytes(raw).strip()):
+        raise InputError(f"{len(raw)} bytes follow the JSON, and its binary tensors need {start}")
+    return named
+
+
+def _seldon_data(data: dict[str, Any], limits: LimitSettings) -> Payload:
+    def rows() -> Any:
+        if isinstance(tensor := data.get("tensor"), dict):
+            return listed_rows(tensor.get("values"), tensor.get("shape"), limits)
+        return data.get("ndarray")
+
+    def column(index: int) -> list[object]:
+        if not isinstance(table := rows(), list):
+            raise InputError("it is no list of rows")
+        return [row[index] if isinstance(row, list) and index < len(row) else None for row in table]
+
+    names = data.get("names")
+    names = names[:_MAX_NAMES] if isinstance(names, list) else []
+    # With a prefix, since a response's names are its classes, and one may be called `text`.
+    tensors: dict[str, Tensor] = {"data": rows}
+    tensors |= {f"data.{name}": partial(column, index) for index, name in enumerate(names)}
+    return Payload(tensors, "data")
+
+
+def _by_key(value: Any, name: str) -> Payload:
+    """An object of columns, a list of objects, or one tensor with no name of its own."""
+    if _has_names(value):
+        return Payload({key: partial(value.get, key) for key in list(value)[:_MAX_NAMES]})
+    if isinstance(value, list) and value and _has_names(value[0]):
+        rows = [row if isinstance(row, dict) else {} for row in value]
+        keys = list(dict.fromkeys(key for row in rows for key in row))[:_MAX_NAMES]
+        return Payload({key: partial(_cells, rows, key) for key in keys})
+    return Payload({name: lambda: value}, name)
+
+
+def _cells(rows: list[dict[str, Any]], key: str) -> list[object]:
+    return [row.get(key) for row in rows]
+
+
+def _has_names(value: object) -> bool:
+    return isinstance(value, dict) and "b64" not in value
+
+
+def _name(value: object) -> str | None:
+    return str(value) if isinstance(value, str | int) and value != "" else None

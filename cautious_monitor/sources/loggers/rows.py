@@ -1,0 +1,161 @@
+"""A request and its response to records, and feedback to labels."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from cautious_monitor.config import LimitSettings, ModelSettings
+from cautious_monitor.config.sources import RecordField
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.json_text import as_utf8, parse_json
+from cautious_monitor.formats.limits import check_count
+from cautious_monitor.records import Expected
+from cautious_monitor.sources.loggers.event import Event
+from cautious_monitor.sources.loggers.payloads import message_payload, read_payload
+from cautious_monitor.sources.loggers.tensors import Payload, Tensor
+
+_VECTORS = ("embedding", "probabilities", "logits", "choices")
+_OUTPUTS = ("probabilities", "logits", "prediction")
+_MAY_BE_SHARED = ("segment", "timestamp", "choices")
+_NAMES_SHOWN = 20
+
+
+def records_of(
+    events: Sequence[Event], settings: ModelSettings, expected: Expected
+) -> list[object]:
+    """From a request, a response, or both. A call that was no prediction gives none."""
+    events = sorted(events, key=lambda event: event.kind)  # the request first
+    payloads = {event.kind: read_payload(event.body, settings.limits) for event in events}
+    # KServe also logs health checks, whose requests are empty, and explanations.
+    if any(payload.tensors.keys() <= {"explanations"} for payload in payloads.values()):
+        return []
+    tensors = {
+        f"{kind}.{name}": tensor
+        for kind, payload in payloads.items()
+        for name, tensor in payload.tensors.items()
+    }
+    unnamed = {kind: f"{kind}.{p.unnamed}" for kind, p in payloads.items() if p.unnamed}
+    sources = _sources(list(tensors), unnamed, settings, expected)
+    columns = {
+        field: _column(tensors[name], name, field, settings.limits)
+        for field, name in sources.items()
+    }
+    count = max(map(len, columns.values()))
+    for field, column in columns.items():
+        if len(column) == 1 and field in _MAY_BE_SHARED:
+            columns[field] = column * count
+        elif len(column) != count:
+            counts = (f"{len(columns[f])} in {name} (read as {f})" for f, name in sources.items())
+            raise InputError(f"the tensors differ in their rows: {', '.join(counts)}")
+    segment = next((event.segment for event in events if event.segment), None)
+    ids = _row_ids(_id_of(events[0], list(payloads.values()), settings), count)
+    shared = {"timestamp": events[0].time, "segment": segment}
+    return [
+        {
+            "id": id,
+            **shared,
+            **{f: v for f, v in zip(columns, values, strict=True) if v is not None},
+        }
+        for id, *values in zip(ids, *columns.values(), strict=True)
+    ]
+
+
+def labels_of(feedback: Event, settings: ModelSettings, expected: Expected) -> list[object]:
+    """Seldon's `truth` holds a class, or a one-hot row, for each row of the prediction."""
+    message = parse_json(as_utf8(feedback.body), settings.limits)
+    if not (isinstance(message, dict) and isinstance(message.get("truth"), dict)):
+        raise InputError("the feedback has no truth; a reward alone does not say the class")
+    payload = message_payload(message["truth"], settings.limits)
+    name = payload.unnamed or "label"
+    if name not in payload.tensors:
+        raise InputError("the feedback's truth has no data")
+    truths = _column(payload.tensors[name], f"truth.{name}", "label", settings.limits)
+    id = _at(message, "response", "meta", "puid") or feedback.id
+    pairs = list(zip(_row_ids(id, len(truths)), truths, strict=True))
+    if len(truths) == expected.class_count and _class_of(truths) is not truths:
+        # One one-hot row, or a class for each of several. The record that exists decides.
+        pairs.append((id, truths))
+    return [{"id": id, "label": _class_of(truth)} for id, truth in pairs]
+
+
+def _sources(
+    names: list[str], unnamed: dict[Any, str], settings: ModelSettings, expected: Expected
+) -> dict[str, str]:
+    """The tensor for each field that has one."""
+    mapped, sources = settings.events.fields, dict[str, str]()
+    for field in get_args(RecordField):
+        wanted = mapped.get(field, field)
+        for name in (wanted, f"request.{wanted}", f"response.{wanted}"):
+            if name in names:
+                sources[field] = name
+    inputs = [expected.raw_input, "embedding"] if expected.raw_input else ["embedding"]
+    needs_output = expected.scores_from == "record" or (
+        expected.scores_from == "backbone" and "embedding" in sources
+    )
+    for kind, fields, needed in ("request", inputs, True), ("response", _OUTPUTS, needs_output):
+        if sources.keys() & set(fields):
+            continue
+        guess = None if mapped.keys() & set(fields) else unnamed.get(kind)
+        if guess and guess not in sources.values():
+            sources[fields[0]] = guess  # if it is something else, validation says so
+        elif needed:
+            seen = ", ".join(repr(name[:100]) for name in names[:_NAMES_SHOWN])
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            raise InputError(
+                f"no tensor holds {' or '.join(fields)}; the names seen are {seen}{more}. "
+                "Map one under [events.fields] in the config file"
+            )
+    return sources
+
+
+def _column(tensor: Tensor, name: str, field: str, limits: LimitSettings) -> list[object]:
+    """One value for each row."""
+    try:
+        values = tensor()
+    except InputError as error:
+        raise type(error)(f"the tensor {name[:100]!r} cannot be read: {error}") from None
+    if not isinstance(values, list):
+        values = [values]
+    if field in _VECTORS and not _is_row(next((row for row in values if row is not None), None)):
+        return [values]
+    check_count(len(values), limits)
+    return list(map(_vector if field in _VECTORS else _scalar, values))
+
+
+def _is_row(value: object) -> bool:
+    return isinstance(value, list | np.ndarray)
+
+
+def _vector(row: Any) -> object:
+    while isinstance(row, list) and len(row) == 1 and _is_row(row[0]):
+        row = row[0]
+    return row
+
+
+def _scalar(value: Any) -> object:
+    while _is_row(value) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.get("b64", value) if isinstance(value, dict) else value
+
+
+def _class_of(truth: Any) -> object:
+    is_one_hot = isinstance(truth, list) and truth.count(1) == 1 == len(truth) - truth.count(0)
+    return truth.index(1) if is_one_hot else truth
+
+
+def _id_of(event: Event, payloads: list[Payload], settings: ModelSettings) -> str:
+    from_body = next((payload.id for payload in payloads if payload.id), None)
+    return from_body if from_body and settings.events.ids == "body" else event.id
+
+
+def _row_ids(id: str, count: int) -> list[str]:
+    return [id] if count == 1 else [f"{id}:{row}" for row in range(count)]
+
+
+def _at(value: object, *keys: str) -> str | None:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else None

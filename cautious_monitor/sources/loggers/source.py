@@ -1,0 +1,200 @@
+"""One model's logged events: stored at once, then paired and passed to the pipeline."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from cautious_monitor.errors import InputError, OverloadedError
+from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.sources.delivery import Complaints, Results, deliver, fault_in, refusal_in
+from cautious_monitor.sources.loggers.event import Event
+from cautious_monitor.sources.loggers.pairing import Due, Pairing, PairState
+from cautious_monitor.sources.loggers.payloads import read_payload
+from cautious_monitor.sources.loggers.rows import labels_of, records_of
+from cautious_monitor.storage.inbox import Entry, Inbox, pairing_key
+
+_ROUND_PAIRS = 1024
+_ROUND_BYTES = 16 << 20
+_ROUND_RECORDS = 8192
+_IDLE_SECONDS = 0.5
+# Halves that will never pair must not fill the inbox, and so keep out those that would.
+_LONE_SHARE = 0.9
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Finished:
+    """What became of a pair, or of an event that stands alone."""
+
+    events: list[Event]
+    rows: list[object] = field(default_factory=list)
+    results: Results = field(default_factory=list)
+    error: str | None = None
+
+
+class LoggerSource:
+    """Takes events from the moment it is made, while the model may still be starting."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._settings = pipeline.settings
+        self.complaints = Complaints(pipeline.name)
+        self._inbox = Inbox(pipeline.folder.inbox)
+        self._disk = ThreadPoolExecutor(1, "inbox")
+        self._unstored: list[tuple[Sequence[Event], asyncio.Future[list[Entry | None]]]] = []
+        self._storing: asyncio.Task[None] | None = None
+        self._arrived = asyncio.Event()
+        self.pairing = Pairing()
+        self.report: Callable[[list[Finished]], Awaitable[None]] | None = None
+        """Is told what became of events before the inbox forgets them."""
+        for entry in self._inbox.entries():
+            self.pairing.add(entry)
+        pipeline.activity.pending_events = self.pairing.count
+        self.extend_waits()
+
+    def extend_waits(self) -> None:
+        """Starts every half's wait afresh, as the other half had no chance to come."""
+        self._waiting_since = time.time()
+
+    def wants(self, event: Event) -> bool:
+        return event.kind == "feedback" or self._settings.events.mode in ("all", event.kind)
+
+    async def accept(self, event: Event) -> None:
+        """Stores it, and raises InputError for what is already known to make no record."""
+        if self._key(event) is None:
+            self._rows([event])
+        else:
+            read_payload(event.body, self._settings.limits)
+        (other,) = await self.store([event])
+        if other and (packed := (await self._on_disk(self._inbox.bodies, [other]))[0]):
+            try:
+                self._rows([Event.unpacked(packed), event])
+            except InputError as error:
+                raise UnusablePairError(str(error)) from None
+
+    async def store(self, events: Sequence[Event]) -> list[Entry | None]:
+        """Returns once they are on the disk, with each one's other half if that is there too."""
+        if self.pairing.nbytes >= (limit := self._settings.events.max_inbox_bytes):
+            raise OverloadedError(f"the inbox is full: events.max_inbox_bytes is {limit}")
+        self._unstored.append((events, stored := asyncio.get_running_loop().create_future()))
+        self._storing = self._storing or asyncio.create_task(self._store_waiting())
+        others: list[Entry | None] = await stored
+        return others
+
+    async def run(self) -> None:
+        """Empties the inbox into the pipeline, until it is cancelled."""
+        settings = self._settings.events
+        while True:
+            self._arrived.clear()
+            overdue = time.time() - settings.wait_seconds
+            self.pairing.give_up(
+                overdue if overdue > self._waiting_since else 0,
+                _LONE_SHARE * settings.max_inbox_bytes,
+            )
+            if dues := self.pairing.due(_ROUND_PAIRS, _ROUND_BYTES):
+                await self.complaints.insist("score logged events", partial(self._pass_on, dues))
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._arrived.wait(), _IDLE_SECONDS)
+
+    async def close(self) -> None:
+        await self._on_disk(self._inbox.close)
+        self._disk.shutdown()
+
+    async def _store_waiting(self) -> None:
+        """What arrives during one write shares the next, and its one fsync."""
+        while callers := self._unstored:
+            self._unstored = []
+            outcome: Any
+            try:
+                packed = [(self._key(e), e.kind, e.packed()) for each, _ in callers for e in each]
+                entries = await self._on_disk(self._inbox.add, packed, time.time())
+                outcome = iter([self.pairing.add(entry) for entry in entries])
+            except Exception as error:
+                outcome = error
+            for events, stored in callers:
+                if isinstance(outcome, Exception):
+                    settle = partial(stored.set_exception, outcome)
+                else:
+                    settle = partial(stored.set_result, [next(outcome) for _ in events])
+                if not stored.cancelled():
+                    settle()
+            self._pipeline.activity.pending_events = self.pairing.count
+            self._arrived.set()
+        self._storing = None
+
+    async def _pass_on(self, dues: list[Due]) -> None:
+        stored = [entry for due in dues for entry in due.entries]
+        bodies = iter(await self._on_disk(self._inbox.bodies, stored))
+        finished, records = list[Finished](), 0
+        for due in dues:
+            finished.append(self._read(due, [next(bodies) for _ in due.entries]))
+            if (records := records + len(finished[-1].rows)) >= _ROUND_RECORDS:
+                break
+        dues, unreadable = dues[: len(finished)], [each for each in finished if each.error]
+        await self._score([each for each in finished if each.rows])
+        if self.report:
+            await self.report(finished)
+        await self._on_disk(self._inbox.remove, [entry for due in dues for entry in due.entries])
+        self.pairing.settle(len(dues))
+        activity = self._pipeline.activity
+        activity.pending_events = self.pairing.count
+        activity.unpaired_events += sum(due.state == PairState.UNPAIRED for due in dues)
+        for _ in unreadable:
+            self._pipeline.count_unreadable_body()
+
+    def _read(self, due: Due, bodies: list[bytes | None]) -> Finished:
+        finished = Finished([Event.unpacked(body) for body in bodies if body])
+        if None in bodies:
+            finished.error = "its checksum in the inbox is wrong"
+        elif due.state == PairState.WHOLE:
+            try:
+                finished.rows = self._rows(finished.events)
+            except Exception as error:
+                finished.error = fault_in(error)
+        elif due.state == PairState.UNPAIRED:
+            (event,) = finished.events
+            hint = "if the logger sends only these, set events.mode"
+            self.complaints.add(f"a {event.kind} never paired", f"id {event.id!r}; {hint}")
+            if event.kind == "response":  # a request alone is a prediction that failed
+                with suppress(Exception):
+                    finished.rows = self._rows([event])
+        if finished.error:
+            self.complaints.add("a logged event makes no record", finished.error)
+        return finished
+
+    async def _score(self, finished: list[Finished]) -> None:
+        for add, feedback in (self._pipeline.add_records, False), (self._pipeline.add_labels, True):
+            chosen = [each for each in finished if (each.events[0].kind == "feedback") == feedback]
+            answers = await deliver(add, [each.rows for each in chosen], only_errors=False)
+            for each, results in zip(chosen, answers, strict=True):
+                each.results, each.error = [] if feedback else results, refusal_in(results)
+                if each.error:
+                    self.complaints.add("a logged event has a refused row", each.error)
+
+    def _rows(self, events: Sequence[Event]) -> list[object]:
+        expected = self._pipeline.bundle.expected
+        if events[0].kind == "feedback":
+            return labels_of(events[0], self._settings, expected)
+        return records_of(events, self._settings, expected)
+
+    def _key(self, event: Event) -> bytes | None:
+        topics = self._settings.topics
+        # Only Seldon v2's and MLServer's messages have no scope.
+        one_topic = event.scope == "" and not (topics.requests and topics.responses)
+        if event.kind == "feedback" or self._settings.events.mode != "all" or one_topic:
+            return None
+        return pairing_key(event.scope, event.id)
+
+    async def _on_disk(self, work: Callable[..., Result], *arguments: object) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._disk, work, *arguments)
+
+
+class UnusablePairError(InputError):
+    """The event is stored, and it is counted when its turn comes."""

@@ -1,0 +1,172 @@
+"""The journal's SQLite file: its tables, its readers and its one writer."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cautious_monitor.errors import DeploymentError, RetryLaterError
+from cautious_monitor.storage import checksums
+from cautious_monitor.storage.formats import JOURNAL
+
+_PAGE_BYTES = 8192
+_WAL_BYTES = 16 << 20
+
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA auto_vacuum = INCREMENTAL;
+{JOURNAL.stamp}
+BEGIN;
+CREATE TABLE writer (epoch INTEGER NOT NULL);
+INSERT INTO writer VALUES (0);
+CREATE TABLE documents (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE sums (
+    name TEXT, seconds INTEGER, bucket INTEGER, body BLOB NOT NULL,
+    PRIMARY KEY (name, seconds, bucket)
+);
+-- Records are numbered in order of arrival, and stored a batch to a row.
+CREATE TABLE batches (
+    first_row INTEGER PRIMARY KEY, count INTEGER NOT NULL, received REAL NOT NULL,
+    generation INTEGER NOT NULL, version TEXT NOT NULL,
+    ids BLOB NOT NULL, segments BLOB, scores BLOB NOT NULL
+);
+CREATE TABLE truths (first_row INTEGER PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE payloads (
+    first_row INTEGER PRIMARY KEY, file INTEGER NOT NULL, start INTEGER NOT NULL,
+    size INTEGER NOT NULL
+);
+CREATE TABLE waiting (id TEXT PRIMARY KEY, received REAL NOT NULL, body BLOB NOT NULL);
+CREATE INDEX waiting_by_age ON waiting (received);
+COMMIT;
+"""
+
+
+class Database:
+    """A connection for reading. It never holds up the writer."""
+
+    def __init__(self, path: Path, mode: str = "ro") -> None:
+        self.path = path
+        with self.explained():
+            self._connection = sqlite3.connect(
+                f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None
+            )
+            try:
+                JOURNAL.check(self._connection, path)
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
+        return self._connection.execute(statement, values)
+
+    def value(self, statement: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.execute(statement, *values).fetchone()
+        return row and row[0]
+
+    def unseal(self, sealed: object, what: str) -> memoryview:
+        if (body := checksums.unseal(sealed)) is None:
+            raise self.damaged(f"the checksum of {what} is wrong")
+        return body
+
+    def damaged(self, how: str) -> DeploymentError:
+        return JOURNAL.damaged(self.path, how)
+
+    def explained(self) -> AbstractContextManager[None]:
+        return JOURNAL.explained(self.path)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class WritableDatabase(Database):
+    """The one connection that may write.
+
+    A file lock keeps a second writer waiting. Where locks fail, as on some network disks, the
+    epoch that each transaction checks stops the older writer.
+    """
+
+    def __init__(self, path: Path, wait_seconds: float) -> None:
+        self._lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+        self._epoch: int | None = None
+        try:
+            self._lock.acquire(wait_seconds)
+            if not path.exists():
+                _create(path)
+            super().__init__(path, "rw")
+        except Timeout:
+            raise RetryLaterError(f"another process still holds the journal {path}") from None
+        except (OSError, sqlite3.Error) as error:
+            self._lock.release()
+            raise RetryLaterError(f"cannot create the journal {path}: {error}") from error
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def take_over(self) -> None:
+        """Checks the file and supersedes any earlier writer. Nothing is written before this."""
+        with self.explained():
+            if (finding := self.value("PRAGMA quick_check(1)")) != "ok":
+                raise self.damaged(finding.splitlines()[-1])
+            self.execute("PRAGMA journal_mode = WAL").fetchall()  # here, as a backup loses it
+            self.execute("PRAGMA synchronous = FULL")
+            self.execute("PRAGMA secure_delete = OFF")  # or each deleted byte is written again
+            self.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES}")
+            self.execute(f"PRAGMA journal_size_limit = {2 * _WAL_BYTES}")
+            self.execute("PRAGMA busy_timeout = 100")
+            self.execute("UPDATE writer SET epoch = epoch + 1")
+            self._epoch = self.value("SELECT epoch FROM writer")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is written inside is on the disk when this returns, or none of it is."""
+        with self.explained():
+            self.execute("BEGIN IMMEDIATE")
+            try:
+                if self.value("SELECT epoch FROM writer") != self._epoch:
+                    raise DeploymentError(f"another aggregator has taken over {self.path}")
+                yield
+                self.execute("COMMIT")
+            finally:
+                self._connection.rollback()
+
+    def execute_many(self, statement: str, rows: list[tuple[Any, ...]]) -> None:
+        self._connection.executemany(statement, rows)
+
+    def used_bytes(self) -> int:
+        pages: int = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return pages * _PAGE_BYTES
+
+    def file_bytes(self) -> int:
+        files = (self.path, self.path.with_name(self.path.name + "-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())
+
+    def give_back_space(self) -> None:
+        """Shrinks the file once much of it is free. Under steady traffic, free pages are reused."""
+        with self.explained():
+            if self.value("PRAGMA freelist_count") * 4 > self.value("PRAGMA page_count"):
+                # In slices, so that no request waits long behind it.
+                self._connection.executescript("PRAGMA incremental_vacuum(8192)")
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def close(self) -> None:
+        super().close()
+        self._lock.release()
+
+
+def _create(path: Path) -> None:
+    # Made aside, so that whatever stands at `path` without the schema is known to be damaged.
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+        connection.executescript(_SCHEMA)
+    draft.rename(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

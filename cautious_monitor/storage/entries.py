@@ -1,0 +1,122 @@
+"""Records as the journal keeps them, and their bytes on disk."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.records import Truth
+from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.storage.database import Database
+from cautious_monitor.windows.sums import Judged
+
+Packed = NDArray[np.void]
+Objects = NDArray[np.object_]
+
+_SCORE_FIELDS = (
+    "confidence",
+    "ood_probability",
+    "cautious_confidence",
+    "p_value",
+    "ood_score",
+    "empirical_p_value",
+    "ignorance",
+)
+SCORES = np.dtype(
+    [*((name, "<f8") for name in ("time", *_SCORE_FIELDS)), ("prediction", "<i4"), ("slot", "<i4")]
+)
+TRUTHS = np.dtype([("label", "<i4"), ("correct", "i1"), ("ood", "i1"), ("selected", "?")])
+
+SELECT_BATCHES = """
+SELECT first_row, count, generation, version, ids, segments, scores, truths.body
+FROM batches LEFT JOIN truths USING (first_row)
+"""
+
+
+@dataclass(frozen=True)
+class Entries(Columnar):
+    rows: Ints
+    ids: Objects
+    segments: Objects
+    versions: Objects
+    generations: Ints
+    """How many times the bundle had changed when the drift tests saw the record, or -1."""
+    packed_scores: Packed
+    packed_truths: Packed
+
+    @classmethod
+    def empty(cls) -> "Entries":
+        numbers, names = np.zeros(0, int), np.zeros(0, object)
+        return cls(numbers, names, names, names, numbers, np.zeros(0, SCORES), no_truths(0))
+
+    @property
+    def scores(self) -> Scores:
+        return Scores(
+            id=self.ids,
+            bundle_version=self.versions,
+            prediction=self.packed_scores["prediction"].astype(np.int64),
+            **{name: self.packed_scores[name].copy() for name in _SCORE_FIELDS},
+        )
+
+    @property
+    def truth(self) -> Truth:
+        return Truth(
+            *(self.packed_truths[name].astype(int) for name in ("label", "correct", "ood"))
+        )
+
+    @property
+    def in_windows(self) -> Bools:
+        """Whose labels describe the traffic: those that judge a record and were not selected."""
+        selected: Bools = self.packed_truths["selected"]
+        return self.truth.judged & ~selected
+
+    def judged(self) -> Judged:
+        scores, truth = self.scores, self.truth
+        return Judged(
+            scores.confidence,
+            scores.ood_probability,
+            scores.cautious_confidence,
+            scores.ignorance,
+            truth.correct(scores.prediction),
+            truth.ood,
+        )
+
+
+def pack_scores(scores: Scores, times: Floats, slots: Ints) -> Packed:
+    packed = np.empty(len(scores), SCORES)
+    packed["time"], packed["slot"] = times, slots
+    for name in (*_SCORE_FIELDS, "prediction"):
+        packed[name] = getattr(scores, name)
+    return packed
+
+
+def pack_truths(truth: Truth, selected: Bools | bool) -> Packed:
+    packed = np.empty(len(truth), TRUTHS)
+    packed["label"], packed["correct"] = truth.labels, truth.said_correct
+    packed["ood"], packed["selected"] = truth.said_ood, selected
+    return packed
+
+
+def no_truths(count: int) -> Packed:
+    return pack_truths(Truth.unknown(count), selected=False)
+
+
+def decode_batch(database: Database, row: tuple[Any, ...]) -> Entries:
+    """One row of SELECT_BATCHES."""
+    first_row, count, generation, version, ids, segments, scores, truths = row
+
+    def body(sealed: bytes) -> memoryview:
+        return database.unseal(sealed, f"the batch at record {first_row}")
+
+    return Entries(
+        rows=np.arange(first_row, first_row + count),
+        ids=np.array(orjson.loads(body(ids)), object),
+        segments=np.array(orjson.loads(body(segments)) if segments else [None] * count, object),
+        versions=np.array([version], object).repeat(count),
+        generations=np.full(count, generation),
+        packed_scores=np.frombuffer(body(scores), SCORES),
+        packed_truths=np.frombuffer(body(truths), TRUTHS) if truths else no_truths(count),
+    )

@@ -1,0 +1,130 @@
+"""Every kept record's id, scores and truth, found by id."""
+
+import sqlite3
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+
+from cautious_monitor.arrays import Ints
+from cautious_monitor.storage.checksums import seal
+from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.entries import (
+    SELECT_BATCHES,
+    TRUTHS,
+    Entries,
+    decode_batch,
+    no_truths,
+)
+from cautious_monitor.storage.id_index import IdIndex, hash_ids
+
+_IDS_PER_LOAD = 1 << 18
+
+
+class Ledger:
+    """Changes go inside a transaction of the database, with `settle` after its commit."""
+
+    def __init__(self, database: WritableDatabase) -> None:
+        self._database = database
+        self.index = IdIndex()
+        self.first_row = self.next_row = 0
+        self._load()
+
+    def __len__(self) -> int:
+        return self.next_row - self.first_row
+
+    def settle(self, appended: Sequence[str] = (), first_row: int = 0) -> None:
+        """Brings the memory into line with what was committed."""
+        self.index.add(hash_ids(appended), self.next_row)
+        self.next_row += len(appended)
+        if first_row > self.first_row:
+            self.first_row = first_row
+            self.index.forget_before(first_row)
+
+    def append(self, entries: Entries, now: float) -> None:
+        """Stores entries of one version and generation, numbered from `next_row`."""
+        ids, segments = entries.ids.tolist(), entries.segments.tolist()
+        self._database.execute(
+            "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            self.next_row,
+            len(entries),
+            now,
+            int(entries.generations[0]),
+            entries.versions[0],
+            seal(orjson.dumps(ids)),
+            seal(orjson.dumps(segments)) if any(segments) else None,
+            seal(entries.packed_scores.tobytes()),
+        )
+
+    def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
+        """The places of the ids that are known, and their entries."""
+        places, rows = self.index.candidates(hash_ids(ids))
+        order = np.argsort(rows, kind="stable")[np.count_nonzero(rows < self.first_row) :]
+        places, rows = places[order], rows[order]
+        found_places, found = [np.zeros(0, int)], [Entries.empty()]
+        start = 0
+        while start < len(rows):
+            batch = self._batch_at(int(rows[start]))
+            end = int(rows.searchsorted(batch.rows[-1], side="right"))
+            found.append(batch.take(rows[start:end] - batch.rows[0]))
+            found_places.append(places[start:end])
+            start = end
+        places, entries = np.concatenate(found_places), Entries.concatenate(found)
+        same_id = entries.ids == np.array([ids[place] for place in places.tolist()], object)
+        return places[same_id], entries.take(same_id)
+
+    def set_truths(self, entries: Entries) -> None:
+        entries = entries.take(np.argsort(entries.rows))
+        start = 0
+        while start < len(entries):
+            first_row, count, sealed = self._database.execute(
+                "SELECT first_row, count, body FROM batches LEFT JOIN truths USING (first_row) "
+                "WHERE first_row <= ? ORDER BY first_row DESC LIMIT 1",
+                int(entries.rows[start]),
+            ).fetchone()
+            truths = no_truths(count)
+            if sealed:
+                truths[:] = np.frombuffer(self._database.unseal(sealed, "some labels"), TRUTHS)
+            end = int(entries.rows.searchsorted(first_row + count))
+            truths[entries.rows[start:end] - first_row] = entries.packed_truths[start:end]
+            self._database.execute(
+                "INSERT OR REPLACE INTO truths VALUES (?, ?)", first_row, seal(truths.tobytes())
+            )
+            start = end
+
+    def oldest_batches(self, limit: int) -> sqlite3.Cursor:
+        """For each: the row after its last, when it arrived, and its bytes."""
+        return self._database.execute(
+            "SELECT first_row + count, received, "
+            "length(ids) + length(scores) + ifnull(length(segments), 0) "
+            "FROM batches ORDER BY first_row LIMIT ?",
+            limit,
+        )
+
+    def forget_before(self, row: int) -> None:
+        for table in ("batches", "truths"):
+            self._database.execute(f"DELETE FROM {table} WHERE first_row < ?", row)
+
+    def _batch_at(self, row: int) -> Entries:
+        stored = self._database.execute(
+            f"{SELECT_BATCHES} WHERE first_row <= ? ORDER BY first_row DESC LIMIT 1", row
+        ).fetchone()
+        return decode_batch(self._database, stored)
+
+    def _load(self) -> None:
+        """Rebuilds the index, and checks every checksum on the way."""
+        self.first_row = self._database.value("SELECT min(first_row) FROM batches") or 0
+        self.next_row = self.first_row
+        ids: list[str] = []
+        for first_row, _, _, _, sealed_ids, *others in self._database.execute(
+            f"{SELECT_BATCHES} ORDER BY first_row"
+        ):
+            if first_row != self.next_row + len(ids):
+                raise self._database.damaged(f"records before number {first_row} are missing")
+            for sealed in filter(None, others):
+                self._database.unseal(sealed, "a batch of records")
+            ids += orjson.loads(self._database.unseal(sealed_ids, "a batch of ids"))
+            if len(ids) >= _IDS_PER_LOAD:
+                self.settle(ids)
+                ids = []
+        self.settle(ids)

@@ -1,0 +1,79 @@
+"""Plants faults in a server's processes, which find this file through PYTHONPATH.
+
+FAULT_FOLDER holds the triggers. A file named `before_commit` or `after_commit` kills the aggregator
+there, on its next batch of records or labels. It holds the id of another process to kill as well,
+or nothing. A record whose id starts with `crash`, `hang` or `raise` does that to its scorer,
+and one that starts with `slow` takes 50 ms.
+"""
+
+import importlib.abc
+import importlib.util
+import os
+import signal
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def die_if_asked(point):
+    trigger = Path(os.environ["FAULT_FOLDER"]) / point
+    if trigger.exists():
+        also = trigger.read_text()
+        trigger.unlink()
+        for pid in (*map(int, also.split()), os.getpid()):
+            os.kill(pid, signal.SIGKILL)
+
+
+def plant_in_database(module):
+    transaction = module.WritableDatabase.transaction
+
+    @contextmanager
+    def deadly_transaction(self):
+        statements = []
+        self._connection.set_trace_callback(lambda text: statements.append(text[:40]))
+        with transaction(self):
+            yield
+            if stores := any("INTO batches" in s or "INTO truths" in s for s in statements):
+                die_if_asked("before_commit")
+        if stores:
+            die_if_asked("after_commit")
+
+    module.WritableDatabase.transaction = deadly_transaction
+
+
+def plant_in_scorer(module):
+    score = module.Scorer.score
+
+    def poisonable_score(self, records):
+        for id in records.ids.to_pylist():
+            if id.startswith("crash"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            if id.startswith("hang"):
+                time.sleep(600)
+            if id.startswith("raise"):
+                raise ZeroDivisionError
+            if id.startswith("slow"):
+                time.sleep(0.05)
+        return score(self, records)
+
+    module.Scorer.score = poisonable_score
+
+
+PLANTS = {
+    "cautious_monitor.storage.database": plant_in_database,
+    "cautious_monitor.serving.scorer": plant_in_scorer,
+}
+
+
+class Planter(importlib.abc.MetaPathFinder):
+    def find_spec(self, name, path, target=None):
+        if (plant := PLANTS.pop(name, None)) is None:
+            return None
+        spec = importlib.util.find_spec(name)
+        run = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: (run(module), plant(module))
+        return spec
+
+
+sys.meta_path.insert(0, Planter())

@@ -1,0 +1,76 @@
+"""A refit on a real journal, without Ray."""
+
+import numpy as np
+import pyarrow as pa
+
+from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.records import validate_labels, validate_records
+from cautious_monitor.refitting.attempt import attempt_refit, count_vouched
+from cautious_monitor.refitting.data import Request
+from cautious_monitor.serving.scorer import Scorer
+from cautious_monitor.storage.folder import ModelFolder
+from testing import recount
+from testing.aggregation import NOW
+from testing.synthetic import DIMENSION, task_table
+
+_OFFSET = 1.6 * np.random.default_rng(5).normal(size=DIMENSION).astype(np.float32)
+
+
+def shifted_table(count, seed):
+    """The synthetic task's classes, as well predicted as ever, but embedded somewhere new."""
+    table = task_table(count, seed)
+    return table.set_column(1, "embedding", [list(matrix(table, "embedding") + _OFFSET)])
+
+
+def matrix(table, name):
+    return np.stack(table[name].to_numpy(zero_copy_only=False))
+
+
+def shuffled_labels(table, seed):
+    labels = np.random.default_rng(seed).permutation(table["label"].to_numpy())
+    return pa.table({"id": table["id"], "label": labels})
+
+
+def scores_of(bundle, table):
+    return bundle.score_records(validate_records(table, bundle.expected)[0])
+
+
+def flagged(bundle, table):
+    return float((scores_of(bundle, table).ood_probability > 0).mean())
+
+
+def true_ecaue(bundle, table):
+    columns = vars(scores_of(bundle, table))
+    results = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return recount.ecaue(results, recount.truths(results, table["label"].to_pylist()))
+
+
+class Journalled:
+    def __init__(self, path, bundle, **settings):
+        self.bundle, self.folder, self.settings = (
+            bundle,
+            ModelFolder(path),
+            ModelSettings(**settings),
+        )
+        self.folder.shelve(bundle)
+        self.aggregator = Aggregator(self.folder, self.settings, bundle.version)
+
+    def send(self, table, labelled=False, now=NOW):
+        records, _ = validate_records(table, self.bundle.expected)
+        self.aggregator.add_records(Scorer(self.bundle, None).score(records).scored, [], 0, now)
+        if labelled:
+            self.label(table)
+
+    def label(self, rows):
+        labels, _ = validate_labels(rows, self.bundle.class_names, self.bundle.expected.class_count)
+        self.aggregator.add_labels(labels, 0, NOW)
+
+    def vouched(self):
+        return count_vouched(self.folder, Request(self.bundle.version, self.settings.refit))[0]
+
+    def refit(self, accept_unlabelled=False):
+        """The attempt, and the candidate if it passed the gate."""
+        request = Request(self.bundle.version, self.settings.refit, accept_unlabelled)
+        attempt = attempt_refit(self.folder, request)
+        return attempt, attempt.version and self.folder.bundle(attempt.version)
