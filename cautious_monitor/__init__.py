@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from cautious_monitor.fitting.from_arrays import fit
     from cautious_monitor.scoring.bundle import Bundle, load
     from cautious_monitor.scoring.calibration_error import ecaue, ece
+    from cautious_monitor.serving.monitor import Monitor
 
 __all__ = [
     "Bundle",
     "Client",
     "DeploymentError",
     "InputError",
+    "Monitor",
     "MonitorError",
     "RetryLaterError",
     "ecaue",
@@ -29,6 +31,7 @@ _HOMES = {
     "Client": "client",
     "DeploymentError": "errors",
     "InputError": "errors",
+    "Monitor": "serving.monitor",
     "MonitorError": "errors",
     "RetryLaterError": "errors",
     "ecaue": "scoring.calibration_error",

@@ -1,6 +1,6 @@
 """Array types and their bytes, and row selection for dataclasses whose fields are columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -38,6 +38,15 @@ class Columnar:
         if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
             return self
         return replace(self, **{f.name: _take(getattr(self, f.name), rows) for f in fields(self)})
+
+    def split(self, parts: int) -> list[Self]:
+        """In order, and of nearly equal lengths."""
+        return [self.take(rows) for rows in np.array_split(np.arange(len(self)), parts)]
+
+    def slices(self, max_rows: int) -> Iterator[Self]:
+        """In order, and full but for the last. With no rows, there is one empty slice."""
+        for start in range(0, max(len(self), 1), max_rows):
+            yield self.take(np.arange(start, min(start + max_rows, len(self))))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

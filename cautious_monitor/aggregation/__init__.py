@@ -1,1 +1,1 @@
-"""Counts each record and label once: the journal and the windows, kept in step."""
+"""The aggregator, which counts each record and label once, and the evaluator, which judges them."""

@@ -1,26 +1,26 @@
-"""What the aggregator reports, as plain values."""
+"""A model's figures and verdicts at one moment, as plain values."""
 
 from dataclasses import dataclass
 
-from cautious_monitor.aggregation.memory import Counters
-from cautious_monitor.windows.sliding import WindowView
+from cautious_monitor.aggregation.counters import Counters
+from cautious_monitor.drift.verdict import Verdict
+from cautious_monitor.storage.journal import JournalStatus
+from cautious_monitor.windows.figures import Distributions, Figures
 
 
 @dataclass(frozen=True)
-class JournalStatus:
-    records: int
-    waiting_labels: int
-    disk_bytes: int
-    max_disk_bytes: int
-    index_bytes: int
-    free_disk_bytes: int
-    error: str | None
-    """Why the last write failed, until one succeeds."""
+class SegmentView:
+    windows: dict[str, Figures]
+    drift: Verdict
 
 
 @dataclass(frozen=True)
 class Snapshot:
     time: float
     counters: Counters
-    view: WindowView
+    windows: dict[str, Figures]
+    """Shortest first."""
+    distributions: dict[str, Distributions]
+    drift: dict[str, Verdict]
+    segments: dict[str, SegmentView]
     journal: JournalStatus

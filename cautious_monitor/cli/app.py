@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cautious_monitor.cli import (
+    check,
     compare,
     demo,
     embed,
@@ -31,6 +32,7 @@ for command in (
     score.score,
     evaluate.evaluate,
     compare.compare,
+    check.check,
     serve.serve,
     replay.replay,
     status.status,

@@ -1,1 +1,1 @@
-"""Thin Ray actors around the scorer and the aggregator, and the pipeline through them."""
+"""The Ray back end: starting Ray, actors and pools."""

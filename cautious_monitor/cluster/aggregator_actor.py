@@ -1,50 +1,48 @@
-"""The aggregator actor, and the driver's way to call it through its restarts."""
+"""The actor that holds a model's aggregator and evaluator, and the driver's way to call it."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, cast
 
 import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError
 from threadpoolctl import threadpool_limits
 
-from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.cluster.calls import answer, current_place, on_node
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, RetryLaterError
+from cautious_monitor.serving.backend import Arguments, Result
 from cautious_monitor.serving.status import Activity, ActorPlace
-from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.storage.store import ModelStore
 
 _RETRY_SECONDS = 0.1
 _CLOSING_SECONDS = 5
 # Long enough to wait for the journal's lock, and then to read a large journal from a cold disk.
 _OPENING_SECONDS = 600
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 
 class AggregatorActor:
-    def __init__(self, folder: ModelFolder, settings: ModelSettings, first_version: str) -> None:
+    def __init__(self, store: ModelStore, settings: ModelSettings, first_version: str) -> None:
         threadpool_limits(1)
-        self._arguments = folder, settings, first_version
-        self._aggregator: Aggregator | None = None
+        self._arguments = store, settings, first_version
+        self._state: ModelState | None = None
 
     def call(self, method: str, *arguments: object) -> tuple[ActorPlace, object]:
         # Opened here: a constructor that fails would end the actor for good, and hide the reason.
-        if self._aggregator is None:
-            self._aggregator = Aggregator(*self._arguments)
+        if self._state is None:
+            self._state = ModelState(*self._arguments)
             self._place = current_place()
-        return self._place, getattr(self._aggregator, method)(*arguments)
+        return self._place, getattr(self._state, method)(*arguments)
 
 
 class AggregatorLink:
-    """Every method of `Aggregator` is safe to repeat, so a call that meets a restart is."""
+    """Every method of `ModelState` is safe to repeat, so a call that meets a restart is made again."""
 
     def __init__(
         self,
-        folder: ModelFolder,
+        store: ModelStore,
         settings: ModelSettings,
         first_version: str,
         node_id: str,
@@ -53,7 +51,7 @@ class AggregatorLink:
         self._actor: Any = (
             ray.remote(AggregatorActor)
             .options(num_cpus=0, max_restarts=-1, label_selector=on_node(node_id))
-            .remote(folder, settings, first_version)
+            .remote(store, settings, first_version)
         )
         self._deadline_seconds = settings.limits.request_deadline_seconds
         self._activity = activity
@@ -61,7 +59,7 @@ class AggregatorLink:
 
     async def call(
         self,
-        method: Callable[Concatenate[Aggregator, Arguments], Result],
+        method: Callable[Concatenate[ModelState, Arguments], Result],
         *arguments: Arguments.args,
         **_: Arguments.kwargs,
     ) -> Result:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -15,19 +15,16 @@ from cautious_monitor.cluster.calls import answer
 from cautious_monitor.errors import DeploymentError, MonitorError
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scores import Scores
-from cautious_monitor.serving.scorer import ScoredBatch
+from cautious_monitor.scoring.scored import Scored, ScoredBatch
+from cautious_monitor.serving.isolation import BatchFailedError
 from cautious_monitor.serving.status import Activity, ScorerStatus
+from cautious_monitor.windows.adaptive import AdaptiveTable
 
 _PING_EVERY_SECONDS = 1
 LOAD_SECONDS = 1800  # may include the download of a backbone's weights
 _MAX_PAUSE_SECONDS = 30
 
 log = logging.getLogger(__name__)
-
-
-class BatchFailedError(Exception):
-    """The scorer raised, died or hung while it held this batch."""
 
 
 @dataclass
@@ -38,6 +35,7 @@ class Job:
     deadline_seconds: float
     suspect: bool = False
     """Whether these records were in a batch that failed."""
+    table: AdaptiveTable | None = None
     outcome: asyncio.Future[ScoredBatch | None] = field(default_factory=asyncio.Future)
 
     def settle(self, result: ScoredBatch | Exception | None) -> None:
@@ -70,7 +68,7 @@ class ScorerSupervisor:
         self._versions: list[str] = []
         self.status = ScorerStatus()
         self.start_failure: MonitorError | None = None
-        self._task = asyncio.create_task(self._keep())
+        self._task = asyncio.create_task(self._supervise())
 
     def stop(self) -> None:
         """A job in hand goes back on the queue."""
@@ -83,7 +81,7 @@ class ScorerSupervisor:
         seconds, self._busy_seconds = self._busy_seconds, 0.0
         return seconds
 
-    async def _keep(self) -> None:
+    async def _supervise(self) -> None:
         pause = 0.0
         while True:
             actor, self._versions = self._new_actor(), []
@@ -135,11 +133,11 @@ class ScorerSupervisor:
             job.settle(None)
             return
         try:
-            call = actor.score.remote(job.bundle.version, job.records)
+            call = actor.score.remote(job.bundle.version, job.records, job.table)
             result = await answer(call, job.deadline_seconds)
-            job.settle(
-                ScoredBatch.of(job.records, result) if isinstance(result, Scores) else result
-            )
+            if not isinstance(result, ScoredBatch):
+                result = ScoredBatch(Scored(replace(job.records, inputs=None), *result))
+            job.settle(result)
             self.status.records += len(job.records)
         except (RayError, MonitorError, TimeoutError) as error:
             job.settle(BatchFailedError(_describe(error)))

@@ -2,9 +2,13 @@
 
 import math
 
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.drift.verdict import Evidence
+from cautious_monitor.drift.protocol import Recent
+from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
+from cautious_monitor.drift.windowed import WindowedTest
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 from cautious_monitor.windows.estimates import labelled_errors
 from cautious_monitor.windows.sums import LabelSums
 
@@ -13,11 +17,41 @@ from cautious_monitor.windows.sums import LabelSums
 _REFERENCE_RARITY = math.log(20)
 
 
+class CalibrationTest(WindowedTest):
+    name = "calibration"
+    level = Level.ALARM
+    headline = "Confidence is no longer honest"
+    advice = "Check that the labels are right, then refit."
+    lacking = DriftState.TOO_FEW_LABELS
+
+    def add_records(self, records: CountedRecords, now: float) -> None:
+        pass
+
+    def add_labels(self, labels: CountedLabels, now: float) -> None:
+        def sums_of(rows: Ints) -> Floats:
+            return labels.sign * LabelSums.of(labels.judged.take(rows)).pack()
+
+        self._add(labels.times, sums_of, now)
+
+    @staticmethod
+    def finding(verdict: Verdict, recent: Recent) -> str:
+        ecaue, reference = verdict.statistic, recent.reference_ecaue
+        figure = f": ECauE is {ecaue:.3f}, against the reference's {reference:.3f}" if ecaue else ""
+        return f"Recent labels contradict the confidence{figure}."
+
+    def _is_enough(self, sums: Floats) -> bool:
+        return LabelSums.unpack(sums).labels >= self._context.settings.calibration_min_labels
+
+    def _evidence(self, sums: Floats) -> Evidence | None:
+        context = self._context
+        return calibration_evidence(LabelSums.unpack(sums), context.profile, context.settings)
+
+
 def calibration_evidence(
     sums: LabelSums, profile: ReferenceProfile, settings: DriftSettings
 ) -> Evidence | None:
     errors = labelled_errors(sums)
-    if errors is None or sums.labels < settings.calibration_min_labels:
+    if errors is None:
         return None
     # ECauE strays from its mean no further than a plain sum of the same gaps would.
     rarity = math.log(max(settings.run_length / sums.labels, math.e))

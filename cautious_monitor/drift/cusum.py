@@ -1,4 +1,4 @@
-"""The `ood` drift test: Bernoulli CUSUMs (Page, 1954) on how often p-values are small."""
+"""The maths of the `ood` test: Bernoulli CUSUMs (Page, 1954) on how often p-values are small."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Step:
     """Whether the CUSUMs have fallen back from their head start: traffic looks clean again."""
 
 
-class OodTest:
+class Cusums:
     """One CUSUM for each pair of a p-value level and an added share of OoD."""
 
     def __init__(self, reference_rows: int, settings: DriftSettings) -> None:

@@ -6,9 +6,45 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.drift.verdict import Evidence
+from cautious_monitor.drift.protocol import Recent
+from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
+from cautious_monitor.drift.windowed import WindowedTest
 from cautious_monitor.scoring.directions import unit_length
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+
+
+class ShiftTest(WindowedTest):
+    name = "shift"
+    level = Level.WARNING
+    headline = "The traffic has changed"
+    advice = (
+        "Look for a class that has vanished or an input that repeats. If the change is meant, "
+        "label some records and refit."
+    )
+    lacking = DriftState.TOO_FEW_RECORDS
+
+    def add_records(self, records: CountedRecords, now: float) -> None:
+        embeddings, predictions = records.embeddings, records.scores.prediction
+
+        def sums_of(rows: Ints) -> Floats:
+            chosen = embeddings if len(rows) == len(embeddings) else embeddings[rows]
+            return shift_sums(chosen, predictions[rows], self._context.profile)
+
+        self._add(records.times, sums_of, now)
+
+    def add_labels(self, labels: CountedLabels, now: float) -> None:
+        pass
+
+    @staticmethod
+    def finding(verdict: Verdict, recent: Recent) -> str:
+        return "The mean embedding or the class mix has moved from the reference's."
+
+    def _is_enough(self, sums: Floats) -> bool:
+        return len(sums) > 0 and bool(sums[0] >= self._context.settings.shift_min_records)
+
+    def _evidence(self, sums: Floats) -> Evidence:
+        return shift_evidence(sums, self._context.profile, self._context.settings)
 
 
 def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile) -> Floats:
@@ -17,10 +53,6 @@ def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile)
     directions = np.ones(len(embeddings), np.float32) @ unit_length(embeddings)
     mix = np.bincount(predictions, minlength=classes)[:classes]
     return np.concatenate([[len(embeddings)], directions, mix], dtype=np.float64)
-
-
-def has_enough_records(sums: Floats, settings: DriftSettings) -> bool:
-    return len(sums) > 0 and bool(sums[0] >= settings.shift_min_records)
 
 
 def shift_evidence(sums: Floats, profile: ReferenceProfile, settings: DriftSettings) -> Evidence:

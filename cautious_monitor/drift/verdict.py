@@ -1,4 +1,4 @@
-"""What a drift test says."""
+"""What a drift test says, and a model's verdict in plain words."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -30,27 +30,31 @@ class Verdict:
     threshold: float | None = None
     firing_since: float | None = None
 
+    @property
+    def firing(self) -> bool:
+        return self.state == DriftState.FIRING
 
-@dataclass
-class Latch:
-    """Keeps an alarm up for long enough to be seen."""
 
-    since: float | None = None
-    last_alarm: float = 0.0
+class Level(StrEnum):
+    """From best to worst."""
 
-    def set(self, now: float) -> None:
-        self.since = now if self.since is None else self.since
-        self.last_alarm = now
+    HEALTHY = "healthy"
+    UNKNOWN = "unknown"
+    WARNING = "warning"
+    ALARM = "alarm"
 
-    def release_after(self, seconds: float, now: float) -> None:
-        if now - self.last_alarm >= seconds:
-            self.since = None
+    @property
+    def severity(self) -> int:
+        return list(Level).index(self)
 
-    def verdict(self, evidence: Evidence | None, lacking: DriftState) -> Verdict:
-        state = DriftState.QUIET if evidence else lacking
-        return Verdict(
-            state=state if self.since is None else DriftState.FIRING,
-            statistic=evidence.statistic if evidence else None,
-            threshold=evidence.threshold if evidence else None,
-            firing_since=self.since,
-        )
+
+@dataclass(frozen=True)
+class Assessment:
+    level: Level
+    headline: str
+    findings: tuple[str, ...]
+    advice: str | None = None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -24,13 +24,31 @@ def score_files(
     with_truth: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[tuple[Batch, Scores]]:
-    """`spec` names the backbone of a bundle that was fitted on ready-made embeddings."""
-    check_exist(paths)
-    expected, backbone = _backbone_of(bundle, spec, options)
-    for batch in read_batches(
-        paths, expected, backbone, account, with_truth=with_truth, progress=progress
+    for batch in read_files(
+        bundle, paths, spec, options, account, with_truth=with_truth, progress=progress
     ):
         yield batch, bundle.score_records(batch.records)
+
+
+def read_files(
+    bundle: Bundle,
+    paths: Sequence[Path],
+    spec: str | None,
+    options: BackboneOptions,
+    account: Account,
+    *,
+    with_truth: bool = False,
+    progress: Progress = no_progress,
+) -> Iterator[Batch]:
+    """Records that the bundle can score.
+
+    `spec` names the backbone of a bundle that was fitted on ready-made embeddings.
+    """
+    check_exist(paths)
+    expected, backbone = _backbone_of(bundle, spec, options)
+    return read_batches(
+        paths, expected, backbone, account, with_truth=with_truth, progress=progress
+    )
 
 
 def _backbone_of(

@@ -11,7 +11,7 @@ from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.records import Truth
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
-from cautious_monitor.windows.adaptive import adapt
+from cautious_monitor.windows.adaptive import adapt, ood_shares
 from cautious_monitor.windows.estimates import labelled_errors
 from cautious_monitor.windows.figures import figures_of
 from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
@@ -49,7 +49,8 @@ class Evaluated(Columnar):
 
     def adapted(self, alpha: float) -> Self:
         """With the adaptive g, taking the density of p-values from these same records."""
-        return replace(self, scores=adapt(self.scores, TrafficSums.of(self.scores, alpha)))
+        shares = ood_shares(TrafficSums.of(self.scores, alpha).p_values)
+        return replace(self, scores=adapt(self.scores, shares))
 
 
 def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def decimal(value: float | None) -> str:
 
 
 def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Line]]:
-    """The figures under their headings."""
+    """The figures under their headings. One that `figures` lacks is left out."""
     interval = f"{percent(figures['ood_fraction_low'])} to {percent(figures['ood_fraction_high'])}"
     sections = {
         "Without labels": [
@@ -48,10 +48,15 @@ def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Li
             ("FPR95", percent, "fpr95", "ID flagged when 95% of OoD is caught"),
         ],
     }
-    return {
-        heading: [Line(name, show(figures[key]), meaning) for name, show, key, meaning in lines]
+    shown = {
+        heading: [
+            Line(name, show(figures[key]), meaning)
+            for name, show, key, meaning in lines
+            if key in figures
+        ]
         for heading, lines in sections.items()
     }
+    return {heading: lines for heading, lines in shown.items() if lines}
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _single(name: str, kind: Kind, path: str, help: str) -> Metric:
 
 def _per_window(name: str, figure: str, help: str) -> Metric:
     def samples(status: ModelStatus) -> Iterator[Sample]:
-        for window, figures in status.snapshot.view.windows.items():
+        for window, figures in status.snapshot.windows.items():
             yield (window,), getattr(figures, figure)
 
     return Metric(name, "gauge", ("window",), help, samples)
@@ -45,7 +45,7 @@ def _per_window(name: str, figure: str, help: str) -> Metric:
 
 def _per_segment(figure: str, help: str) -> Metric:
     def samples(status: ModelStatus) -> Iterator[Sample]:
-        for name, segment in status.snapshot.view.segments.items():
+        for name, segment in status.snapshot.segments.items():
             for window, figures in segment.windows.items():
                 yield (name, window), getattr(figures, figure)
 
@@ -56,8 +56,8 @@ def _per_bin(
     name: str, values: Callable[[Distributions], Iterable[float | None]], help: str
 ) -> Metric:
     def samples(status: ModelStatus) -> Iterator[Sample]:
-        for window, counted in status.snapshot.view.distributions.items():
-            if status.snapshot.view.windows[window].records:
+        for window, counted in status.snapshot.distributions.items():
+            if status.snapshot.windows[window].records:
                 for edge, value in zip(distributions.BIN_EDGES, values(counted), strict=True):
                     yield (window, edge), value
 
@@ -71,7 +71,7 @@ def _reliability(figure: str, help: str) -> Metric:
 
 def _per_test(figure: str, help: str) -> Metric:
     def samples(status: ModelStatus) -> Iterator[Sample]:
-        for test, verdict in status.snapshot.view.drift.items():
+        for test, verdict in status.snapshot.drift.items():
             yield (test,), getattr(verdict, figure)
 
     return Metric(f"drift_{figure}", "gauge", ("test",), help, samples)
@@ -95,31 +95,31 @@ def _rejections(status: ModelStatus) -> Iterator[Sample]:
 
 
 def _drift(status: ModelStatus) -> Iterator[Sample]:
-    for test, verdict in status.snapshot.view.drift.items():
+    for test, verdict in status.snapshot.drift.items():
         yield (test,), verdict.state == DriftState.FIRING
 
 
 def _drift_states(status: ModelStatus) -> Iterator[Sample]:
-    for test, verdict in status.snapshot.view.drift.items():
+    for test, verdict in status.snapshot.drift.items():
         for state in DriftState:
             yield (test, state), verdict.state == state
 
 
 def _window_lengths(status: ModelStatus) -> Iterator[Sample]:
-    lengths = tuple(status.snapshot.view.windows)
+    lengths = tuple(status.snapshot.windows)
     for window, seconds in WindowSettings(lengths=lengths).seconds.items():
         yield (window,), seconds
 
 
 def _class_mix(status: ModelStatus) -> Iterator[Sample]:
-    mixes = distributions.class_mix(status.snapshot.view.distributions, status.class_names)
+    mixes = distributions.class_mix(status.snapshot.distributions, status.class_names)
     for window, shares in mixes.items():
         for name, share in shares.items():
             yield (window, name), share
 
 
 def _segment_drift(status: ModelStatus) -> Iterator[Sample]:
-    for name, segment in status.snapshot.view.segments.items():
+    for name, segment in status.snapshot.segments.items():
         yield (name,), segment.drift.state == DriftState.FIRING
 
 

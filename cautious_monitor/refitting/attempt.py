@@ -1,6 +1,5 @@
-"""One refit, from the journal to a shelved candidate or the reason that there is none."""
+"""One refit, from the journal to a stored candidate or the reason that there is none."""
 
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,8 +10,7 @@ from cautious_monitor.refitting.candidate import fit_candidate, recent_share
 from cautious_monitor.refitting.data import RefitData, Request, drift_onset, gather
 from cautious_monitor.refitting.gate import Answers, Check
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.storage.folder import ModelFolder
-from cautious_monitor.storage.reader import Reader
+from cautious_monitor.storage.store import ModelStore
 
 _PARTS = 3
 # An undecided gate asks for half as many labels again, up to this multiple of the minimum.
@@ -23,47 +21,48 @@ _MOST_LABELS = 6
 @dataclass(frozen=True)
 class Attempt:
     reason: str
-    vouched: int
+    usable: int
+    """How many recent records had been vouched for as in distribution."""
     version: str | None = None
-    """The candidate on the shelf, if it passed the gate."""
+    """The candidate's version in the model's store, if it passed the gate."""
     labels_wanted: int = 0
-    """With this many vouched-for records in all, the gate may be able to decide."""
+    """With this many usable records in all, the gate may be able to decide."""
     data: dict[str, int] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def count_vouched(folder: ModelFolder, request: Request) -> tuple[int, int]:
+def count_usable(store: ModelStore, request: Request) -> tuple[int, int]:
     """How many records a refit could use, and the journal's row from which they count."""
-    material = _gather(folder, folder.bundle(request.version), request)
-    return len(material.vouched), material.first_row
+    data = _gather(store, store.bundle(request.version), request)
+    return len(data.usable), data.first_row
 
 
-def attempt_refit(folder: ModelFolder, request: Request) -> Attempt:
-    serving = folder.bundle(request.version)
-    candidate, attempt = _judge(serving, _gather(folder, serving, request), request)
+def attempt_refit(store: ModelStore, request: Request) -> Attempt:
+    serving = store.bundle(request.version)
+    candidate, attempt = _judge(serving, _gather(store, serving, request), request)
     if candidate is None:
         return attempt
-    folder.shelve(candidate)
+    store.add_bundle(candidate)
     return replace(attempt, version=candidate.version)
 
 
-def _judge(serving: Bundle, material: RefitData, request: Request) -> tuple[Bundle | None, Attempt]:
+def _judge(serving: Bundle, data: RefitData, request: Request) -> tuple[Bundle | None, Attempt]:
     """The candidate if it passed the gate, and the findings either way."""
     settings = request.settings
-    vouched, alpha = material.vouched, serving.settings.alpha
-    if len(vouched) < settings.min_labels:
-        reason = f"there are {len(vouched)} recent records, and {settings.min_labels} are needed"
+    usable, alpha = data.usable, serving.settings.alpha
+    if len(usable) < settings.min_labels:
+        reason = f"there are {len(usable)} recent records, and {settings.min_labels} are needed"
         # An order to trust the traffic must not stay armed for traffic that is yet to come.
         wanted = 0 if request.accept_unlabelled else settings.min_labels
-        return None, Attempt(reason, len(vouched), labels_wanted=wanted)
-    teaching = vouched.truth.labels >= 0 if serving.head else vouched.truth.judged
-    g_alone = request.accept_unlabelled or bool(teaching.sum() < settings.min_labels)
-    recent = (vouched if g_alone else vouched.take(teaching)).scored_by(serving.head)
+        return None, Attempt(reason, len(usable), labels_wanted=wanted)
+    labelled = usable.truth.labels >= 0 if serving.head else usable.truth.judged
+    g_alone = request.accept_unlabelled or bool(labelled.sum() < settings.min_labels)
+    recent = (usable if g_alone else usable.take(labelled)).scored_by(serving.head)
     kept = Dataset.of_kept(serving.reference)
-    ood_kinds = material.ood.scored_by(serving.head), kept.take(kept.truth.ood)
+    ood_kinds = data.ood.scored_by(serving.head), kept.take(kept.truth.ood)
     known_ood = Dataset.concatenate(ood_kinds)
     p_values = Answers.of(serving, recent).scores.empirical_p_value
-    share = recent_share(p_values, material.traffic_p_values)
+    share = recent_share(p_values, data.traffic_p_values)
 
     # The candidate holds out the first part. Its twins hold out the others, so that every record
     # is judged by a fit that never saw it: one part alone is too noisy to decide on.
@@ -101,7 +100,7 @@ def _judge(serving: Bundle, material: RefitData, request: Request) -> tuple[Bund
     ]
     attempt = Attempt(
         reason=_reason(checks),
-        vouched=len(vouched),
+        usable=len(usable),
         data={
             "recent_records": len(recent) - len(trial),
             "held_out_records": len(trial),
@@ -112,9 +111,9 @@ def _judge(serving: Bundle, material: RefitData, request: Request) -> tuple[Bund
     )
     if all(check.passed for check in checks):
         return candidate, attempt
-    may_wait = material.drifted and not request.accept_unlabelled
+    may_wait = data.drifted and not request.accept_unlabelled
     hopeful = may_wait and all(check.passed or check.promising for check in checks)
-    wanted = round(_MORE_LABELS * len(vouched))
+    wanted = round(_MORE_LABELS * len(usable))
     if hopeful and wanted <= min(_MOST_LABELS * settings.min_labels, request.max_records):
         return None, replace(attempt, labels_wanted=wanted)
     return None, attempt
@@ -125,6 +124,6 @@ def _reason(checks: list[Check]) -> str:
     return "; ".join(check.finding for check in failed or checks[-3:])
 
 
-def _gather(folder: ModelFolder, serving: Bundle, request: Request) -> RefitData:
-    with closing(Reader(folder.journal)) as reader:
+def _gather(store: ModelStore, serving: Bundle, request: Request) -> RefitData:
+    with store.reading() as reader:
         return gather(reader, serving, request)

@@ -29,7 +29,7 @@ _ONSET_PRECISION = 100
 class RefitData:
     """No embedding is in it twice, and none is in the serving bundle's reference."""
 
-    vouched: Dataset
+    usable: Dataset
     """In-distribution records from since the drift began, oldest first."""
     ood: Dataset
     """Records marked OoD, at any time."""
@@ -66,16 +66,16 @@ def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
         first_row = min(first_row, request.first_row)
     recent, max_records = recent.take(recent.rows >= first_row), request.max_records
 
-    vouched, ood = _labelled(reader, serving.version, first_row, max_records)
+    usable, ood = _labelled(reader, serving.version, first_row, max_records)
     if request.accept_unlabelled:
-        vouched = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
+        usable = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
     reference = serving.reference.inferences.embeddings
     known, dimension = fingerprints(reference), reference.shape[1]
     known_ood = _novel(reader.with_payloads(ood), known, dimension)
     # An input that was marked both ways is not learnt from.
     known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
     return RefitData(
-        vouched=_novel(reader.with_payloads(vouched), known, dimension),
+        usable=_novel(reader.with_payloads(usable), known, dimension),
         ood=known_ood,
         traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,
@@ -96,18 +96,18 @@ def drift_onset(p_values: Floats, level: float = 0.05) -> int | None:
 def _labelled(
     reader: Reader, version: str, first_row: int, max_records: int
 ) -> tuple[Entries, Entries]:
-    vouched, ood = [Entries.empty()], [Entries.empty()]
-    vouched_count = ood_count = 0
+    usable, ood = [Entries.empty()], [Entries.empty()]
+    usable_count = ood_count = 0
     for batch in reader.newest_first(version, labelled=True):
         truth = batch.truth
-        if vouched_count < max_records:
-            vouched.append(batch.take(truth.given & ~truth.ood & (batch.rows >= first_row)))
-            vouched_count += len(vouched[-1])
+        if usable_count < max_records:
+            usable.append(batch.take(truth.given & ~truth.ood & (batch.rows >= first_row)))
+            usable_count += len(usable[-1])
         if ood_count < _MAX_OOD_RECORDS:
             ood.append(batch.take(truth.ood))
             ood_count += len(ood[-1])
     return (
-        _last(Entries.concatenate(vouched[::-1]), max_records),
+        _last(Entries.concatenate(usable[::-1]), max_records),
         _last(Entries.concatenate(ood[::-1]), _MAX_OOD_RECORDS),
     )
 

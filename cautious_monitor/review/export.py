@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +13,8 @@ import pyarrow.parquet as pq
 from cautious_monitor.arrays import Bools
 from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.storage.entries import Entries
-from cautious_monitor.storage.folder import ModelFolder
-from cautious_monitor.storage.payloads import read_payload
 from cautious_monitor.storage.reader import Reader
+from cautious_monitor.storage.store import ModelStore
 
 PARQUET = "application/vnd.apache.parquet"
 _ROW_GROUP_BYTES = 32 << 20
@@ -65,13 +63,13 @@ class Selection:
 
 
 def export_records(
-    folder: ModelFolder, selection: Selection, raw_input: str | None, path: Path
+    store: ModelStore, selection: Selection, raw_input: str | None, path: Path
 ) -> int:
     """Writes the file, and returns its number of records. What is no longer kept is null."""
     schema = pa.schema([*_SCHEMA, *_INPUTS.get(raw_input or "", {}).items()])
     count = 0
     try:
-        with closing(Reader(folder.journal)) as reader, pq.ParquetWriter(path, schema) as writer:
+        with store.reading() as reader, pq.ParquetWriter(path, schema) as writer:
             for table in _row_groups(_tables(reader, selection, schema)):
                 writer.write_table(table)
                 count += len(table)
@@ -85,7 +83,7 @@ def _tables(reader: Reader, selection: Selection, schema: pa.Schema) -> Iterator
         if not (chosen := selection.of(batch)).any():
             continue
         columns = _entry_columns(batch)
-        if (payload := read_payload(reader, int(batch.rows[0]))) is not None:
+        if (payload := reader.payload(int(batch.rows[0]))) is not None:
             columns |= _payload_columns(payload)
         arrays = [columns.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
         yield pa.table(arrays, schema=schema).filter(chosen)

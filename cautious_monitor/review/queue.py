@@ -2,7 +2,6 @@
 
 import base64
 import io
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.directions import unit_length
 from cautious_monitor.storage.entries import Entries
-from cautious_monitor.storage.folder import ModelFolder
 from cautious_monitor.storage.reader import Reader
+from cautious_monitor.storage.store import ModelStore
 
 _RECENT_RECORDS = 20_000
 _RECENT_BATCHES = 5000
@@ -28,8 +27,8 @@ _TEXT_CHARACTERS = 500
 Described = dict[str, Any]
 
 
-def unusual_records(folder: ModelFolder, version: str, class_names: tuple[str, ...]) -> Described:
-    with closing(Reader(folder.journal)) as reader:
+def unusual_records(store: ModelStore, version: str, class_names: tuple[str, ...]) -> Described:
+    with store.reading() as reader:
         recent = reader.latest(_RECENT_RECORDS // 4, _RECENT_BATCHES // 4, version)
         scores = recent.scores
         worst = np.argsort(-scores.ood_score)[:_UNUSUAL_RECORDS]
@@ -37,10 +36,10 @@ def unusual_records(folder: ModelFolder, version: str, class_names: tuple[str, .
         return {"records": _described(reader, chosen, class_names, selected=True)}
 
 
-def review_queue(folder: ModelFolder, version: str, class_names: tuple[str, ...]) -> Described:
+def review_queue(store: ModelStore, version: str, class_names: tuple[str, ...]) -> Described:
     """Unlabelled recent records: the flagged ones in groups that look alike, and a random few."""
     rng = np.random.default_rng()
-    with closing(Reader(folder.journal)) as reader:
+    with store.reading() as reader:
         recent = reader.latest(_RECENT_RECORDS, _RECENT_BATCHES, version)
         # Records that only a selected label has touched stay in, or the sample would lack them.
         sample = recent.take(rng.permutation(np.flatnonzero(~recent.in_windows))[:_SAMPLE_RECORDS])

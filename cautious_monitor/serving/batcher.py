@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from cautious_monitor.records import Rows
+from cautious_monitor.serving.pipeline import BATCH_RECORDS
 from cautious_monitor.serving.results import result_dicts
 from cautious_monitor.serving.status import Activity
-
-_MAX_BATCH_RECORDS = 1024
 
 
 @dataclass(eq=False)
@@ -52,6 +51,12 @@ class Batcher:
                 self._activity.queued_records -= len(rows)
             raise
 
+    async def drained(self) -> None:
+        """Returns once every request that was submitted has its answer."""
+        while self._queue or self._running:
+            self._dispatch()
+            await asyncio.wait(self._running)
+
     def _dispatch(self, finished: asyncio.Task[None] | None = None) -> None:
         self._running.discard(finished)
         while self._queue and len(self._running) < self._lanes():
@@ -62,7 +67,7 @@ class Batcher:
         batch = [self._queue.popleft()]
         count = len(batch[0].rows)
         while self._queue and _are_alike(batch[0].rows, self._queue[0].rows):
-            if count + len(self._queue[0].rows) > _MAX_BATCH_RECORDS:
+            if count + len(self._queue[0].rows) > BATCH_RECORDS:
                 break
             batch.append(self._queue.popleft())
             count += len(batch[-1].rows)

@@ -4,49 +4,27 @@ import asyncio
 import logging
 import os
 import subprocess
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 
-from cautious_monitor.cluster.jobs import Tasks
-from cautious_monitor.errors import MonitorError, RetryLaterError
-from cautious_monitor.review.export import PARQUET, Selection, export_records
-from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.config import RefitSettings
+from cautious_monitor.errors import MonitorError
+from cautious_monitor.review.export import PARQUET, Selection
+from cautious_monitor.serving.exports import Exports
 
 _CHUNK_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
 
-@asynccontextmanager
-async def exported(pipeline: Pipeline, tasks: Tasks, selection: Selection) -> AsyncIterator[Path]:
-    """A Parquet file, which is deleted when the block ends."""
-    try:
-        pipeline.folder.scratch.mkdir(exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix="export-", dir=pipeline.folder.scratch)
-    except OSError as error:
-        raise RetryLaterError(f"cannot make room for the export: {error}") from None
-    with folder:
-        path, seconds = (
-            Path(folder.name) / "records.parquet",
-            pipeline.settings.refit.deadline_seconds,
-        )
-        raw_input = pipeline.bundle.expected.raw_input
-        await tasks.exports.run(
-            seconds, export_records, pipeline.folder, selection, raw_input, path
-        )
-        yield path
-
-
 class ExportHook:
-    def __init__(self, pipeline: Pipeline, tasks: Tasks) -> None:
-        self._pipeline = pipeline
-        self._tasks = tasks
-        self._settings = pipeline.settings.refit
+    def __init__(self, model: str, settings: RefitSettings, exports: Exports) -> None:
+        self._model = model
+        self._settings = settings
+        self._exports = exports
         self.running: asyncio.Task[None] | None = None
 
     def call(self) -> None:
@@ -58,7 +36,7 @@ class ExportHook:
     async def _run(self) -> None:
         try:
             async with (
-                exported(self._pipeline, self._tasks, Selection()) as path,
+                self._exports.file(Selection()) as path,
                 asyncio.timeout(self._settings.deadline_seconds),
             ):
                 if self._settings.export_command:
@@ -68,8 +46,9 @@ class ExportHook:
         except (MonitorError, OSError, httpx.HTTPError, httpx.InvalidURL) as error:
             # An HTTP error's text may quote the URL, and that may hold a secret.
             cause = error if isinstance(error, MonitorError | OSError) else ""
-            name = self._pipeline.name
-            log.error("the export hook of %r failed: %s %s", name, type(error).__name__, cause)
+            log.error(
+                "the export hook of %r failed: %s %s", self._model, type(error).__name__, cause
+            )
 
     async def _run_command(self, path: Path) -> None:
         """No shell is involved, and nothing from an alert or a record is among the arguments."""
@@ -77,7 +56,7 @@ class ExportHook:
             *self._settings.export_command,
             path,
             stdin=subprocess.DEVNULL,
-            env=_without_our_ray() | {"MONITORED_MODEL": self._pipeline.name},
+            env=_without_our_ray() | {"MONITORED_MODEL": self._model},
         )
         try:
             if await process.wait():
@@ -95,7 +74,7 @@ class ExportHook:
         headers = {
             "Content-Type": PARQUET,
             "Content-Length": str(path.stat().st_size),
-            "Monitored-Model": quote(self._pipeline.name, safe=""),
+            "Monitored-Model": quote(self._model, safe=""),
         }
         async with httpx.AsyncClient(timeout=None) as http:
             reply = await http.post(url, content=chunks(), headers=headers)

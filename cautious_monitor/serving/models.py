@@ -1,56 +1,74 @@
-"""The models of one `serve`, each with a pipeline of its own."""
+"""The models of one server. Each comes and goes by itself."""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-from cautious_monitor.cluster.jobs import Tasks
-from cautious_monitor.cluster.sizing import share_of
-from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import Settings
+from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.serving.pipeline import Pipeline
-from cautious_monitor.serving.refits import Refits
-from cautious_monitor.serving.status import ModelStatus
-from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.job_queue import JobQueue
+from cautious_monitor.serving.pipeline import Clock
+from cautious_monitor.serving.served_model import Phase, ServedModel, Source
+from cautious_monitor.storage.folder import folder_for
 
 
-class Monitor:
+class Models:
+    """Make it on the running event loop. `sources_of` makes a new model's background sources."""
+
     def __init__(
-        self, bundles: Sequence[Bundle], settings: Settings, state: Path, cluster: Cluster
+        self,
+        settings: Settings,
+        state: Path,
+        backend: Backend,
+        sources_of: Callable[[ServedModel], list[Source]],
+        clock: Clock = time.time,
     ) -> None:
         self.settings = settings
-        self.pipelines: dict[str, Pipeline] = {}
-        backbones = sum(bundle.backbone is not None for bundle in bundles)
-        for bundle in bundles:
-            own, has_backbone = settings.of_model(bundle.name), bundle.backbone is not None
-            self.pipelines[bundle.name] = Pipeline(
-                bundle,
-                ModelFolder.of(state, bundle.name),
-                own,
-                share_of(cluster, own.scorers, len(bundles), backbones, has_backbone),
-                cluster.node_id,
-                settings.allow_code,
-            )
-        self.tasks = Tasks(cluster.node_id)
-        self.refits = {name: Refits(each, self.tasks) for name, each in self.pipelines.items()}
+        self.by_name: dict[str, ServedModel] = {}
+        self.reviews = JobQueue(backend.jobs, "reviews", at_once=2)
+        self.failure: asyncio.Future[BaseException] = asyncio.Future()
+        """Gets the first error that kept a model from starting, or that ended one of its sources."""
+        self._state = state
+        self._backend = backend
+        self._sources_of = sources_of
+        self._clock = clock
+        self._exports = JobQueue(backend.jobs, "exports", at_once=1)
+        self._running: dict[str, asyncio.Task[None]] = {}
 
-    async def start(self) -> None:
-        async def start_model(name: str) -> None:
-            await self.refits[name].load()  # first, so that no status shows it idle by mistake
-            await self.pipelines[name].start()
-            self.refits[name].start()
+    def add(self, bundle: Bundle) -> asyncio.Event:
+        """Starts the model in the background. The event is set once it can score."""
+        name, started = bundle.name, asyncio.Event()
+        if name in self.by_name:
+            raise InputError(f"a model is called {name!r} already")
+        folder, settings = folder_for(self._state, bundle), self.settings.of_model(name)
+        model = ServedModel(bundle, folder, settings, self._backend, self._exports, self._clock)
+        self.by_name[name] = model
+        self._running[name] = asyncio.create_task(self._run(model, started))
+        model.sources = self._sources_of(model)
+        return started
 
-        await asyncio.gather(*map(start_model, self.pipelines))
+    async def remove(self, name: str) -> None:
+        """Drains and stops the model. What it stored stays."""
+        (running := self._running.pop(name)).cancel()
+        await asyncio.wait([running])
+        await self.by_name[name].stop()
+        del self.by_name[name]
 
     async def stop(self) -> None:
-        for refits in self.refits.values():
-            refits.stop()
-        await asyncio.gather(*(pipeline.stop() for pipeline in self.pipelines.values()))
+        await asyncio.gather(*map(self.remove, list(self._running)))
 
-    def status(self, model: str) -> ModelStatus:
-        return self.pipelines[model].status(self.refits[model].progress)
+    def serving(self) -> list[ServedModel]:
+        return [model for model in self.by_name.values() if model.phase == Phase.SERVING]
 
-    def statuses(self) -> list[ModelStatus]:
-        """Of the models that have started."""
-        return [self.status(name) for name, pipeline in self.pipelines.items() if pipeline.started]
+    async def _run(self, model: ServedModel, started: asyncio.Event) -> None:
+        try:
+            await model.start()
+            started.set()
+            await model.run()
+        except Exception as error:
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            if not self.failure.done():
+                self.failure.set_result(cause)

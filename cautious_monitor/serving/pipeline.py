@@ -1,197 +1,194 @@
-"""One model's way from rows to answers: validate, score, journal. Every door leads here."""
+"""One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
-import asyncio
-import logging
-import random
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
-from cautious_monitor.aggregation.aggregator import Aggregator
-from cautious_monitor.aggregation.memory import Lineage
+from cautious_monitor.aggregation.counters import UNREADABLE_BODY
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
-from cautious_monitor.cluster.aggregator_actor import AggregatorLink
-from cautious_monitor.cluster.scorer_pool import ScorerPool
-from cautious_monitor.cluster.sizing import Share
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.scoring.scored import ScoredBatch
+from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.results import label_result_table, result_table
-from cautious_monitor.serving.scorer import Scored
 from cautious_monitor.serving.status import Activity, ModelStatus
-from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.storage.lineage import Lineage
+from cautious_monitor.storage.store import ModelStore
+from cautious_monitor.windows.adaptive import AdaptiveTable
 from cautious_monitor.windows.sliding import Point
 
-# Uneven, so that many models do not all take their snapshots at once.
-_SNAPSHOT_SECONDS = (0.6, 1.4)
+BATCH_RECORDS = 1024
+"""The most records that are scored with one table, and journalled in one transaction."""
+TICK_SECONDS = 1
 _STALE_SECONDS = 15
 
-log = logging.getLogger(__name__)
+Clock = Callable[[], float]
 
 
 class Pipeline:
-    """Make it on the running event loop, and await `start` before anything else."""
+    """Await `start` before anything else.
+
+    It awaits nothing but its back end: no timer, task or queue. Those belong to `ServedModel`, and
+    so the local back end can run it without an event loop.
+    """
 
     def __init__(
         self,
         bundle: Bundle,
-        folder: ModelFolder,
+        store: ModelStore,
         settings: ModelSettings,
-        share: Share,
-        node_id: str,
-        allow_code: tuple[str, ...],
+        backend: Backend,
+        clock: Clock,
     ) -> None:
         self.name = bundle.name
         self.bundle = bundle
-        self.folder = folder
+        self.store = store
         self.settings = settings
+        self.clock = clock
         self.activity = Activity()
-        folder.prepare(bundle)
-        self.aggregator = AggregatorLink(folder, settings, bundle.version, node_id, self.activity)
-        self._scorers = ScorerPool(
-            lambda: self.bundle, settings.scorers, share, allow_code, self.activity
-        )
-        # One more lane than scorers, so that they work on while the last batch is journalled.
-        self._records = Batcher(
-            self._process_records, lambda: self._scorers.ready + 1, self.activity
-        )
-        self._labels = Batcher(self._process_labels, lambda: 1, self.activity)
+        self.jobs = backend.jobs
+        store.prepare(bundle)
+        self.aggregation = backend.aggregation(store, settings, bundle.version, self.activity)
+        self.scorers = backend.scorers(lambda: self.bundle, settings, self.activity)
+        self._table: AdaptiveTable | None = None
         self._unreadable_bodies = 0
-        self._watching: asyncio.Task[None] | None = None
+        self._writes = 0
+        self._writes_in_snapshot = 0
 
     async def start(self) -> None:
         """A bundle promoted since the last start serves on, unless the given one has changed."""
-        self.lineage: Lineage = await self.aggregator.call(Aggregator.lineage)
-        await self._scorers.until_ready()
+        self.lineage: Lineage = await self.aggregation.call(ModelState.lineage)
+        await self.scorers.load(self.bundle)
         if self.lineage.given != self.bundle.version:
             await self.commit_lineage(self.lineage.followed_by(self.bundle.version, given=True), {})
         elif self.lineage.serving != self.bundle.version:
             self.bundle = await self._loaded(self.lineage.serving)
-        await self.refresh()
-        self._watching = asyncio.create_task(self._watch())
-
-    @property
-    def started(self) -> bool:
-        return self._watching is not None
+        self.snapshot: Snapshot
+        self.snapshot, self._table = await self.aggregation.call(ModelState.tick, self.clock())
+        self._unreadable_bodies += self.snapshot.counters.rejected_records.get(UNREADABLE_BODY, 0)
 
     async def stop(self) -> None:
-        if self._watching is not None:
-            self._watching.cancel()
-        self._scorers.stop()
-        await self.aggregator.stop()
+        self.scorers.stop()
+        await self.aggregation.stop()
 
-    @contextmanager
-    def holding(self, body_bytes: int) -> Iterator[None]:
-        """Counts a request against this model's queue, so that a flood stays this model's."""
-        activity, limit = self.activity, self.settings.limits.max_queue_bytes
-        if activity.queued_bytes and activity.queued_bytes + body_bytes > limit:
-            activity.overloaded_requests += 1
-            raise OverloadedError(f"the queue is full: limits.max_queue_bytes is {limit}")
-        activity.queued_bytes += body_bytes
-        try:
-            yield
-        finally:
-            activity.queued_bytes -= body_bytes
+    async def add_records(self, rows: Rows) -> pa.Table:
+        """One result per row, once it is journalled. All come from one bundle."""
+        bundle, activity = self.bundle, self.activity
+        activity.batch_records.observe(len(rows))
+        with activity.timing("validate"):
+            records, refusals = validate_records(rows, bundle.expected)
+        answers, positions, uncounted, refusals = [], [], refusals, []
+        for part in records.slices(BATCH_RECORDS):
+            with activity.timing("score"):
+                batch = await self.scorers.score(part, bundle, self._table)
+            batch = replace(self._as_kept(batch, part), refusals=[*uncounted, *batch.refusals])
+            with activity.timing("journal"), self._writing():
+                answered, self._table = await self.aggregation.call(
+                    ModelState.add_records, batch, self.clock()
+                )
+            answers.append(answered)
+            positions.append(batch.scored.records.positions)
+            refusals += batch.refusals
+            uncounted = []
+        return result_table(
+            rows,
+            np.concatenate(positions),
+            Scores.concatenate(answers),
+            refusals,
+            bundle.class_names,
+        )
 
-    async def add_records(self, rows: Rows) -> Rows:
-        """One result per row, once journalled: a table for a table, and dicts for a list."""
-        return await self._in_time(self._records, rows)
-
-    async def add_labels(self, rows: Rows) -> Rows:
-        return await self._in_time(self._labels, rows)
+    async def add_labels(self, rows: Rows) -> pa.Table:
+        expected = self.bundle.expected
+        labels, refusals = validate_labels(rows, expected.class_names, expected.class_count)
+        with self._writing():
+            statuses = await self.aggregation.call(
+                ModelState.add_labels, labels, len(refusals), self.clock()
+            )
+        return label_result_table(rows, labels, statuses, refusals)
 
     def count_unreadable_body(self) -> None:
-        """It is journalled with the next snapshot, so that junk cannot keep the disk busy."""
+        """It is journalled with the next tick, so that junk cannot keep the disk busy."""
         self._unreadable_bodies += 1
 
-    async def commit_lineage(self, lineage: Lineage, documents: Mapping[str, bytes]) -> None:
-        """Commits both together. The lineage's shelved bundle serves from the next batch on."""
+    async def commit_lineage(
+        self, lineage: Lineage, documents: Mapping[str, Mapping[str, object]]
+    ) -> None:
+        """Commits both together. The lineage's stored bundle serves from the next batch on."""
         bundle = self.bundle
         if lineage.serving != bundle.version:
             bundle = await self._loaded(lineage.serving)
-        await self.aggregator.call(Aggregator.commit_lineage, lineage, documents)
+        with self._writing():
+            await self.aggregation.call(ModelState.commit_lineage, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
 
-    async def history(self, window: str) -> list[Point]:
-        return await self.aggregator.call(Aggregator.history, window, time.time())
+    async def tick(self) -> None:
+        """Lets time pass. It is due every TICK_SECONDS."""
+        writes = self._writes
+        snapshot, self._table = await self.aggregation.call(
+            ModelState.tick, self.clock(), self._unreadable_bodies
+        )
+        self._keep(snapshot, writes)
+
+    @property
+    def snapshot_is_current(self) -> bool:
+        """Whether it counts all that has been acknowledged."""
+        return self._writes_in_snapshot == self._writes
 
     async def refresh(self) -> None:
-        if unreadable := self._unreadable_bodies:
-            self._unreadable_bodies = 0
-            with suppress(RetryLaterError):
-                await self.aggregator.call(Aggregator.count_unreadable_bodies, unreadable)
-        self.snapshot: Snapshot = await self.aggregator.call(Aggregator.snapshot, time.time())
+        """Reads a new snapshot, which changes nothing in the model."""
+        writes = self._writes
+        self._keep(await self.aggregation.call(ModelState.snapshot, self.clock()), writes)
+
+    async def history(self, window: str) -> list[Point]:
+        return await self.aggregation.call(ModelState.history, window, self.clock())
 
     def status(self, refit: RefitProgress) -> ModelStatus:
-        age = max(0.0, time.time() - self.snapshot.time)
+        counters = self.snapshot.counters.copy()
+        counters.raise_unreadable_bodies_to(self._unreadable_bodies)
+        age = max(0.0, self.clock() - self.snapshot.time)
         return ModelStatus(
             name=self.name,
-            ready=self._scorers.ready > 0 and age < _STALE_SECONDS,
+            ready=self.scorers.ready > 0 and age < _STALE_SECONDS,
             bundle=self.bundle.summary,
             class_names=self.bundle.class_names,
-            snapshot=self.snapshot,
+            snapshot=replace(self.snapshot, counters=counters),
             snapshot_age_seconds=age,
-            aggregator=self.aggregator.place,
-            scorers=self._scorers.statuses,
+            aggregator=self.aggregation.place,
+            scorers=self.scorers.statuses,
             activity=self.activity,
             max_queue_bytes=self.settings.limits.max_queue_bytes,
             refit=refit,
             previous_version=self.lineage.previous,
         )
 
-    async def _process_records(self, rows: Rows) -> pa.Table:
-        bundle, activity = self.bundle, self.activity
-        activity.batch_records.observe(len(rows))
-        with activity.timing("validate"):
-            records, refusals = validate_records(rows, bundle.expected)
-        with activity.timing("score"):
-            outcome = await self._scorers.score(records, bundle)
-        scored, refusals = self._as_kept(outcome.scored, records), refusals + outcome.refusals
-        with activity.timing("journal"):
-            reasons = [refusal.reason for refusal in refusals]
-            answers = await self.aggregator.call(
-                Aggregator.add_records, scored, reasons, outcome.truncated, time.time()
-            )
-        return result_table(rows, scored.records.positions, answers, refusals, bundle.class_names)
-
-    async def _process_labels(self, rows: Rows) -> pa.Table:
-        expected = self.bundle.expected
-        labels, refusals = validate_labels(rows, expected.class_names, expected.class_count)
-        statuses = await self.aggregator.call(
-            Aggregator.add_labels, labels, len(refusals), time.time()
-        )
-        return label_result_table(rows, labels, statuses, refusals)
-
-    def _as_kept(self, scored: Scored, sent: Records) -> Scored:
-        if sent.inputs is None or not self.settings.journal.keep_inputs:
-            return scored
-        inputs = sent.inputs.take(sent.positions.searchsorted(scored.records.positions))
-        return replace(scored, records=replace(scored.records, inputs=inputs))
-
-    async def _in_time(self, batcher: Batcher, rows: Rows) -> Rows:
-        seconds = self.settings.limits.request_deadline_seconds
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            async with asyncio.timeout(seconds):
-                return await batcher.submit(rows)
-        except TimeoutError:
-            raise RetryLaterError(f"not journalled within {seconds:g} s") from None
+            yield
+        finally:  # a failure shows in the snapshot too
+            self._writes += 1
+
+    def _keep(self, snapshot: Snapshot, writes: int) -> None:
+        """Replies may overtake each other, and an older one must not undo a newer."""
+        if writes >= self._writes_in_snapshot:
+            self.snapshot, self._writes_in_snapshot = snapshot, writes
+
+    def _as_kept(self, batch: ScoredBatch, sent: Records) -> ScoredBatch:
+        if sent.inputs is None or not self.settings.journal.keep_inputs:
+            return batch
+        records = batch.scored.records
+        inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
+        return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
 
     async def _loaded(self, version: str) -> Bundle:
-        bundle = replace(await asyncio.to_thread(self.folder.bundle, version), name=self.name)
-        await self._scorers.try_loading(bundle)
+        bundle = replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)
+        await self.scorers.load(bundle)
         return bundle
-
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(random.uniform(*_SNAPSHOT_SECONDS))
-            try:
-                await self.refresh()
-            except Exception as error:
-                trace = not isinstance(error, MonitorError)
-                log.error("no snapshot of %r: %s", self.name, error, exc_info=trace)

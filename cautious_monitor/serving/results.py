@@ -1,12 +1,12 @@
 """One result per input row, in input order: scores, or the reason for a refusal."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cautious_monitor.aggregation.aggregator import LabelStatus
 from cautious_monitor.arrays import Ints
 from cautious_monitor.records import Labels, Refusal, Rows
 from cautious_monitor.records.columns import Columns
@@ -20,13 +20,6 @@ _NUMBER_FIELDS = (
     "p_value",
     "ood_score",
 )
-
-
-class LabelStatus(IntEnum):
-    JOINED = 0
-    REPLACED = 1
-    WAITING = 2
-    NO_ROOM = 3
 
 
 def result_table(

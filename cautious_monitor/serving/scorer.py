@@ -1,52 +1,52 @@
-"""Records in, scores out: the bundle, and the backbone before it when there is one."""
+"""The one place that makes a record's answer: backbone, bundle, and the evaluator's table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cautious_monitor.arrays import Columnar
-from cautious_monitor.backbones import Backbone, embed_records
+from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
 from cautious_monitor.records import Records, Refusal
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scores import Scores
-
-
-@dataclass(frozen=True)
-class Scored(Columnar):
-    records: Records
-    """With their embeddings, and without their raw inputs."""
-    scores: Scores
-
-
-@dataclass(frozen=True)
-class ScoredBatch:
-    scored: Scored
-    refusals: list[Refusal]
-    truncated: int
-    """How many texts were cut to fit the backbone."""
-
-    @classmethod
-    def of(
-        cls, records: Records, scores: Scores, refusals: Sequence[Refusal] = (), truncated: int = 0
-    ) -> "ScoredBatch":
-        return cls(Scored(replace(records, inputs=None), scores), list(refusals), truncated)
-
-    @classmethod
-    def merge(cls, parts: Sequence["ScoredBatch"]) -> "ScoredBatch":
-        return cls(
-            Scored.concatenate([part.scored for part in parts]),
-            [refusal for part in parts for refusal in part.refusals],
-            sum(part.truncated for part in parts),
-        )
+from cautious_monitor.scoring.scored import Scored, ScoredBatch
+from cautious_monitor.windows.adaptive import AdaptiveTable, adapt
 
 
 @dataclass(frozen=True)
 class Scorer:
     bundle: Bundle
-    backbone: Backbone | None
+    backbone: Backbone | None = None
 
-    def score(self, records: Records) -> ScoredBatch:
-        refusals: list[Refusal] = []
+    def score(self, records: Records, table: AdaptiveTable | None = None) -> ScoredBatch:
+        refusals: Sequence[Refusal] = ()
         truncated = 0
         if self.backbone is not None:
             records, refusals, truncated = embed_records(records, self.backbone)
-        return ScoredBatch.of(records, self.bundle.score_records(records), refusals, truncated)
+        answers = scores = self.bundle.score_records(records)
+        if table is not None and table.version == self.bundle.version:
+            answers = adapt(scores, table.ood_shares)
+        scored = Scored(replace(records, inputs=None), scores, answers)
+        return ScoredBatch(scored, refusals, truncated)
+
+
+class LoadedScorers:
+    """The bundle versions that one process can score with. Those with the same backbone share it."""
+
+    def __init__(self, options: BackboneOptions) -> None:
+        self._options = options
+        self.by_version: dict[str, Scorer] = {}
+
+    def load(self, bundle: Bundle, keep: Sequence[str]) -> str:
+        """Adds a bundle to the versions in `keep`, and says which device it runs on."""
+        backbone = self._backbone_for(bundle)
+        self.by_version = {version: self.by_version[version] for version in keep}
+        self.by_version[bundle.version] = Scorer(bundle, backbone)
+        return backbone.device if backbone else "cpu"
+
+    def _backbone_for(self, bundle: Bundle) -> Backbone | None:
+        if bundle.backbone is None:
+            return None
+        for scorer in self.by_version.values():
+            if scorer.bundle.backbone == bundle.backbone:
+                return scorer.backbone
+        backbone = load_pinned(bundle.backbone, self._options)
+        backbone.warm_up()
+        return backbone

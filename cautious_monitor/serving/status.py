@@ -32,7 +32,7 @@ class Histogram:
 
 @dataclass
 class Activity:
-    """What the pipeline has done since `serve` started."""
+    """What the pipeline has done since it started."""
 
     stage_seconds: dict[str, Histogram] = field(
         default_factory=lambda: {stage: Histogram(_SECONDS) for stage in STAGES}

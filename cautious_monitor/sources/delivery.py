@@ -1,8 +1,7 @@
-"""How the doors that nobody waits at hand rows to a pipeline, and say what went wrong."""
+"""Retries delivery for Kafka and logger events, whose senders do not wait for an answer."""
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import chain, groupby, islice
 from typing import Any, TypeVar
@@ -11,10 +10,10 @@ import pyarrow as pa
 
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.records import Rows
+from cautious_monitor.serving.pipeline import BATCH_RECORDS
+from cautious_monitor.serving.throttled_log import ThrottledLog
 
-_SLICE_RECORDS = 1024
 _RETRY_SECONDS = 1
-_QUIET_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -22,28 +21,16 @@ Result = TypeVar("Result")
 Results = list[dict[str, Any]]
 
 
-class Complaints:
-    """Logs each kind of trouble at most once a minute. The metrics count every case."""
-
-    def __init__(self, model: str) -> None:
-        self._model = model
-        self._quiet_until: dict[str, float] = {}
-
-    def add(self, kind: str, detail: object) -> None:
-        if (now := time.monotonic()) >= self._quiet_until.get(kind, now):
-            self._quiet_until[kind] = now + _QUIET_SECONDS
-            unforeseen = isinstance(detail, Exception) and not isinstance(detail, MonitorError)
-            line = " ".join(str(detail).split())
-            log.warning("%r: %s: %s", self._model, kind, line, exc_info=unforeseen)
-
-    async def insist(self, doing: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
-        """Tries until it works, as giving up would lose what was acknowledged."""
-        while True:
-            try:
-                return await attempt()
-            except Exception as error:
-                self.add(f"cannot {doing}, and keeps trying", error)
-            await asyncio.sleep(_RETRY_SECONDS)
+async def retry_forever(
+    doing: str, attempt: Callable[[], Awaitable[Result]], warnings: ThrottledLog
+) -> Result:
+    """Giving up would lose what has been acknowledged to the sender."""
+    while True:
+        try:
+            return await attempt()
+        except Exception as error:
+            warnings.add(f"cannot {doing}, and keeps trying", error)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def deliver(
@@ -54,7 +41,7 @@ async def deliver(
     for schema, group in groupby(parts, lambda part: getattr(part, "schema", None)):
         alike = list(group)
         rows = list(chain(*alike)) if schema is None else pa.concat_tables(alike)
-        slices += [rows[at : at + _SLICE_RECORDS] for at in range(0, len(rows), _SLICE_RECORDS)]
+        slices += [rows[at : at + BATCH_RECORDS] for at in range(0, len(rows), BATCH_RECORDS)]
     answers = await asyncio.gather(*map(add, slices), return_exceptions=True)
     results = chain.from_iterable([_as_dicts(answer, only_errors) for answer in answers])
     return [list(islice(results, len(part))) for part in parts]

@@ -1,1 +1,1 @@
-"""What must survive a crash: one SQLite database per model, in the state folder."""
+"""What a model remembers: its journal and bundles, in a state folder or in memory."""

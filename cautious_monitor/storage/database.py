@@ -1,17 +1,19 @@
 """The journal's SQLite file: its tables, its readers and its one writer."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.storage import checksums
 from cautious_monitor.storage.formats import JOURNAL
+from cautious_monitor.storage.payload_files import FilesInMemory, FilesOnDisk, PayloadFiles
 
 _PAGE_BYTES = 8192
 _WAL_BYTES = 16 << 20
@@ -46,19 +48,12 @@ COMMIT;
 
 
 class Database:
-    """A connection for reading. It never holds up the writer."""
+    """A connection to the journal, and the payload files that its rows point to."""
 
-    def __init__(self, path: Path, mode: str = "ro") -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, files: PayloadFiles) -> None:
+        self._connection = connection
         self.path = path
-        with self.explained():
-            self._connection = sqlite3.connect(
-                f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None
-            )
-            try:
-                JOURNAL.check(self._connection, path)
-            except BaseException:
-                self._connection.close()
-                raise
+        self.payload_files = files
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
@@ -90,22 +85,17 @@ class WritableDatabase(Database):
     epoch that each transaction checks stops the older writer.
     """
 
-    def __init__(self, path: Path, wait_seconds: float) -> None:
-        self._lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        path: Path,
+        files: PayloadFiles,
+        lock: BaseFileLock | None,
+    ) -> None:
+        """A transient database has no `lock`."""
+        super().__init__(connection, path, files)
+        self._lock = lock
         self._epoch: int | None = None
-        try:
-            self._lock.acquire(wait_seconds)
-            if not path.exists():
-                _create(path)
-            super().__init__(path, "rw")
-        except Timeout:
-            raise RetryLaterError(f"another process still holds the journal {path}") from None
-        except (OSError, sqlite3.Error) as error:
-            self._lock.release()
-            raise RetryLaterError(f"cannot create the journal {path}: {error}") from error
-        except BaseException:
-            self._lock.release()
-            raise
 
     def take_over(self) -> None:
         """Checks the file and supersedes any earlier writer. Nothing is written before this."""
@@ -141,9 +131,14 @@ class WritableDatabase(Database):
         pages: int = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
         return pages * _PAGE_BYTES
 
-    def file_bytes(self) -> int:
+    def size_bytes(self) -> int:
+        if self._lock is None:
+            return self.used_bytes()
         files = (self.path, self.path.with_name(self.path.name + "-wal"))
         return sum(file.stat().st_size for file in files if file.exists())
+
+    def free_disk_bytes(self) -> int:
+        return 0 if self._lock is None else shutil.disk_usage(self.path.parent).free
 
     def give_back_space(self) -> None:
         """Shrinks the file once much of it is free. Under steady traffic, free pages are reused."""
@@ -155,7 +150,61 @@ class WritableDatabase(Database):
 
     def close(self) -> None:
         super().close()
-        self._lock.release()
+        if self._lock is not None:
+            self._lock.release()
+
+
+def open_for_reading(path: Path) -> Database:
+    """Such a connection never holds up the writer."""
+    return Database(_connect(path, "ro"), path, _files_beside(path))
+
+
+def open_for_writing(path: Path, wait_seconds: float) -> WritableDatabase:
+    """Creates the journal if there is none. Waits this long for another writer to let go."""
+    lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+    try:
+        lock.acquire(wait_seconds)
+        if not path.exists():
+            _create(path)
+        return WritableDatabase(_connect(path, "rw"), path, _files_beside(path), lock)
+    except Timeout:
+        raise RetryLaterError(f"another process still holds the journal {path}") from None
+    except (OSError, sqlite3.Error) as error:
+        lock.release()
+        raise RetryLaterError(f"cannot create the journal {path}: {error}") from error
+    except BaseException:
+        lock.release()
+        raise
+
+
+def open_transient(*, spill: bool) -> WritableDatabase:
+    """A new journal that ends with its connection. With `spill`, it outgrows memory to disk."""
+    name = "" if spill else ":memory:"
+    connection = sqlite3.connect(name, isolation_level=None, check_same_thread=False)
+    connection.executescript(_SCHEMA)
+    return WritableDatabase(connection, Path("(transient)"), FilesInMemory(), None)
+
+
+def check_format(path: Path) -> None:
+    """Raises if the file is no journal, or a newer release's. Changes nothing."""
+    # Not read-only: such a connection cannot remove the side files that it makes.
+    _connect(path, "rw").close()
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    with JOURNAL.explained(path):
+        uri = f"{path.resolve().as_uri()}?mode={mode}"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+        try:
+            JOURNAL.check(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _files_beside(path: Path) -> FilesOnDisk:
+    return FilesOnDisk(path.with_name("payloads"))
 
 
 def _create(path: Path) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,19 +12,26 @@ from filelock import FileLock, Timeout
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.bundle import Bundle, load
-from cautious_monitor.storage.database import Database
+from cautious_monitor.storage.database import (
+    WritableDatabase,
+    check_format,
+    open_for_reading,
+    open_for_writing,
+)
+from cautious_monitor.storage.reader import Reader
 
 
 @contextmanager
 def locked_state(folder: Path) -> Iterator[Path]:
     """Yields the folder's absolute path, since actors have a working folder of their own."""
-    lock = FileLock(folder / "serve.lock")
+    lock = FileLock(folder / "serve.lock", thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=1)
     except Timeout:
         raise InputError(
-            f"the state folder {folder} is in use by another serve; stop it or change --state"
+            f"the state folder {folder} is in use by another serve or Monitor; stop or close that, "
+            "or choose another folder"
         ) from None
     except OSError as error:
         raise InputError(f"cannot use the state folder {folder}: {error.strerror}") from None
@@ -36,7 +43,11 @@ def locked_state(folder: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A `ModelStore` on disk. Any process on the machine may be handed one."""
+
     path: Path
+    # An actor outlives its killed driver by a few seconds, and holds the lock until it goes.
+    lock_wait_seconds: float = 30
 
     @classmethod
     def of(cls, state: Path, model: str) -> "ModelFolder":
@@ -60,22 +71,49 @@ class ModelFolder:
         return self.path / "scratch"
 
     def prepare(self, bundle: Bundle) -> None:
-        """Readies it for serving. One that a newer release wrote is refused before any change."""
+        """A folder that a newer release wrote is refused before any change."""
         if self.journal.exists():
-            # Not read-only: such a connection cannot remove the side files that it makes.
-            Database(self.journal, "rw").close()
-        self.shelve(bundle)
+            check_format(self.journal)
+        self.add_bundle(bundle)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def shelve(self, bundle: Bundle) -> None:
-        """Keeps a copy, so that this version can be served again after the original has gone."""
-        if not (place := self.path / "bundles" / bundle.version).exists():
+    def open_journal(self) -> WritableDatabase:
+        return open_for_writing(self.journal, self.lock_wait_seconds)
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        with closing(open_for_reading(self.journal)) as database:
+            yield Reader(database)
+
+    def add_bundle(self, bundle: Bundle) -> None:
+        if not (place := self._bundles / bundle.version).exists():
             bundle.save(place)
 
     def bundle(self, version: str) -> Bundle:
-        return load(self.path / "bundles" / version)
+        return load(self._bundles / version)
 
-    def keep_only(self, versions: Collection[str]) -> None:
-        for place in (self.path / "bundles").iterdir():
+    def keep_bundles(self, versions: Collection[str]) -> None:
+        for place in self._bundles.iterdir():
             if place.name not in versions:
                 shutil.rmtree(place, ignore_errors=True)
+
+    @property
+    def _bundles(self) -> Path:
+        return self.path / "bundles"
+
+
+def folder_for(state: Path, bundle: Bundle) -> ModelFolder:
+    """The folder of the bundle's model.
+
+    A bundle straight from `fit` may have no name, and gets one when it is saved. Its version
+    stays the same, and is how the two find each other's folder.
+    """
+    own, unnamed = ModelFolder.of(state, bundle.name), ModelFolder.of(state, "")
+    if own.path.exists():
+        return own
+    holders = [place.parents[1] for place in state.glob(f"models/*/bundles/{bundle.version}")]
+    if not bundle.name and len(holders) == 1:
+        return ModelFolder(holders[0])
+    if unnamed.path in holders:
+        unnamed.path.rename(own.path)
+    return own

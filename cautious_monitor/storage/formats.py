@@ -53,7 +53,7 @@ class Format:
 JOURNAL = Format(
     "journal",
     application_id=int.from_bytes(b"CauM", "big"),
-    version=1,
+    version=2,
     remedy="restore it from a backup, or move its folder away to start afresh",
 )
 INBOX = Format(

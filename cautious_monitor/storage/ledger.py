@@ -22,28 +22,37 @@ _IDS_PER_LOAD = 1 << 18
 
 
 class Ledger:
-    """Changes go inside a transaction of the database, with `settle` after its commit."""
+    """Changes go inside a transaction of the database, then `committed` or `rolled_back`."""
 
     def __init__(self, database: WritableDatabase) -> None:
         self._database = database
         self.index = IdIndex()
         self.first_row = self.next_row = 0
+        self._appended: list[str] = []
+        self._kept_from = 0
         self._load()
 
     def __len__(self) -> int:
         return self.next_row - self.first_row
 
-    def settle(self, appended: Sequence[str] = (), first_row: int = 0) -> None:
-        """Brings the memory into line with what was committed."""
-        self.index.add(hash_ids(appended), self.next_row)
-        self.next_row += len(appended)
-        if first_row > self.first_row:
-            self.first_row = first_row
-            self.index.forget_before(first_row)
+    def committed(self) -> None:
+        """Updates the index and the row numbers, which a rollback could not undo."""
+        self._add_to_index(self._appended)
+        self._appended = []
+        if self._kept_from > self.first_row:
+            self.first_row = self._kept_from
+            self.index.forget_before(self.first_row)
+
+    def rolled_back(self) -> None:
+        self._appended, self._kept_from = [], self.first_row
 
     def append(self, entries: Entries, now: float) -> None:
-        """Stores entries of one version and generation, numbered from `next_row`."""
+        """Stores entries of one version and generation, numbered from `next_row`.
+
+        At most once in a transaction.
+        """
         ids, segments = entries.ids.tolist(), entries.segments.tolist()
+        self._appended = ids
         self._database.execute(
             "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             self.next_row,
@@ -104,6 +113,11 @@ class Ledger:
     def forget_before(self, row: int) -> None:
         for table in ("batches", "truths"):
             self._database.execute(f"DELETE FROM {table} WHERE first_row < ?", row)
+        self._kept_from = row
+
+    def _add_to_index(self, ids: Sequence[str]) -> None:
+        self.index.add(hash_ids(ids), self.next_row)
+        self.next_row += len(ids)
 
     def _batch_at(self, row: int) -> Entries:
         stored = self._database.execute(
@@ -125,6 +139,6 @@ class Ledger:
                 self._database.unseal(sealed, "a batch of records")
             ids += orjson.loads(self._database.unseal(sealed_ids, "a batch of ids"))
             if len(ids) >= _IDS_PER_LOAD:
-                self.settle(ids)
+                self._add_to_index(ids)
                 ids = []
-        self.settle(ids)
+        self._add_to_index(ids)

@@ -6,8 +6,6 @@ of the aggregator's time. They are not synced: a power cut may cost the last few
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +19,6 @@ from cautious_monitor.storage.database import Database, WritableDatabase
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 _NO_FILE = -1
-_NAME_DIGITS = 16
 _SLOW_WRITE_BYTES = 512 << 10
 _WRITER = ThreadPoolExecutor(1, "payloads")
 
@@ -35,9 +32,8 @@ class Payloads:
         self._database = database
         self._max_bytes = settings.max_payload_bytes
         self._file_seconds = settings.horizon_seconds / _FILES
-        files = sorted(_folder(database).glob("[0-9]" * _NAME_DIGITS + ".bin"))
-        self._sizes = {int(file.stem): file.stat().st_size for file in files}
-        """By the first row in each file, oldest first."""
+        self._files = database.payload_files
+        self._sizes = self._files.sizes()
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
         self._open_file = _NO_FILE
         self._opened = 0.0
@@ -87,11 +83,8 @@ class Payloads:
 
     def _write(self, file: int, body: pa.Buffer, offset: int) -> None:
         try:
-            if offset == 0:
-                _folder(self._database).mkdir(exist_ok=True)
-            with _path(self._database, file).open("ab" if offset else "wb") as stream:
-                stream.writelines([body, checksum(body)])
-        except OSError as error:  # whether the records can still be taken is for the commit to say
+            self._files.append(file, [body, checksum(body)], new=offset == 0)
+        except OSError as error:  # the commit decides whether the records are still accepted
             log.warning("some embeddings are not kept: %s", error)
             self._open_file = _NO_FILE
 
@@ -101,8 +94,7 @@ class Payloads:
 
     def _drop(self, file: int) -> None:
         del self._sizes[file]
-        with suppress(OSError):
-            _path(self._database, file).unlink()
+        self._files.delete(file)
 
 
 def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
@@ -111,27 +103,17 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
         statement = "SELECT file, start, size FROM payloads WHERE first_row = ?"
         if (place := database.execute(statement, first_row).fetchone()) is None:
             return None
-    path = _path(database, place[0])
     try:
-        with path.open("rb") as stream:
-            stream.seek(place[1])
-            body = unseal(stream.read(place[2]))
+        body = unseal(database.payload_files.read(*place))
     except FileNotFoundError:
         return None
     except OSError:
         body = None
     if body is None:
-        log.warning("%s is damaged; the embeddings in that part are left out", path)
+        name = database.payload_files.name(place[0])
+        log.warning("%s is damaged; the embeddings in that part are left out", name)
         return None
     return pa.ipc.open_stream(body).read_next_batch()
-
-
-def _folder(database: Database) -> Path:
-    return database.path.with_name("payloads")
-
-
-def _path(database: Database, file: int) -> Path:
-    return _folder(database) / f"{file:0{_NAME_DIGITS}}.bin"
 
 
 def _encode(records: Records) -> pa.Buffer:

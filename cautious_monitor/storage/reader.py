@@ -33,10 +33,13 @@ class Kept(Columnar):
         return cls(Entries.empty(), matrix, matrix, np.zeros(0, int), vector, np.zeros(0, object))
 
 
-class Reader(Database):
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
     def oldest_first(self) -> Iterator[Entries]:
         """Each batch that was there at the start, and is not forgotten before its turn."""
-        row, last = -1, self.value("SELECT max(first_row) FROM batches")
+        row, last = -1, self._database.value("SELECT max(first_row) FROM batches")
         where = "WHERE first_row > ? AND first_row <= ? ORDER BY first_row"
         while page := self._page(where, row, last):
             yield from page
@@ -69,24 +72,30 @@ class Reader(Database):
         parts, end = [], len(entries)
         while end and (first_row := self._batch_of(int(entries.rows[end - 1]))) is not None:
             start = int(entries.rows.searchsorted(first_row))
-            if (payload := read_payload(self, first_row)) is not None:
+            if (payload := self.payload(first_row)) is not None:
                 chosen = entries.take(np.arange(start, end))
                 parts.append(_kept(chosen, payload.take(chosen.rows - first_row), inputs))
             end = start
         return Kept.concatenate([Kept.empty(), *reversed(parts)])
 
+    def payload(self, first_row: int) -> pa.RecordBatch | None:
+        """Of the batch that starts at this row, if it is still kept."""
+        return read_payload(self._database, first_row)
+
     def _batch_of(self, row: int) -> int | None:
         """The batch's first row, or None if it has been forgotten since it was read."""
-        with self.explained():
-            first: int | None = self.value(
+        with self._database.explained():
+            first: int | None = self._database.value(
                 "SELECT max(first_row) FROM batches WHERE first_row <= ?", row
             )
         return first
 
     def _page(self, where: str, *values: object) -> list[Entries]:
-        with self.explained():
-            rows = self.execute(f"{SELECT_BATCHES} {where} LIMIT {_PAGE}", *values).fetchall()
-        return [decode_batch(self, row) for row in rows]
+        with self._database.explained():
+            rows = self._database.execute(
+                f"{SELECT_BATCHES} {where} LIMIT {_PAGE}", *values
+            ).fetchall()
+        return [decode_batch(self._database, row) for row in rows]
 
 
 def _kept(entries: Entries, payload: pa.RecordBatch, inputs: bool) -> Kept:

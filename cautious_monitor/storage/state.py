@@ -1,4 +1,4 @@
-"""The aggregator's running state in the journal: window sums, and named JSON documents."""
+"""A model's running state in the journal: window sums, and named JSON documents."""
 
 from collections.abc import Mapping
 

@@ -1,1 +1,1 @@
-"""Sliding windows and drift tests over scores and labels. No I/O; `now` is passed in."""
+"""Sums that merge by addition, and the figures made of them."""

@@ -1,27 +1,40 @@
 """A g that knows how much of the traffic is OoD."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
-from cautious_monitor.windows.sums import P_VALUE_EDGES, TrafficSums, p_value_bin
+from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
 
 # The reference's own sampling error is taken to add as much again as the traffic's.
 _NOISE_FACTOR = 2
 
 
-def adapt(scores: Scores, traffic: TrafficSums) -> Scores:
-    """The scores, with g raised to the share of OoD at their p-value in `traffic`."""
-    local_g = ood_share_at(scores.empirical_p_value, traffic.p_values)
-    g = np.maximum(scores.ood_probability, local_g)
+@dataclass(frozen=True)
+class AdaptiveTable:
+    """What the evaluator tells the scorers about recent traffic."""
+
+    version: str
+    """The bundle whose p-values it describes."""
+    ood_shares: Floats
+    """The share of OoD records in each bin of p-values."""
+
+
+def adapt(scores: Scores, shares: Floats) -> Scores:
+    """The scores, with g raised to the share of OoD in their p-value's bin."""
+    g = np.maximum(scores.ood_probability, shares[p_value_bin(scores.empirical_p_value)])
     h = cautious_confidence(scores.confidence, g, scores.ignorance)
     return replace(scores, ood_probability=g, cautious_confidence=h)
 
 
 def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:
-    """1 − π₀ / density(p), with the density taken from counts between P_VALUE_EDGES.
+    return ood_shares(histogram)[p_value_bin(p_values)]
+
+
+def ood_shares(histogram: Floats) -> Floats:
+    """1 − π₀ / density(p) in each bin, from the counts of p-values between P_VALUE_EDGES.
 
     In-distribution p-values are uniform, so whatever rises above the flat part π₀ is OoD. A rise
     within the counts' noise is dropped, and a clear one kept nearly whole (Breiman's garrote).
@@ -35,5 +48,5 @@ def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:
     counts = np.maximum(density * widths, 1)
     noise = _NOISE_FACTOR * (1 / counts + 1 / counts[-1])
     kept = np.maximum(rise - noise / np.maximum(rise, 1e-9), 0)
-    shares: Floats = 1 - np.exp(-kept)[p_value_bin(p_values)]
+    shares: Floats = 1 - np.exp(-kept)
     return shares

@@ -50,7 +50,7 @@ class Buckets:
     def series(self, name: str, seconds: int, now: float) -> dict[int, Floats]:
         """The window's buckets that hold something, by number."""
         oldest = _oldest(seconds, now)
-        return {b: sums for b, sums in self._sums[name, seconds].items() if b >= oldest}
+        return {b: sums for b, sums in self._sums.get((name, seconds), {}).items() if b >= oldest}
 
     def latest(self, name: str, enough: Callable[[Floats], bool], now: float) -> Floats:
         """The shortest window, reaching further back only until its sums are `enough`."""

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,11 @@ from cautious_monitor.arrays import Ints
 NO_SEGMENT = 0
 OVERFLOW = 1
 OVERFLOW_NAME = "__other__"
+
+
+class StoredSegments(TypedDict):
+    slots: dict[str, int]
+    last_seen: dict[str, float]
 
 
 @dataclass
@@ -27,12 +33,23 @@ class Segments:
         assigned: Ints = np.array([*slots, NO_SEGMENT])[encoded.indices.fill_null(-1).to_numpy()]
         return assigned
 
+    def seen_since(self, time: float) -> dict[str, int]:
+        """The slots of the names that `release` would keep."""
+        return {name: slot for name, slot in self.slots.items() if self.last_seen[name] >= time}
+
     def release(self, unseen_since: float) -> list[int]:
         """Frees, and returns, the slots of names that have left every window."""
         stale = [name for name, seen in self.last_seen.items() if seen < unseen_since]
         for name in stale:
             del self.last_seen[name]
         return [self.slots.pop(name) for name in stale]
+
+    def stored(self) -> StoredSegments:
+        return {"slots": self.slots, "last_seen": self.last_seen}
+
+    @classmethod
+    def from_stored(cls, stored: StoredSegments) -> "Segments":
+        return cls(stored["slots"], stored["last_seen"])
 
     def _slot(self, name: str, max_segments: int, now: float) -> int:
         if name not in self.slots:

@@ -40,6 +40,10 @@ class Page:
     tables: Sequence[Grid]
     charts: Sequence[Chart]
     appendix: Sequence[Grid] = ()
+    level: str = ""
+    """A verdict's level, which colours the title."""
+    notes: Sequence[str] = ()
+    """Sentences under the title."""
 
     def html(self) -> str:
         environment = Environment(

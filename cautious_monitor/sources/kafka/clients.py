@@ -26,19 +26,19 @@ Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, Any]]]
 
 
 class _Client:
-    def __init__(self, settings: KafkaSettings, complain: Callable[[str], None]) -> None:
+    def __init__(self, settings: KafkaSettings, warn: Callable[[str], None]) -> None:
         own = {name: value.get_secret_value() for name, value in settings.client.items()}
         self._secrets = [value for name, value in own.items() if value and _SECRET.search(name)]
-        self._log = complain
+        self._log = warn
         self._options = {
             "bootstrap.servers": settings.brokers,
             "client.id": "cautious-monitor",
-            "log_level": 2,  # failures reach the log through `complain`, and less often
+            "log_level": 2,  # failures reach the log through `warn`, and less often
             **own,
-            "error_cb": self._complain,
+            "error_cb": self._report,
         }
 
-    def _complain(self, error: object) -> None:
+    def _report(self, error: object) -> None:
         if error:
             self._log(self._described(error))
 
@@ -75,9 +75,9 @@ class Reader(_Client):
         settings: KafkaSettings,
         group: str,
         topics: Collection[str],
-        complain: Callable[[str], None],
+        warn: Callable[[str], None],
     ) -> None:
-        super().__init__(settings, complain)
+        super().__init__(settings, warn)
         self._topics = topics
         self._from_latest = set(topics) if settings.start == "latest" else set()
         self._admin = self._made(AdminClient, {"allow.auto.create.topics": False}, {})
@@ -89,7 +89,7 @@ class Reader(_Client):
                 "group.id": group,
                 "enable.auto.commit": False,
                 "auto.offset.reset": "earliest",
-                "on_commit": lambda error, _: self._complain(error),
+                "on_commit": lambda error, _: self._report(error),
             },
         )
         self._done: dict[Partition, int] = {}
@@ -130,7 +130,7 @@ class Reader(_Client):
         messages, now = [], time.time()
         for each in self._polled:
             if error := each.error():
-                self._complain(error)
+                self._report(error)
             elif value := each.value():  # an empty one is a compacted topic's tombstone
                 place = each.topic(), each.partition(), each.offset()
                 sent = seconds if 0 < (seconds := each.timestamp()[1] / 1000) < now else now
@@ -151,7 +151,7 @@ class Reader(_Client):
     def _partitions(self, topic: str) -> list[Partition]:
         found = self._admin.list_topics(topic, _CALL_SECONDS).topics[topic]
         if found.error:
-            self._complain(f"{topic}: {found.error.str()}")
+            self._report(f"{topic}: {found.error.str()}")
         return [(topic, number) for number in found.partitions]
 
     def _offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
@@ -191,8 +191,8 @@ class Reader(_Client):
 
 
 class Writer(_Client):
-    def __init__(self, settings: KafkaSettings, complain: Callable[[str], None]) -> None:
-        super().__init__(settings, complain)
+    def __init__(self, settings: KafkaSettings, warn: Callable[[str], None]) -> None:
+        super().__init__(settings, warn)
         timeout = {"message.timeout.ms": 1000 * _DELIVERY_SECONDS}
         self._producer = self._made(Producer, {"linger.ms": 1}, timeout)
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from cautious_monitor.config import KafkaSettings
 from cautious_monitor.records import Rows
-from cautious_monitor.serving.pipeline import Pipeline
-from cautious_monitor.sources.delivery import Complaints, Results, deliver, fault_in, refusal_in
+from cautious_monitor.serving.served_model import ServedModel
+from cautious_monitor.serving.throttled_log import ThrottledLog
+from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
 from cautious_monitor.sources.kafka import messages as decoding
 from cautious_monitor.sources.kafka.clients import Outgoing, Reader, Writer
 from cautious_monitor.sources.kafka.messages import Message
@@ -45,45 +46,45 @@ class _Round:
 
 
 class KafkaSource:
-    def __init__(self, pipeline: Pipeline, events: LoggerSource, settings: KafkaSettings) -> None:
-        self._pipeline = pipeline
+    def __init__(self, model: ServedModel, events: LoggerSource, settings: KafkaSettings) -> None:
+        self._model = model
         self._events = events
-        self._topics = pipeline.settings.topics
+        self._topics = model.settings.topics
         self._roles = self._topics.read
         self._paired = (*self._topics.requests, *self._topics.responses, *self._topics.events)
-        self._complaints = Complaints(pipeline.name)
-        complain = partial(self._complaints.add, "Kafka")
-        self._reader = Reader(settings, f"{settings.group}.{pipeline.name}", self._roles, complain)
+        self._warnings = ThrottledLog(model.name)
+        warn = partial(self._warnings.add, "Kafka")
+        self._reader = Reader(settings, f"{settings.group}.{model.name}", self._roles, warn)
         writes = self._topics.results or self._topics.dead_letters
-        self._writer = Writer(settings, complain) if writes else None
-        # One each for reading, surveying, and the two that write.
+        self._writer = Writer(settings, warn) if writes else None
+        # One to read, one to watch the topics, and two to write.
         self._threads = ThreadPoolExecutor(4, "kafka")
         events.report = self._report_events
 
     async def run(self) -> None:
         """Reads until it is cancelled."""
-        await asyncio.gather(self._survey(), self._read())
+        await asyncio.gather(self._watch_topics(), self._read())
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
         await asyncio.to_thread(self._reader.close)
 
-    async def _survey(self) -> None:
+    async def _watch_topics(self) -> None:
         while True:
-            await self._insist("find the Kafka topics", self._reader.survey)
+            await self._retry_in_thread("find the Kafka topics", self._reader.survey)
             self._note_lag()
             await asyncio.sleep(_SURVEY_SECONDS)
 
     async def _read(self) -> None:
         while True:
             read = partial(self._reader.read, *self._next_read())
-            messages = await self._insist("read from Kafka", read)
+            messages = await self._retry_in_thread("read from Kafka", read)
             self._note_lag()
             for round in self._rounds(messages):
-                await self._hand_on(round)
+                await self._deliver(round)
 
     def _note_lag(self) -> None:
-        self._pipeline.activity.kafka_lag = lag = self._reader.lag()
+        self._model.activity.kafka_lag = lag = self._reader.lag()
         if any(lag.get(topic, 0) > _BACKLOG_MESSAGES for topic in self._paired):
             self._events.extend_waits()
 
@@ -91,7 +92,7 @@ class KafkaSource:
         """In a backlog some partitions are read far faster, and their halves crowd the inbox."""
         if not self._paired:
             return _READ_MESSAGES, ()
-        room = self._pipeline.settings.events.max_inbox_bytes
+        room = self._model.settings.events.max_inbox_bytes
         most = max(2, min(_READ_MESSAGES, room // ENTRY_BYTES // 16))
         if self._events.pairing.lone_bytes > room / 4:
             return max(2, most // 8), self._paired
@@ -112,7 +113,7 @@ class KafkaSource:
                 round = _Round()
 
     def _decode(self, message: Message, round: _Round) -> None:
-        role, settings = self._roles[message.topic], self._pipeline.settings
+        role, settings = self._roles[message.topic], self._model.settings
         if role in ("predictions", "labels"):
             decode = decoding.records_in if role == "predictions" else decoding.rows_in
             rows = decode(message, settings.limits)
@@ -123,37 +124,38 @@ class KafkaSource:
             round.events.append(event)
 
     def _event_in(self, message: Message, role: str) -> Event | None:
-        settings = self._pipeline.settings
+        settings = self._model.settings
         if role == "events":
             return decoding.logged_event_in(message, settings)
-        event, model = decoding.inference_in(message, _KINDS[role], settings)
-        if model in (None, settings.events.component or self._pipeline.name):
+        event, sender = decoding.inference_in(message, _KINDS[role], settings)
+        if sender in (None, settings.events.component or self._model.name):
             return event
         if not settings.events.component:
-            hint = f"{model!r}; if that is this model, set events.component to it"
-            self._complaints.add("skips MLServer's messages for other models", hint)
+            hint = f"{sender!r}; if that is this model, set events.component to it"
+            self._warnings.add("skips MLServer's messages for other models", hint)
         return None
 
-    async def _hand_on(self, round: _Round) -> None:
-        insist, pipeline = self._complaints.insist, self._pipeline
+    async def _deliver(self, round: _Round) -> None:
+        model = self._model
         if round.events:
-            await insist("store Kafka's events", partial(self._events.store, round.events))
+            store = partial(self._events.store, round.events)
+            await retry_forever("store Kafka's events", store, self._warnings)
         results: Results = []
         letters = list(round.unreadable)
         for add, decoded, reported in (
-            (pipeline.add_records, round.predictions, bool(self._topics.results)),
-            (pipeline.add_labels, round.labels, False),
+            (model.add_records, round.predictions, bool(self._topics.results)),
+            (model.add_labels, round.labels, False),
         ):
             parts = [rows for _, rows in decoded]
             attempt = partial(deliver, add, parts, only_errors=not reported)
-            answers = await insist("journal Kafka's messages", attempt)
+            answers = await retry_forever("journal Kafka's messages", attempt, self._warnings)
             for (message, _), answer in zip(decoded, answers, strict=True):
                 results += answer if reported else []
                 if refusal := refusal_in(answer):
                     letters.append((message.place, message.key, message.value, refusal))
         await self._publish(results, letters)
         for _ in round.unreadable:
-            pipeline.count_unreadable_body()
+            model.count_unreadable_body()
 
     async def _report_events(self, finished: list[Finished]) -> None:
         ours = [each for each in finished if any(event.place for event in each.events)]
@@ -171,15 +173,15 @@ class KafkaSource:
             scored = (result for result in results if "error" not in result)
             outgoing += [(topic, str(r["id"]).encode(), orjson.dumps(r), []) for r in scored]
         for place, key, value, error in letters:
-            self._complaints.add("a Kafka message cannot be used", f"{place}: {error}")
+            self._warnings.add("a Kafka message cannot be used", f"{place}: {error}")
             if topic := self._topics.dead_letters:
                 headers = [*zip(("topic", "partition", "offset"), map(str, place), strict=True)]
                 reason = error.encode(errors="backslashreplace")
                 outgoing.append((topic, key, value, [*headers, ("error", reason)]))
         if self._writer and outgoing:
-            await self._insist("write to Kafka", partial(self._writer.write, outgoing))
-        self._pipeline.activity.dead_letters += len(letters)
+            await self._retry_in_thread("write to Kafka", partial(self._writer.write, outgoing))
+        self._model.activity.dead_letters += len(letters)
 
-    async def _insist(self, doing: str, blocking: Any) -> Any:
+    async def _retry_in_thread(self, doing: str, blocking: Any) -> Any:
         attempt = partial(asyncio.get_running_loop().run_in_executor, self._threads, blocking)
-        return await self._complaints.insist(doing, attempt)
+        return await retry_forever(doing, attempt, self._warnings)

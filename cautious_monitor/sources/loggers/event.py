@@ -1,7 +1,7 @@
 """One logged request, response or feedback, whatever carried it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict
 
 import orjson
 
@@ -9,6 +9,17 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.records.names import MAX_NAME_BYTES
 
 Kind = Literal["request", "response", "feedback"]
+
+
+class _StoredHead(TypedDict):
+    """Part of the inbox's format."""
+
+    kind: Kind
+    id: str
+    scope: str
+    time: float
+    segment: str | None
+    place: tuple[str, int, int] | None
 
 
 @dataclass(frozen=True)
@@ -31,10 +42,28 @@ class Event:
             raise InputError(f"the event's id is {size} bytes, and the limit is {MAX_NAME_BYTES}")
 
     def packed(self) -> bytes:
-        return orjson.dumps(vars(self) | {"body": None}) + b"\n" + self.body
+        """As the inbox stores it: a line of JSON, then the body."""
+        head: _StoredHead = {
+            "kind": self.kind,
+            "id": self.id,
+            "scope": self.scope,
+            "time": self.time,
+            "segment": self.segment,
+            "place": self.place,
+        }
+        return orjson.dumps(head) + b"\n" + self.body
 
     @classmethod
     def unpacked(cls, packed: bytes) -> Self:
-        head, _, body = packed.partition(b"\n")
-        fields = orjson.loads(head)
-        return cls(**fields | {"body": body, "place": fields["place"] and tuple(fields["place"])})
+        line, _, body = packed.partition(b"\n")
+        head: _StoredHead = orjson.loads(line)
+        place = head["place"]
+        return cls(
+            kind=head["kind"],
+            id=head["id"],
+            scope=head["scope"],
+            time=head["time"],
+            body=body,
+            segment=head["segment"],
+            place=(place[0], place[1], place[2]) if place else None,
+        )

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cautious_monitor.errors import InputError, OverloadedError
-from cautious_monitor.serving.pipeline import Pipeline
-from cautious_monitor.sources.delivery import Complaints, Results, deliver, fault_in, refusal_in
+from cautious_monitor.serving.served_model import ServedModel
+from cautious_monitor.serving.throttled_log import ThrottledLog
+from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.pairing import Due, Pairing, PairState
 from cautious_monitor.sources.loggers.payloads import read_payload
@@ -41,21 +42,21 @@ class Finished:
 class LoggerSource:
     """Takes events from the moment it is made, while the model may still be starting."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._settings = pipeline.settings
-        self.complaints = Complaints(pipeline.name)
-        self._inbox = Inbox(pipeline.folder.inbox)
+    def __init__(self, model: ServedModel) -> None:
+        self._model = model
+        self._settings = model.settings
+        self.warnings = ThrottledLog(model.name)
+        self._inbox = Inbox(model.folder.inbox)
         self._disk = ThreadPoolExecutor(1, "inbox")
         self._unstored: list[tuple[Sequence[Event], asyncio.Future[list[Entry | None]]]] = []
         self._storing: asyncio.Task[None] | None = None
         self._arrived = asyncio.Event()
         self.pairing = Pairing()
         self.report: Callable[[list[Finished]], Awaitable[None]] | None = None
-        """Is told what became of events before the inbox forgets them."""
+        """Called with what became of events, before the inbox deletes them."""
         for entry in self._inbox.entries():
             self.pairing.add(entry)
-        pipeline.activity.pending_events = self.pairing.count
+        model.activity.pending_events = self.pairing.count
         self.extend_waits()
 
     def extend_waits(self) -> None:
@@ -98,7 +99,9 @@ class LoggerSource:
                 _LONE_SHARE * settings.max_inbox_bytes,
             )
             if dues := self.pairing.due(_ROUND_PAIRS, _ROUND_BYTES):
-                await self.complaints.insist("score logged events", partial(self._pass_on, dues))
+                await retry_forever(
+                    "score logged events", partial(self._deliver, dues), self.warnings
+                )
             else:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._arrived.wait(), _IDLE_SECONDS)
@@ -125,11 +128,11 @@ class LoggerSource:
                     settle = partial(stored.set_result, [next(outcome) for _ in events])
                 if not stored.cancelled():
                     settle()
-            self._pipeline.activity.pending_events = self.pairing.count
+            self._model.activity.pending_events = self.pairing.count
             self._arrived.set()
         self._storing = None
 
-    async def _pass_on(self, dues: list[Due]) -> None:
+    async def _deliver(self, dues: list[Due]) -> None:
         stored = [entry for due in dues for entry in due.entries]
         bodies = iter(await self._on_disk(self._inbox.bodies, stored))
         finished, records = list[Finished](), 0
@@ -143,11 +146,11 @@ class LoggerSource:
             await self.report(finished)
         await self._on_disk(self._inbox.remove, [entry for due in dues for entry in due.entries])
         self.pairing.settle(len(dues))
-        activity = self._pipeline.activity
+        activity = self._model.activity
         activity.pending_events = self.pairing.count
         activity.unpaired_events += sum(due.state == PairState.UNPAIRED for due in dues)
         for _ in unreadable:
-            self._pipeline.count_unreadable_body()
+            self._model.count_unreadable_body()
 
     def _read(self, due: Due, bodies: list[bytes | None]) -> Finished:
         finished = Finished([Event.unpacked(body) for body in bodies if body])
@@ -161,25 +164,25 @@ class LoggerSource:
         elif due.state == PairState.UNPAIRED:
             (event,) = finished.events
             hint = "if the logger sends only these, set events.mode"
-            self.complaints.add(f"a {event.kind} never paired", f"id {event.id!r}; {hint}")
+            self.warnings.add(f"a {event.kind} never paired", f"id {event.id!r}; {hint}")
             if event.kind == "response":  # a request alone is a prediction that failed
                 with suppress(Exception):
                     finished.rows = self._rows([event])
         if finished.error:
-            self.complaints.add("a logged event makes no record", finished.error)
+            self.warnings.add("a logged event makes no record", finished.error)
         return finished
 
     async def _score(self, finished: list[Finished]) -> None:
-        for add, feedback in (self._pipeline.add_records, False), (self._pipeline.add_labels, True):
+        for add, feedback in (self._model.add_records, False), (self._model.add_labels, True):
             chosen = [each for each in finished if (each.events[0].kind == "feedback") == feedback]
             answers = await deliver(add, [each.rows for each in chosen], only_errors=False)
             for each, results in zip(chosen, answers, strict=True):
                 each.results, each.error = [] if feedback else results, refusal_in(results)
                 if each.error:
-                    self.complaints.add("a logged event has a refused row", each.error)
+                    self.warnings.add("a logged event has a refused row", each.error)
 
     def _rows(self, events: Sequence[Event]) -> list[object]:
-        expected = self._pipeline.bundle.expected
+        expected = self._model.bundle.expected
         if events[0].kind == "feedback":
             return labels_of(events[0], self._settings, expected)
         return records_of(events, self._settings, expected)

@@ -1,0 +1,68 @@
+"""How many records and labels a model has ever been sent, by what became of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+UNREADABLE_BODY = "body"
+
+
+class StoredCounters(TypedDict):
+    records: int
+    repeated_records: int
+    rejected_records: dict[str, int]
+    truncated_records: int
+    labels: int
+    replaced_labels: int
+    rejected_labels: int
+    expired_labels: int
+
+
+@dataclass
+class Counters:
+    records: int = 0
+    repeated_records: int = 0
+    rejected_records: dict[str, int] = field(default_factory=dict)
+    truncated_records: int = 0
+    labels: int = 0
+    """Records that have been labelled, once each."""
+    replaced_labels: int = 0
+    rejected_labels: int = 0
+    expired_labels: int = 0
+
+    def reject(self, reasons: Iterable[str]) -> None:
+        for reason in reasons:
+            self.rejected_records[reason] = self.rejected_records.get(reason, 0) + 1
+
+    def raise_unreadable_bodies_to(self, total: int) -> None:
+        """It takes a total and not a difference, so that repeating the call does no harm."""
+        if total > self.rejected_records.get(UNREADABLE_BODY, 0):
+            self.rejected_records[UNREADABLE_BODY] = total
+
+    def copy(self) -> "Counters":
+        return Counters.from_stored(self.stored())
+
+    def stored(self) -> StoredCounters:
+        return {
+            "records": self.records,
+            "repeated_records": self.repeated_records,
+            "rejected_records": self.rejected_records,
+            "truncated_records": self.truncated_records,
+            "labels": self.labels,
+            "replaced_labels": self.replaced_labels,
+            "rejected_labels": self.rejected_labels,
+            "expired_labels": self.expired_labels,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: StoredCounters) -> "Counters":
+        return cls(
+            records=stored["records"],
+            repeated_records=stored["repeated_records"],
+            rejected_records=dict(stored["rejected_records"]),
+            truncated_records=stored["truncated_records"],
+            labels=stored["labels"],
+            replaced_labels=stored["replaced_labels"],
+            rejected_labels=stored["rejected_labels"],
+            expired_labels=stored["expired_labels"],
+        )

@@ -1,0 +1,8 @@
+"""The drift tests that every model runs, in the order that the status lists them."""
+
+from cautious_monitor.drift.calibration import CalibrationTest
+from cautious_monitor.drift.ood import OodTest
+from cautious_monitor.drift.protocol import DriftTest
+from cautious_monitor.drift.shift import ShiftTest
+
+TESTS: tuple[type[DriftTest], ...] = (OodTest, ShiftTest, CalibrationTest)

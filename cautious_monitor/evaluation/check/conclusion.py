@@ -1,0 +1,125 @@
+"""A replay's verdict in plain words, and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.registry import TESTS
+from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
+from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
+from cautious_monitor.evaluation.check.replay import Replayed
+from cautious_monitor.serving.assessment import drifting_segments
+from cautious_monitor.serving.replies import (
+    drift_test_reply,
+    figures_reply,
+    verdict_reply,
+)
+
+_LISTED_EPISODES = 3
+
+
+def conclude(replayed: Replayed, refused: int, settings: DriftSettings) -> Assessment:
+    """The worst that any test said anywhere gives the headline and the advice."""
+    troubles, records = list(_troubles(replayed)), replayed.figures.records
+    notes = (f"Refused: {counted(refused, 'record')}.",) if refused else ()
+    if troubles:
+        findings = [finding for trouble in troubles for finding in trouble.findings]
+        return replace(troubles[0], findings=(*findings, *_ood_share(replayed), *notes))
+    if replayed.tests["ood"].verdict.state != DriftState.QUIET:
+        finding = (
+            f"The input has {counted(records, 'usable record')}, and the drift tests need at "
+            f"least {settings.ood_min_records:,}."
+        )
+        advice = "Check a longer stretch of traffic."
+        return Assessment(Level.UNKNOWN, "Too few records to judge", (finding, *notes), advice)
+    finding = f"No drift test fires anywhere in {counted(records, 'record')}."
+    return Assessment(Level.HEALTHY, "Healthy", (finding, *_unchecked(replayed), *notes))
+
+
+def one_line(replayed: Replayed, verdict: Assessment) -> str:
+    """The whole conclusion, for the top of a report."""
+    if verdict.level == Level.HEALTHY:
+        return f"Healthy: no drift in {counted(replayed.figures.records, 'record')}"
+    if verdict.level == Level.UNKNOWN:
+        return verdict.headline
+    fired = [replayed.tests[test.name] for test in TESTS if test.headline == verdict.headline]
+    starts = (track.episodes[0].start for track in fired or replayed.segments.values())
+    first = min(starts, key=lambda moment: moment.records)
+    return f"{verdict.level.title()}: {verdict.headline.lower()}, from {when(first)}"
+
+
+def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
+    """`verdict`, `drift` and `figures` have the forms that they have in the status."""
+    start, end = replayed.span or (None, None)
+    return {
+        "verdict": verdict_reply(verdict),
+        "drift": {name: _track_json(track) for name, track in replayed.tests.items()},
+        "segments": {
+            name: {"drift": _track_json(track)} for name, track in replayed.segments.items()
+        },
+        "figures": figures_reply(replayed.figures),
+        "start": start,
+        "end": end,
+        "repeated": replayed.repeated,
+    }
+
+
+def when(moment: Moment) -> str:
+    if moment.time is None:
+        return f"record {moment.records:,}"
+    return f"{datetime.fromtimestamp(moment.time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _troubles(replayed: Replayed) -> Iterator[Assessment]:
+    for test in sorted(TESTS, key=lambda test: -test.level.severity):
+        if episodes := replayed.tests[test.name].episodes:
+            finding = f"{test.headline}: the {test.name} test fired {_spans(episodes)}."
+            yield Assessment(test.level, test.headline, (finding,), test.advice)
+    if replayed.segments:
+        trouble = drifting_segments(replayed.segments)
+        findings = [
+            f"The ood test fired on the segment “{name}” {_spans(track.episodes)}."
+            for name, track in replayed.segments.items()
+        ]
+        if (more := len(findings) - _LISTED_EPISODES) > 0:
+            findings[_LISTED_EPISODES:] = [f"It also fired on {counted(more, 'other segment')}."]
+        yield replace(trouble, findings=tuple(findings))
+
+
+def _spans(episodes: list[Episode]) -> str:
+    def span(episode: Episode) -> str:
+        start, end = when(episode.start), when(episode.end)
+        return f"at {start}" if start == end else f"from {start} to {end}"
+
+    listed = ", and ".join(map(span, episodes[:_LISTED_EPISODES]))
+    more = len(episodes) - _LISTED_EPISODES
+    return f"{listed}, and {counted(more, 'more time')}" if more > 0 else listed
+
+
+def _ood_share(replayed: Replayed) -> Iterator[str]:
+    figures = replayed.figures
+    if replayed.tests["ood"].episodes and figures.ood_fraction_low:
+        records = counted(figures.records, "record")
+        yield f"About {figures.ood_fraction:.0%} of all {records} are out of distribution."
+
+
+def _unchecked(replayed: Replayed) -> Iterator[str]:
+    lacking = {DriftState.TOO_FEW_RECORDS: "records", DriftState.TOO_FEW_LABELS: "labels"}
+    for name, track in replayed.tests.items():
+        if what := lacking.get(track.verdict.state):
+            yield f"There are too few {what} for the {name} test."
+
+
+def _track_json(track: Track) -> dict[str, Any]:
+    episodes = [
+        {
+            "start": episode.start.time,
+            "end": episode.end.time,
+            "start_record": episode.start.records,
+            "end_record": episode.end.records,
+        }
+        for episode in track.episodes
+    ]
+    return drift_test_reply(track.verdict) | {"episodes": episodes}

@@ -1,0 +1,128 @@
+"""Puts records in time order, in memory that does not grow with their number."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools, Columnar
+from cautious_monitor.errors import DeploymentError
+from cautious_monitor.fitting.reading import Batch
+from cautious_monitor.records import Records, Truth
+from cautious_monitor.records.columns import Columns
+
+_READ_RECORDS = 1024
+_SCHEMA = """
+CREATE TABLE records (
+    time REAL, id TEXT, segment TEXT, embedding BLOB, probabilities BLOB, class_count INTEGER,
+    prediction INTEGER, confidence REAL, label INTEGER, correct INTEGER, ood INTEGER,
+    selected INTEGER
+)
+"""
+
+
+@dataclass(frozen=True)
+class FileRecords(Columnar):
+    records: Records
+    """With their truth."""
+    selected: Bools
+
+
+class TimeOrder:
+    """Holds records in a temporary SQLite file, which sorts on disk.
+
+    A record with no time takes that of the last record before it, or else the earliest.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._latest_read = np.nan
+        self.count = 0
+        self.untimed = 0
+        self.span: tuple[float, float] | None = None
+        """The earliest and latest time, unless no record has one."""
+        connection.execute(_SCHEMA)
+
+    def add(self, batch: Batch) -> None:
+        records, truth = batch.records, batch.records.truth
+        assert truth is not None
+        timed = ~np.isnan(records.timestamps)
+        if timed.any():
+            known = (*records.timestamps[timed].tolist(), *(self.span or ()))
+            self.span = min(known), max(known)
+        times = np.append(self._latest_read, records.timestamps[timed])
+        self._latest_read = times[-1]
+        self.count += len(records)
+        self.untimed += int((~timed).sum())
+        embeddings = [row.tobytes() for row in records.embeddings]
+        columns = (
+            times[timed.cumsum()].tolist(),  # SQLite stores NaN as null, which sorts first
+            map(_key, records.ids.to_pylist(), embeddings),
+            records.segments.to_pylist(),
+            embeddings,
+            (row.tobytes() for row in records.probabilities),
+            records.class_counts.tolist(),
+            records.predictions.tolist(),
+            records.raw_confidences.tolist(),
+            truth.labels.tolist(),
+            truth.said_correct.tolist(),
+            truth.said_ood.tolist(),
+            Columns(batch.rows).flags("selected")[0][records.positions].tolist(),
+        )
+        statement = f"INSERT INTO records VALUES ({', '.join('?' * len(columns))})"
+        self._connection.executemany(statement, zip(*columns, strict=True))
+
+    def __iter__(self) -> Iterator[FileRecords]:
+        """Records of equal time stay in the order that they were read."""
+        self._connection.execute("CREATE INDEX IF NOT EXISTS by_time ON records (time)")
+        cursor = self._connection.execute("SELECT * FROM records ORDER BY time, rowid")
+        while rows := cursor.fetchmany(_READ_RECORDS):
+            yield _decoded(rows, self.span[0] if self.span else np.nan)
+
+
+@contextmanager
+def in_time_order(batches: Iterable[Batch]) -> Iterator[TimeOrder]:
+    try:
+        with closing(sqlite3.connect("")) as connection:
+            order = TimeOrder(connection)
+            for batch in batches:
+                order.add(batch)
+            yield order
+    except sqlite3.OperationalError as error:
+        raise DeploymentError(
+            f"cannot sort the records in a temporary file: {error}; set TMPDIR to a folder with "
+            "room for their embeddings"
+        ) from error
+
+
+def _key(id: str, embedding: bytes) -> str:
+    """Files often number their rows alike, and a repeated id alone would hide the later ones."""
+    return f"{id} {zlib.crc32(embedding)}"
+
+
+def _decoded(rows: list[Any], earliest: float) -> FileRecords:
+    times, ids, segments, embeddings, scores, *numbers = zip(*rows, strict=True)
+    class_counts, predictions, confidences, labels, correct, ood, selected = map(np.array, numbers)
+    # Batches of multiple-choice questions differ in their widest row.
+    width = max(map(len, scores))
+    padded = b"".join(row.ljust(width, b"\0") for row in scores)
+    records = Records(
+        positions=np.arange(len(rows)),
+        ids=pa.array(ids, pa.string()),
+        embeddings=np.frombuffer(b"".join(embeddings), np.float32).reshape(len(rows), -1),
+        has_embedding=np.ones(len(rows), bool),
+        inputs=None,
+        probabilities=np.frombuffer(padded, np.float64).reshape(len(rows), -1),
+        class_counts=class_counts,
+        predictions=predictions,
+        raw_confidences=confidences,
+        timestamps=np.nan_to_num(np.array(times, float), nan=earliest),
+        segments=pa.array(segments, pa.string()),
+        truth=Truth(labels, correct, ood),
+    )
+    return FileRecords(records, selected.astype(bool))

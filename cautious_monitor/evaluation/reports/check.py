@@ -1,0 +1,107 @@
+"""`check`'s report: the conclusion first, then when each test fired, and the figures over time."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cautious_monitor.drift.verdict import Assessment
+from cautious_monitor.evaluation.check.conclusion import one_line, when
+from cautious_monitor.evaluation.check.episodes import Moment, Track
+from cautious_monitor.evaluation.check.replay import Replayed
+from cautious_monitor.evaluation.reports.page import BLUE, GREY, ORANGE, Chart, Json, Page, axes
+from cautious_monitor.evaluation.wording import Grid, evaluation_lines
+from cautious_monitor.scoring.bundle import Bundle
+
+_LISTED_EPISODES = 20
+
+
+def check_report(
+    replayed: Replayed, verdict: Assessment, bundle: Bundle, inputs: Sequence[Path]
+) -> Page:
+    files = ", ".join(path.name for path in inputs)
+    return Page(
+        title=one_line(replayed, verdict),
+        subtitle=f"{bundle.name}, version {bundle.version}, checked on {files}",
+        level=verdict.level,
+        notes=[*verdict.findings, *([f"What to do: {verdict.advice}"] if verdict.advice else [])],
+        cards={},
+        tables=[],
+        charts=[_ood_chart(replayed), _accuracy_chart(replayed)],
+        appendix=[_tests_grid(replayed), _figures_grid(replayed, bundle)],
+    )
+
+
+def _tests_grid(replayed: Replayed) -> Grid:
+    tracks = replayed.tests | {f"ood, on “{n}”": track for n, track in replayed.segments.items()}
+    rows = [row for name, track in tracks.items() for row in _track_rows(name, track)]
+    return Grid("Drift tests", ["Test", "State", "From", "To"], rows, names=4)
+
+
+def _track_rows(name: str, track: Track) -> list[list[str]]:
+    if not track.episodes:
+        return [[name, track.verdict.state.replace("_", " "), "", ""]]
+    rows = [[name, "fired", when(e.start), when(e.end)] for e in track.episodes[:_LISTED_EPISODES]]
+    if (more := len(track.episodes) - _LISTED_EPISODES) > 0:
+        rows.append([name, f"fired {more:,} more times", "", when(track.episodes[-1].end)])
+    return rows
+
+
+def _figures_grid(replayed: Replayed, bundle: Bundle) -> Grid:
+    figures = replayed.figures
+    sections = evaluation_lines(asdict(figures), bundle.settings.alpha)
+    rows = [[line.name, line.meaning, line.value] for lines in sections.values() for line in lines]
+    title = f"The whole input: {figures.records:,} records, {figures.labels:,} labelled"
+    return Grid(title, ["Figure", "Meaning", "Value"], rows, names=2)
+
+
+def _ood_chart(replayed: Replayed) -> Chart:
+    edge = {"mode": "lines", "line": {"width": 0}, "showlegend": False, "hoverinfo": "skip"}
+    traces = [
+        _series(replayed, "ood_fraction_low") | edge,
+        _series(replayed, "ood_fraction_high")
+        | edge
+        | {"fill": "tonexty", "fillcolor": "#2563a822"},
+        _series(replayed, "ood_fraction") | {"name": "OoD fraction", "line": {"color": BLUE}},
+    ]
+    caption = "Estimated without labels, with its 95% interval. Orange marks where a test fired."
+    return Chart(
+        "Out-of-distribution share", caption, traces, _layout(replayed, "Share of records")
+    )
+
+
+def _accuracy_chart(replayed: Replayed) -> Chart:
+    estimate = {"name": "Estimated", "line": {"color": GREY, "dash": "dot"}}
+    traces = [
+        _series(replayed, "accuracy_estimate") | estimate,
+        _series(replayed, "accuracy") | {"name": "From labels", "line": {"color": BLUE}},
+    ]
+    caption = "An OoD record counts as wrong. The estimate cannot see errors on familiar inputs."
+    return Chart("Accuracy", caption, traces, _layout(replayed, "Accuracy"))
+
+
+def _series(replayed: Replayed, figure: str) -> Json:
+    return {
+        "x": [_place(stretch.start) for stretch in replayed.stretches],
+        "y": [getattr(stretch.figures, figure) for stretch in replayed.stretches],
+        "mode": "lines+markers",
+        "marker": {"size": 4},
+    }
+
+
+def _layout(replayed: Replayed, y: str) -> Json:
+    band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below", "opacity": 0.15}
+    band |= {"fillcolor": ORANGE, "line": {"color": ORANGE}}
+    shapes = [
+        band | {"x0": _place(episode.start), "x1": _place(episode.end)}
+        for track in replayed.tests.values()
+        for episode in track.episodes
+    ]
+    x = "Time (UTC)" if replayed.span else "Record"
+    return axes(x, y, y_axis={"range": [-0.02, 1.02], "tickformat": ".0%"}) | {"shapes": shapes}
+
+
+def _place(moment: Moment) -> int | str:
+    if moment.time is None:
+        return moment.records
+    return f"{datetime.fromtimestamp(moment.time, UTC):%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,86 @@
+"""All that can happen to a refit, and the jobs that it can ask for."""
+
+from dataclasses import dataclass
+
+from cautious_monitor.refitting.attempt import Attempt
+from cautious_monitor.refitting.data import Request
+
+BY_HAND = "by hand"
+
+
+@dataclass(frozen=True)
+class Count:
+    """A job: count the records that a refit could use."""
+
+    request: Request
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A job: fit a candidate, and put it through the gate."""
+
+    request: Request
+
+
+Job = Count | Fit
+
+
+@dataclass(frozen=True)
+class Started:
+    """The monitor has started, with the progress that it last stored."""
+
+    labels: int
+    """How many labels the model has ever taken, replacements included."""
+
+
+@dataclass(frozen=True)
+class Ticked:
+    labels: int
+    firing: tuple[str, ...]
+    """The drift tests that fire."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    labels: int
+    trigger: str = BY_HAND
+    accept_unlabelled: bool = False
+
+
+@dataclass(frozen=True)
+class Approved:
+    pass
+
+
+@dataclass(frozen=True)
+class RolledBack:
+    """Turns down a candidate that waits for approval, or else returns to the last bundle."""
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    version: str
+
+
+@dataclass(frozen=True)
+class Counted:
+    job: Job
+    usable: int
+    first_row: int
+
+
+@dataclass(frozen=True)
+class Attempted:
+    job: Job
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class Failed:
+    job: Job
+    reason: str
+
+
+RefitEvent = (
+    Started | Ticked | Asked | Approved | RolledBack | Uploaded | Counted | Attempted | Failed
+)

@@ -1,0 +1,224 @@
+"""Every change of a refit's state, and of the serving bundle, as one pure function."""
+
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from cautious_monitor.config import RefitSettings
+from cautious_monitor.errors import WrongStateError
+from cautious_monitor.refitting.attempt import Attempt
+from cautious_monitor.refitting.data import Request
+from cautious_monitor.refitting.events import (
+    BY_HAND,
+    Approved,
+    Asked,
+    Attempted,
+    Count,
+    Counted,
+    Failed,
+    Fit,
+    Job,
+    RefitEvent,
+    RolledBack,
+    Started,
+    Ticked,
+    Uploaded,
+)
+from cautious_monitor.refitting.progress import OUTCOMES, HistoryEntry, RefitProgress, RefitState
+from cautious_monitor.storage.lineage import Lineage
+
+# Labels tend to come in bursts, and a refit is better for having the whole burst.
+_MAX_BURST_SECONDS = 10
+_QUIET_SECONDS_TO_LAPSE = 3600
+_KEPT_HISTORY = 100
+
+
+@dataclass(frozen=True)
+class State:
+    """`progress` and `lineage` are stored. The rest begins afresh with each start."""
+
+    settings: RefitSettings
+    progress: RefitProgress
+    lineage: Lineage
+    job: Job | None = None
+    """What should be running. The caller runs it, and reports its end as an event."""
+    labels: int = 0
+    """How many labels the model had taken at the last event that said."""
+    labels_counted: int = 0
+    """How many it had taken when the last count began."""
+    burst_since: float | None = None
+    last_firing: float = 0.0
+
+
+def step(state: State, event: RefitEvent, now: float) -> State:
+    """The state after the event: the same object, if a request or a job's result is ignored.
+
+    Raises WrongStateError for a request that makes no sense now.
+    """
+    match event:
+        case Started():
+            return _started(replace(state, labels=event.labels, last_firing=now), now)
+        case Ticked():
+            return _ticked(state, event, now)
+        case Asked():
+            return _asked(state, event, now)
+        case Approved():
+            if (candidate := state.progress.candidate) is None:
+                refit = state.progress.state
+                raise WrongStateError(f"nothing waits for approval: the refit is {refit}")
+            return _promoted(state, replace(candidate, time=now))
+        case RolledBack():
+            return _rolled_back(state, now)
+        case Uploaded() if event.version == state.lineage.serving:
+            return state
+        case Uploaded():
+            return _changed_by_hand(
+                state, "uploaded", state.lineage.followed_by(event.version), now
+            )
+        case Counted() | Attempted() | Failed() if event.job != state.job:
+            return state  # that job was abandoned
+        case Counted():
+            return _counted(state, event)
+        case Attempted():
+            return _attempted(state, event.attempt, now)
+        case Failed():
+            return _failed(state, event.reason, now)
+    assert_never(event)
+
+
+def _started(state: State, now: float) -> State:
+    progress = state.progress
+    if progress.state == RefitState.FITTING:
+        return _failed(state, "the monitor stopped during the fit", now)
+    if progress.candidate and progress.candidate.previous_version != state.lineage.serving:
+        return _failed(state, "the monitor was restarted with another bundle", now)
+    return _counting(state) if progress.state == RefitState.WAITING_FOR_LABELS else state
+
+
+def _ticked(state: State, event: Ticked, now: float) -> State:
+    if state.progress.state != RefitState.WAITING_FOR_LABELS:
+        if event.firing and state.settings.automatic:
+            return _asked(state, Asked(event.labels, f"the {event.firing[0]} test"), now)
+        return replace(state, labels=event.labels, last_firing=now)
+
+    still_arriving = event.labels != state.labels
+    last_firing = now if event.firing else state.last_firing
+    state = replace(state, labels=event.labels, last_firing=last_firing)
+    if state.progress.trigger != BY_HAND and now - last_firing > _QUIET_SECONDS_TO_LAPSE:
+        reason = "the drift ended before enough labels came"
+        return _ended(state, _entry(state, "lapsed", reason, None, now))
+    if state.job is not None or state.labels == state.labels_counted:
+        return state
+    burst_since = now if state.burst_since is None else state.burst_since
+    if still_arriving and now - burst_since < _MAX_BURST_SECONDS:
+        return replace(state, burst_since=burst_since)
+    return _counting(state)
+
+
+def _asked(state: State, event: Asked, now: float) -> State:
+    progress, settings = state.progress, state.settings
+    waives_labels = event.accept_unlabelled and progress.state == RefitState.WAITING_FOR_LABELS
+    if progress.under_way and not waives_labels:
+        return state
+    recently_ended = (
+        progress.history and now - progress.history[-1].time < settings.cooldown_seconds
+    )
+    if recently_ended and event.trigger != BY_HAND:
+        return state
+
+    progress = replace(progress, trigger=event.trigger, labels_wanted=settings.min_labels)
+    state = replace(state, progress=progress, labels=event.labels, last_firing=now)
+    if event.accept_unlabelled:
+        return replace(_fitting(state), job=Fit(_request(state, accept_unlabelled=True)))
+    # A model that has never had a label is sure to wait. Any other may well have enough.
+    return _counting(_fitting(state) if event.labels else _waiting(state, usable=0))
+
+
+def _counted(state: State, event: Counted) -> State:
+    state = replace(state, progress=replace(state.progress, first_row=event.first_row))
+    if event.usable < state.progress.labels_wanted:
+        return _waiting(state, event.usable)
+    return replace(_fitting(state), job=Fit(_request(state)))
+
+
+def _attempted(state: State, attempt: Attempt, now: float) -> State:
+    if attempt.labels_wanted:  # the gate could not decide
+        progress = replace(state.progress, labels_wanted=attempt.labels_wanted)
+        return _waiting(replace(state, progress=progress), attempt.usable, so_far=attempt.reason)
+    decision = RefitState.PROMOTED if attempt.version else RefitState.REJECTED
+    entry = _entry(state, decision.value, attempt.reason, attempt.version, now)
+    entry = replace(entry, data=attempt.data, figures=attempt.figures)
+    if attempt.version is None:
+        return _ended(state, entry)
+    if not state.settings.needs_approval:
+        return _promoted(state, entry)
+    waiting = RefitState.WAITING_FOR_APPROVAL
+    progress = replace(state.progress, state=waiting, reason=entry.reason, candidate=entry)
+    return replace(state, progress=progress, job=None)
+
+
+def _rolled_back(state: State, now: float) -> State:
+    if candidate := state.progress.candidate:
+        decision, reason = RefitState.REJECTED.value, "turned down by hand"
+        return _ended(state, replace(candidate, time=now, decision=decision, reason=reason))
+    if state.lineage.previous is None:
+        raise WrongStateError("there is no earlier bundle to return to")
+    return _changed_by_hand(state, "rolled_back", state.lineage.rolled_back(), now)
+
+
+def _counting(state: State) -> State:
+    job = Count(_request(state))
+    return replace(state, job=job, labels_counted=state.labels, burst_since=None)
+
+
+def _fitting(state: State) -> State:
+    reason = f"asked for by {state.progress.trigger.removeprefix('by ')}"
+    progress = replace(state.progress, state=RefitState.FITTING, reason=reason, labels_needed=0)
+    return replace(state, progress=progress)
+
+
+def _waiting(state: State, usable: int, so_far: str = "") -> State:
+    needed, waiting = state.progress.labels_wanted - usable, RefitState.WAITING_FOR_LABELS
+    reason = f"needs {needed:,} more recent in-distribution labels"
+    reason += so_far and f"; so far {so_far}"
+    progress = replace(state.progress, state=waiting, reason=reason, labels_needed=needed)
+    return replace(state, progress=progress, job=None)
+
+
+def _promoted(state: State, entry: HistoryEntry) -> State:
+    assert entry.version is not None
+    return replace(_ended(state, entry), lineage=state.lineage.followed_by(entry.version))
+
+
+def _changed_by_hand(state: State, decision: str, lineage: Lineage, now: float) -> State:
+    """This ends a refit under way, which set out to replace a bundle that no longer serves."""
+    reason = f"{decision.replace('_', ' ')} by hand"
+    entry = replace(_entry(state, decision, reason, lineage.serving, now), trigger=BY_HAND)
+    return replace(_ended(state, entry), lineage=lineage)
+
+
+def _failed(state: State, reason: str, now: float) -> State:
+    return _ended(state, _entry(state, RefitState.FAILED.value, reason, None, now))
+
+
+def _ended(state: State, entry: HistoryEntry) -> State:
+    """With the entry in its history, and nothing under way."""
+    outcome, outcomes = RefitState.IDLE, dict(state.progress.outcomes)
+    if entry.decision in OUTCOMES:
+        outcome = RefitState(entry.decision)
+        outcomes[entry.decision] = outcomes.get(entry.decision, 0) + 1
+    history = (*state.progress.history, entry)[-_KEPT_HISTORY:]
+    progress = RefitProgress(outcome, entry.reason, outcomes=outcomes, history=history)
+    return replace(state, progress=progress, job=None)
+
+
+def _entry(
+    state: State, decision: str, reason: str, version: str | None, now: float
+) -> HistoryEntry:
+    return HistoryEntry(
+        now, state.progress.trigger, decision, reason, state.lineage.serving, version
+    )
+
+
+def _request(state: State, accept_unlabelled: bool = False) -> Request:
+    serving, first_row = state.lineage.serving, state.progress.first_row
+    return Request(serving, state.settings, accept_unlabelled, first_row)

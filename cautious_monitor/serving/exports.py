@@ -1,0 +1,34 @@
+"""A served model's kept records as a temporary Parquet file."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from cautious_monitor.errors import RetryLaterError
+from cautious_monitor.review.export import Selection, export_records
+from cautious_monitor.serving.job_queue import JobQueue
+from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.storage.folder import ModelFolder
+
+
+class Exports:
+    def __init__(self, pipeline: Pipeline, folder: ModelFolder, queue: JobQueue) -> None:
+        self._pipeline = pipeline
+        self._folder = folder
+        self._queue = queue
+
+    @asynccontextmanager
+    async def file(self, selection: Selection) -> AsyncIterator[Path]:
+        """It is deleted when the block ends."""
+        try:
+            self._folder.scratch.mkdir(exist_ok=True)
+            scratch = tempfile.TemporaryDirectory(prefix="export-", dir=self._folder.scratch)
+        except OSError as error:
+            raise RetryLaterError(f"cannot make room for the export: {error}") from None
+        with scratch:
+            path = Path(scratch.name) / "records.parquet"
+            seconds = self._pipeline.settings.refit.deadline_seconds
+            raw_input = self._pipeline.bundle.expected.raw_input
+            await self._queue.run(seconds, export_records, self._folder, selection, raw_input, path)
+            yield path

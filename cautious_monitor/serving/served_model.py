@@ -1,0 +1,175 @@
+"""One model in a server: its pipeline, with queues, deadlines and background work around it."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from typing import Protocol
+
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
+from cautious_monitor.records import Rows
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.serving.export_hook import ExportHook
+from cautious_monitor.serving.exports import Exports
+from cautious_monitor.serving.job_queue import JobQueue
+from cautious_monitor.serving.pipeline import TICK_SECONDS, Clock, Pipeline
+from cautious_monitor.serving.refits import Refits
+from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.storage.folder import ModelFolder
+
+# Long enough for a busy aggregator, and short enough to report on one that has hung.
+_REFRESH_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Source(Protocol):
+    """Feeds a model in the background."""
+
+    async def run(self) -> None:
+        """Until it is cancelled. What is then under way is repeated after the next start."""
+
+    async def close(self) -> None: ...
+
+
+class Phase(StrEnum):
+    STARTING = "still starting"
+    SERVING = "serving"
+    STOPPING = "stopping"
+
+
+class ServedModel:
+    """It starts, drains and stops whatever other models do. Make it on the running event loop."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        folder: ModelFolder,
+        settings: ModelSettings,
+        backend: Backend,
+        export_queue: JobQueue,
+        clock: Clock,
+    ) -> None:
+        self.pipeline = pipeline = Pipeline(bundle, folder, settings, backend, clock)
+        self.name, self.folder, self.settings = bundle.name, folder, settings
+        self.activity = pipeline.activity
+        self.refits = Refits(pipeline, self._replace_refit_job)
+        self.exports = Exports(pipeline, folder, export_queue)
+        self.sources: list[Source] = []
+        self.phase = Phase.STARTING
+        self._hook = ExportHook(self.name, settings.refit, self.exports)
+        # One more lane than scorers, so that they work on while the last batch is journalled.
+        self._records = Batcher(
+            pipeline.add_records, lambda: pipeline.scorers.ready + 1, self.activity
+        )
+        self._labels = Batcher(pipeline.add_labels, lambda: 1, self.activity)
+        self._refit_job: asyncio.Task[None] | None = None
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.pipeline.bundle
+
+    async def start(self) -> None:
+        """Returns once the model can score."""
+        await self.pipeline.start()
+        await self.refits.start()
+        self.phase = Phase.SERVING
+
+    async def run(self) -> None:
+        """Lets time pass and reads the sources, until it is cancelled or a source fails."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._tick_forever())
+            for source in self.sources:
+                tasks.create_task(source.run())
+
+    async def stop(self) -> None:
+        """Turns new requests away, answers those in hand, and closes. Cancel `run` first."""
+        was_serving, self.phase = self.phase == Phase.SERVING, Phase.STOPPING
+        await asyncio.gather(*(source.close() for source in self.sources))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.settings.limits.request_deadline_seconds):
+                await asyncio.gather(self._records.drained(), self._labels.drained())
+        for task in filter(None, (self._refit_job, self._hook.running)):
+            task.cancel()
+        if was_serving:  # to store what waits for a tick
+            await _briefly(self.pipeline.tick)
+        await self.pipeline.stop()
+
+    def check_serving(self) -> None:
+        if self.phase != Phase.SERVING:
+            raise RetryLaterError(f"the model {self.name!r} is {self.phase}")
+
+    @contextmanager
+    def holding(self, body_bytes: int) -> Iterator[None]:
+        """Counts a request against this model's queue, so that a flood holds up no other model."""
+        activity, limit = self.activity, self.settings.limits.max_queue_bytes
+        if activity.queued_bytes and activity.queued_bytes + body_bytes > limit:
+            activity.overloaded_requests += 1
+            raise OverloadedError(f"the queue is full: limits.max_queue_bytes is {limit}")
+        activity.queued_bytes += body_bytes
+        try:
+            yield
+        finally:
+            activity.queued_bytes -= body_bytes
+
+    async def add_records(self, rows: Rows) -> Rows:
+        """One result per row, once journalled: a table for a table, and dicts for a list."""
+        return await self._submit(self._records, rows)
+
+    async def add_labels(self, rows: Rows) -> Rows:
+        return await self._submit(self._labels, rows)
+
+    def count_unreadable_body(self) -> None:
+        self.pipeline.count_unreadable_body()
+
+    def status(self) -> ModelStatus:
+        """From the last snapshot."""
+        return self.pipeline.status(self.refits.progress)
+
+    async def current_status(self) -> ModelStatus:
+        """Counts all that was acknowledged, unless the aggregator does not answer."""
+        if not self.pipeline.snapshot_is_current:
+            await _briefly(self.pipeline.refresh)
+        return self.status()
+
+    async def _submit(self, batcher: Batcher, rows: Rows) -> Rows:
+        self.check_serving()
+        seconds = self.settings.limits.request_deadline_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                return await batcher.submit(rows)
+        except TimeoutError:
+            raise RetryLaterError(f"not journalled within {seconds:g} s") from None
+
+    async def _tick_forever(self) -> None:
+        while True:
+            # Uneven, so that many models do not all tick at once.
+            await asyncio.sleep(TICK_SECONDS * random.uniform(0.6, 1.4))
+            try:
+                await self.pipeline.tick()
+                with suppress(MonitorError):  # the journal's trouble shows in the status
+                    await self.refits.tick()
+            except Exception as error:
+                trace = not isinstance(error, MonitorError)
+                log.error("no snapshot of %r: %s", self.name, error, exc_info=trace)
+
+    def _replace_refit_job(self) -> None:
+        async def run() -> None:
+            if await self.refits.run_job():
+                self._hook.call()
+
+        if self._refit_job is not None and self._refit_job is not asyncio.current_task():
+            self._refit_job.cancel()
+        wanted = self.refits.job is not None and self.phase != Phase.STOPPING
+        self._refit_job = asyncio.create_task(run()) if wanted else None
+
+
+async def _briefly(call: Callable[[], Awaitable[None]]) -> None:
+    with suppress(TimeoutError, MonitorError):
+        async with asyncio.timeout(_REFRESH_SECONDS):
+            await call()
