@@ -21,8 +21,8 @@ from cautious_monitor.sources.attaching import Doors
 
 
 def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
-    """Only the route for payload loggers needs the `doors`."""
-    # FastAPI's own documentation pages load their scripts from the internet.
+    """Without `doors`, every route works except the one that takes payload loggers' events."""
+    # FastAPI's documentation pages are off, because they load their scripts from the internet.
     app = FastAPI(
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
@@ -37,7 +37,8 @@ def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
     app.include_router(event_routes.router)
     app.include_router(refit_routes.router)
     app.include_router(page_routes.router)
-    app.include_router(status_routes.router)  # last: a model's name may end like another route
+    # Last, because a model's name may hold slashes, so the status route matches the others' paths.
+    app.include_router(status_routes.router)
     for kind in (MonitorError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, failure_reply)
     return app

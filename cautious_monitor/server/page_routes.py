@@ -18,7 +18,8 @@ _MEDIA_TYPES = {
     "js": "text/javascript",
     "svg": "image/svg+xml",
 }
-# Nothing may come from elsewhere, and users' text cannot run. Plotly writes its styles inline.
+# The page may load nothing from other hosts, and may run no script but its own, so users' text
+# cannot run as one. Inline styles are allowed because Plotly needs them.
 _POLICY = (
     "default-src 'none'; script-src 'self' 'sha256-{}'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "

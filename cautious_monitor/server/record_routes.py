@@ -9,20 +9,29 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.formats.bodies import ARROW, decode_body, encode_arrow
 from cautious_monitor.formats.limits import check_padding
 from cautious_monitor.records import Rows
+from cautious_monitor.server.openapi import Responses, content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, pipeline_of
 from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.serving.replies.records import AllRefusedReply, LabelsReply, PredictionsReply
 
-router = APIRouter()
+_RESPONSES: Responses = {
+    200: content(ARROW, "At least one row was used. Arrow is answered with the same fields."),
+    **failures(400, 404, 413, 415, 429, 503),
+    422: {"model": AllRefusedReply, **content(ARROW, "No row was usable.")},
+}
+
+router = APIRouter(responses=_RESPONSES)
 
 
 def _body_like(example: dict[str, object]) -> dict[str, object]:
-    content = {"application/json": {"example": [example]}, "application/x-ndjson": {}, ARROW: {}}
-    return {"requestBody": {"required": True, "content": content}}
+    formats = {"application/json": {"example": [example]}, "application/x-ndjson": {}, ARROW: {}}
+    return {"requestBody": {"required": True, "content": formats}}
 
 
 @router.post(
     "/v1/models/{model:path}/predictions",
+    response_model=PredictionsReply,
     openapi_extra=_body_like({"id": "a1", "embedding": [0.3, -1.2], "probabilities": [0.9, 0.1]}),
 )
 async def predictions(request: Request, model: str) -> Response:
@@ -36,7 +45,11 @@ async def predictions(request: Request, model: str) -> Response:
     return await _answer(request, pipeline, add)
 
 
-@router.post("/v1/models/{model:path}/labels", openapi_extra=_body_like({"id": "a1", "label": 0}))
+@router.post(
+    "/v1/models/{model:path}/labels",
+    response_model=LabelsReply,
+    openapi_extra=_body_like({"id": "a1", "label": 0}),
+)
 async def labels(request: Request, model: str) -> Response:
     """Joins the truth to records by id. A label may come before its record, or replace another."""
     pipeline = pipeline_of(request, model)

@@ -1,4 +1,4 @@
-"""The routes that close the loop: review, alerts, refits, changes of bundle, and export."""
+"""The routes for acting on drift: review, alerts, refits, changes of bundle, and export."""
 
 import asyncio
 import io
@@ -17,10 +17,14 @@ from cautious_monitor.review import queue as review
 from cautious_monitor.review.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
-from cautious_monitor.server.replies import described_refit, json_reply
+from cautious_monitor.server.openapi import content, failures
+from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
 from cautious_monitor.serving.export_hook import exported
 from cautious_monitor.serving.refits import BY_HAND, Refits
+from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.replies.refits import AlertsReply, ChangeReply, change_reply
+from cautious_monitor.serving.replies.review import ReviewReply, UnusualReply
 
 _MAX_ALERT_BYTES = 4 << 20
 _MAX_BUNDLE_BYTES = 1 << 30
@@ -32,7 +36,7 @@ Share = Annotated[float, Query(ge=0, le=1)]
 router = APIRouter()
 
 
-@router.post("/v1/alertmanager")
+@router.post("/v1/alertmanager", response_model=AlertsReply, responses=failures(400, 413, 503))
 async def alertmanager(request: Request) -> Response:
     """Alertmanager's webhook. Each firing drift alert asks for a refit of its `model`."""
     monitor, alerts = monitor_of(request), drifting_models(await _body(request, _MAX_ALERT_BYTES))
@@ -47,28 +51,49 @@ async def alertmanager(request: Request) -> Response:
             )
     except TimeoutError:
         raise RetryLaterError("the request for a refit is not stored yet") from None
-    return json_reply({"started": [model for model, new in zip(asking, began, strict=True) if new]})
+    started = [model for model, new in zip(asking, began, strict=True) if new]
+    return json_reply(AlertsReply(started=started))
 
 
-@router.post("/v1/models/{model:path}/refit", status_code=202)
+@router.post(
+    "/v1/models/{model:path}/refit",
+    status_code=202,
+    response_model=ChangeReply,
+    responses=failures(400, 404, 503),
+)
 async def refit(request: Request, model: str, accept_unlabelled: bool = False) -> Response:
-    """Asks for a refit. `accept_unlabelled` takes recent traffic as normal, and changes g alone."""
+    """Asks for a refit, and does not wait for it.
+
+    With `accept_unlabelled`, recent traffic is taken as normal without labels, and only the OoD
+    probability is refitted.
+    """
     return await _change(request, model, lambda refits: refits.ask(BY_HAND, accept_unlabelled), 202)
 
 
-@router.post("/v1/models/{model:path}/approve")
+@router.post(
+    "/v1/models/{model:path}/approve", response_model=ChangeReply, responses=failures(404, 409, 503)
+)
 async def approve(request: Request, model: str) -> Response:
     """Promotes the candidate that waits for approval."""
     return await _change(request, model, Refits.approve)
 
 
-@router.post("/v1/models/{model:path}/rollback")
+@router.post(
+    "/v1/models/{model:path}/rollback",
+    response_model=ChangeReply,
+    responses=failures(404, 409, 503),
+)
 async def rollback(request: Request, model: str) -> Response:
     """Returns to the previous bundle, or turns down the candidate that waits for approval."""
     return await _change(request, model, Refits.roll_back)
 
 
-@router.put("/v1/models/{model:path}/bundle")
+@router.put(
+    "/v1/models/{model:path}/bundle",
+    response_model=ChangeReply,
+    responses=failures(400, 404, 413, 503),
+    openapi_extra={"requestBody": {"required": True, "content": {"application/x-tar": {}}}},
+)
 async def upload(request: Request, model: str) -> Response:
     """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder."""
     pipeline_of(request, model)
@@ -76,19 +101,27 @@ async def upload(request: Request, model: str) -> Response:
     return await _change(request, model, lambda refits: refits.upload(bundle))
 
 
-@router.get("/v1/models/{model:path}/review")
+@router.get(
+    "/v1/models/{model:path}/review", response_model=ReviewReply, responses=failures(404, 503)
+)
 async def review_queue(request: Request, model: str) -> Response:
     """Records worth labelling: flagged ones in groups that look alike, and a random sample."""
-    return await _look_up(request, model, review.review_queue)
+    return await _look_up(request, model, review.review_queue, ReviewReply)
 
 
-@router.get("/v1/models/{model:path}/unusual")
+@router.get(
+    "/v1/models/{model:path}/unusual", response_model=UnusualReply, responses=failures(404, 503)
+)
 async def unusual(request: Request, model: str) -> Response:
     """The recent records that are furthest out of distribution."""
-    return await _look_up(request, model, review.unusual_records)
+    return await _look_up(request, model, review.unusual_records, UnusualReply)
 
 
-@router.get("/v1/models/{model:path}/export")
+@router.get(
+    "/v1/models/{model:path}/export",
+    response_class=Response,
+    responses={200: content(PARQUET, "A row for each record."), **failures(400, 404, 503)},
+)
 async def export(
     request: Request,
     model: str,
@@ -102,7 +135,8 @@ async def export(
     times = _seconds(since, -math.inf), _seconds(until, math.inf)
     selection = Selection(*times, segment, min_ood_probability, max_ood_probability)
     async with exported(pipeline_of(request, model), monitor_of(request).tasks, selection) as path:
-        # The open file outlives its name, so a caller that goes away leaves nothing behind.
+        # The file is deleted when this block ends but stays readable while open, so nothing is
+        # left on the disk if the caller hangs up.
         size, file = path.stat().st_size, path.open("rb")
     return StreamingResponse(
         _chunks(file), headers={"Content-Length": str(size)}, media_type=PARQUET
@@ -119,16 +153,17 @@ async def _change(
     refits = _refits_of(request, model)
     await change(refits)
     version = pipeline_of(request, model).bundle.version
-    return json_reply(
-        {"bundle_version": version, "refit": described_refit(refits.progress)}, status
-    )
+    return json_reply(change_reply(version, refits.progress), status)
 
 
-async def _look_up(request: Request, model: str, function: Callable[..., object]) -> Response:
+async def _look_up(
+    request: Request, model: str, function: Callable[..., object], schema: type[Reply]
+) -> Response:
     pipeline = pipeline_of(request, model)
     seconds, bundle = pipeline.settings.limits.request_deadline_seconds, pipeline.bundle
     arguments = pipeline.folder, bundle.version, bundle.class_names
-    return json_reply(await monitor_of(request).tasks.reviews.run(seconds, function, *arguments))
+    found = await monitor_of(request).tasks.reviews.run(seconds, function, *arguments)
+    return json_reply(schema.model_validate(found))
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:
@@ -141,7 +176,7 @@ async def _body(request: Request, max_bytes: int) -> bytes:
 
 
 def _unpacked(archive: bytes) -> Bundle:
-    """Nothing is extracted to the disk."""
+    """Reads the bundle in memory, so that no path in the archive can reach the disk."""
     try:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
             members = {m.name.rpartition("/")[2]: m for m in tar if m.isreg() and not m.issparse()}

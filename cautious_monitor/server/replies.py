@@ -1,5 +1,6 @@
 """How routes answer, and the one place where a failure becomes an HTTP status."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -14,7 +15,8 @@ from cautious_monitor.errors import (
     TooLargeError,
     WrongStateError,
 )
-from cautious_monitor.refitting.progress import RefitProgress
+from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.replies.service import ErrorReply
 
 
 class UnknownEncodingError(InputError):
@@ -32,24 +34,23 @@ _STATUSES = (
 _RETRY_AFTER = {"Retry-After": "1"}
 
 
-def json_reply(content: Any, status: int = 200, headers: Any = None) -> Response:
-    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+def json_reply(
+    content: Reply | dict[str, Any], status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """A dict is sent unchecked, which is for replies that are too large to build models of."""
+    body = content.to_json() if isinstance(content, Reply) else orjson.dumps(content)
     return Response(body, status, headers, "application/json")
-
-
-def described_refit(progress: RefitProgress) -> dict[str, Any]:
-    """Row numbers are the journal's own business."""
-    return {name: value for name, value in vars(progress).items() if name != "first_row"}
 
 
 async def failure_reply(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return json_reply({"error": f"{first['loc'][-1]}: {first['msg']}"}, 400)
+        return json_reply(ErrorReply(error=f"{first['loc'][-1]}: {first['msg']}"), 400)
     if isinstance(error, HTTPException):
         details = error.detail if isinstance(error.detail, dict) else {"error": error.detail}
-        return json_reply(details, error.status_code, error.headers)
-    # What is left is the deployment's fault. The caller should keep its records and try again.
+        return json_reply(ErrorReply.model_validate(details), error.status_code, error.headers)
+    # Any other error is the deployment's fault: 503 tells the caller to send its records again.
     status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
-    message = str(error).encode(errors="replace").decode()
-    return json_reply({"error": message}, status, _RETRY_AFTER if status in (429, 503) else None)
+    message = str(error).encode(errors="replace").decode()  # JSON cannot hold a lone surrogate
+    headers = _RETRY_AFTER if status in (429, 503) else None
+    return json_reply(ErrorReply(error=message), status, headers)

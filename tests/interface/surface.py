@@ -104,11 +104,39 @@ def _settings():
 
 
 def _routes():
-    for path, methods in openapi()["paths"].items():
+    document = openapi()
+    schemas = document["components"]["schemas"]
+    for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (route := f"route {method.upper()} {path}")
             queries = (each for each in operation.get("parameters", ()) if each["in"] == "query")
             yield from (f"{route} takes ?{each['name']}" for each in queries)
+            for status, response in operation["responses"].items():
+                for media_type, body in response["content"].items():
+                    if status.startswith("2"):
+                        yield f"{route} answers {status} {media_type}"
+                    if schema := body.get("schema"):
+                        # Most routes fail alike, so failures are listed once for all of them.
+                        where = route.removeprefix("route ") if status[0] == "2" else "failure"
+                        yield from _reply_fields(f"reply {where} ", schema, schemas)
+
+
+def _reply_fields(path, schema, schemas):
+    """Each type that each field may have. `[]` stands for any item, and `.*` for any key."""
+    if "$ref" in schema:
+        schema = schemas[schema["$ref"].rpartition("/")[2]]
+    for option in schema.get("anyOf", ()):
+        yield from _reply_fields(path, option, schemas)
+    for name, field in schema.get("properties", {}).items():
+        yield from _reply_fields(f"{path}.{name}", field, schemas)
+    if "items" in schema:
+        yield from _reply_fields(f"{path}[]", schema["items"], schemas)
+    elif isinstance(values := schema.get("additionalProperties"), dict) and values:
+        yield from _reply_fields(f"{path}.*", values, schemas)
+    elif "enum" in schema or "const" in schema:
+        yield from (f"{path} = {value}" for value in schema.get("enum") or [schema["const"]])
+    elif "type" in schema and "properties" not in schema:
+        yield f"{path}: {schema['type']}"
 
 
 def _metrics():

@@ -1,0 +1,59 @@
+"""The serving bundle's summary, as the status gives it."""
+
+from typing import Any, Literal
+
+from cautious_monitor.serving.replies.base import Reply
+
+
+class ReferenceSummary(Reply):
+    """What was measured on the reference when the bundle was fitted."""
+
+    rows: int
+    """The labelled in-distribution records that were fitted."""
+    distinct_rows: int
+    """The same, with copies counted once."""
+    ood_rows: int
+    """The records that were marked as out of distribution."""
+    unlabelled_rows: int
+    """The records that were left out for having no label."""
+    accuracy: float
+    """The model's accuracy."""
+    ece_before: float
+    """The expected calibration error of the model's own confidence."""
+    ece_after: float
+    """The expected calibration error once calibrated, on held-out records."""
+    ecaue: float
+    """The expected cautiousness error, on held-out records."""
+    flagged_fraction: float
+    """The share of held-out records with an OoD probability above 0."""
+    auroc: float | None
+    """How well the OoD score tells the marked records from the rest. Null if not measured."""
+    warnings: list[str]
+    """What may be wrong with the reference, and what to do about it."""
+
+
+class BundleSummary(Reply):
+    """A bundle's settings and reference figures: the same as `Bundle.summary` in Python."""
+
+    name: str
+    """The model's name."""
+    version: str
+    """A hash of everything in the bundle but its name."""
+    alpha: float
+    """The share of in-distribution records that it is meant to flag."""
+    discriminator: str
+    """The method that scores how far out of distribution a record is."""
+    calibrator: str
+    """The method that calibrates the model's confidence."""
+    ignorance: float | Literal["chance"]
+    """The cautious confidence of a surely OoD record. `chance` is one over the class count."""
+    dimension: int | None
+    """The length of an embedding."""
+    class_count: int | None
+    """The number of classes. Null if it is not fixed."""
+    scores_from: str
+    """Where class scores come from: the `record`, the `backbone` or a fitted `head`."""
+    backbone: dict[str, Any] | None
+    """The `spec` of the backbone, if any, and other details that depend on its kind."""
+    reference: ReferenceSummary
+    """What was measured on the reference."""

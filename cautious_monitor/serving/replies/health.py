@@ -1,0 +1,100 @@
+"""The parts of the status that describe the monitor itself: totals, journal and processes."""
+
+from cautious_monitor.aggregation.snapshot import Snapshot
+from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.status import ActorPlace, ScorerStatus
+
+
+class Totals(Reply):
+    """Counts of records and labels since the model's state was created."""
+
+    records: int
+    """Records accepted, once each."""
+    repeated_records: int
+    """Records whose id was known, and that got their first answer."""
+    rejected_records: dict[str, int]
+    """Records refused, by the field at fault. A count of 0 is left out."""
+    truncated_records: int
+    """Texts that were cut to fit the backbone."""
+    labels: int
+    """Records that have been labelled, once each."""
+    replaced_labels: int
+    """Labels that replaced an earlier one."""
+    rejected_labels: int
+    """Labels refused."""
+    expired_labels: int
+    """Labels whose record never came."""
+
+
+class JournalHealth(Reply):
+    """The state of the journal, which stores records and labels."""
+
+    records: int
+    """Records that can still take a label."""
+    waiting_labels: int
+    """Labels that wait for their record."""
+    disk_bytes: int
+    """Its size on disk."""
+    max_disk_bytes: int
+    """The size that it is held to, by forgetting the oldest records."""
+    index_bytes: int
+    """The memory of its index of ids."""
+    free_disk_bytes: int
+    """The free space on its disk."""
+    error: str | None
+    """Why the last write failed. Null once one succeeds."""
+
+
+class Process(Reply):
+    """Where a part of the monitor runs."""
+
+    node: str
+    """The node that it is on."""
+    pid: int
+    """Its process id there."""
+
+
+class ScorerHealth(Reply):
+    """The state of one scorer."""
+
+    place: Process | None
+    """Where it runs. Null while it starts, or waits for room on the cluster."""
+    device: str | None
+    """The device that it scores on, once that is known."""
+    records: int
+    """The records that it has scored."""
+
+
+def totals(snapshot: Snapshot) -> Totals:
+    counters = snapshot.counters
+    return Totals(
+        records=counters.records,
+        repeated_records=counters.repeated_records,
+        rejected_records=counters.rejected_records,
+        truncated_records=counters.truncated_records,
+        labels=counters.labels,
+        replaced_labels=counters.replaced_labels,
+        rejected_labels=counters.rejected_labels,
+        expired_labels=counters.expired_labels,
+    )
+
+
+def journal_health(snapshot: Snapshot) -> JournalHealth:
+    journal = snapshot.journal
+    return JournalHealth(
+        records=journal.records,
+        waiting_labels=journal.waiting_labels,
+        disk_bytes=journal.disk_bytes,
+        max_disk_bytes=journal.max_disk_bytes,
+        index_bytes=journal.index_bytes,
+        free_disk_bytes=journal.free_disk_bytes,
+        error=journal.error,
+    )
+
+
+def process(place: ActorPlace | None) -> Process | None:
+    return Process(node=place.node, pid=place.pid) if place else None
+
+
+def scorer_health(scorer: ScorerStatus) -> ScorerHealth:
+    return ScorerHealth(place=process(scorer.place), device=scorer.device, records=scorer.records)

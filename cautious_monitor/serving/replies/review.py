@@ -1,0 +1,61 @@
+"""Replies that show records to a person. `review/queue.py` finds them, as plain dicts."""
+
+from cautious_monitor.serving.replies.base import Absent, Reply
+
+
+class ShownRecord(Reply):
+    """A recent record and its answer."""
+
+    id: str
+    """The id to send its label under."""
+    segment: str | None
+    """Its segment, if it has one."""
+    time: float
+    """The record's time, in Unix seconds."""
+    prediction: int
+    """The index of the top class."""
+    confidence: float
+    """The calibrated confidence, f."""
+    ood_probability: float
+    """The probability that it is out of distribution, g."""
+    cautious_confidence: float
+    """The confidence that allows for it being out of distribution, h."""
+    ood_score: float
+    """The raw score, which is higher for records further out of distribution."""
+    predicted_class: str | Absent = None
+    """The name of the top class, if the bundle has names."""
+    selected: bool
+    """True if it was picked for its score and not at random. Send the same with its label."""
+    text: str | Absent = None
+    """An excerpt of its text, if that was kept."""
+    thumbnail: str | Absent = None
+    """A small PNG of its image as a data URL, if that was kept."""
+
+
+class ReviewGroup(Reply):
+    """Flagged records that look alike."""
+
+    size: int
+    """How many there are."""
+    ood_probability: float
+    """Their mean probability of being out of distribution."""
+    ids: list[str]
+    """All their ids, nearest to the group's centre first."""
+    examples: list[ShownRecord]
+    """A few of them, from the centre to the edge."""
+
+
+class ReviewReply(Reply):
+    """The recent records that are most worth labelling."""
+
+    groups: list[ReviewGroup]
+    """The flagged ones, with the largest and most unusual group first."""
+    sample: list[ShownRecord]
+    """A random few, whose labels keep the figures unbiased."""
+
+
+class UnusualReply(Reply):
+    """The recent records that are furthest out of distribution."""
+
+    records: list[ShownRecord]
+    """The most unusual first."""

@@ -1,0 +1,143 @@
+"""A model's status, and the list of models."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from cautious_monitor.serving.assessment import Level, assess
+from cautious_monitor.serving.replies import health, windows
+from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.replies.bundle import BundleSummary
+from cautious_monitor.serving.replies.refits import RefitStatus, refit_status
+from cautious_monitor.serving.replies.windows import DriftResult, WindowDistributions, WindowFigures
+from cautious_monitor.serving.status import ModelStatus
+
+
+class ModelVerdict(Reply):
+    """How a model is doing, in plain words. Programs should read only the level."""
+
+    level: Level
+    """How serious things are. `unknown` means that there is too little traffic to judge."""
+    headline: str
+    """The worst trouble, in a few words."""
+    findings: list[str]
+    """All that was found, a sentence or two each."""
+    advice: str | None
+    """What to do about the worst trouble, if anything."""
+
+
+class SegmentStatus(Reply):
+    """How one segment of the traffic is doing."""
+
+    windows: dict[str, WindowFigures]
+    """Its figures, by window."""
+    drift: DriftResult
+    """The `ood` test on its records alone."""
+
+
+class BriefStatus(Reply):
+    """A model's name and verdict."""
+
+    name: str
+    """The model's name."""
+    verdict: ModelVerdict
+    """How it is doing, in plain words."""
+
+
+class StatusReply(BriefStatus):
+    """All that is known of one model."""
+
+    ready: bool
+    """Whether it can score."""
+    bundle: BundleSummary
+    """The bundle that serves."""
+    previous_version: str | None
+    """The bundle that a rollback would return to, if any."""
+    class_names: list[str]
+    """The names of its classes. Empty if the bundle has none."""
+    counters: health.Totals
+    """Totals of records and labels."""
+    windows: dict[str, WindowFigures]
+    """The figures of each window, by its name, such as `5m`."""
+    distributions: dict[str, WindowDistributions]
+    """The counts behind the charts, by window."""
+    drift: dict[str, DriftResult]
+    """What each drift test says, by its name."""
+    segments: dict[str, SegmentStatus]
+    """How each segment is doing, by its name."""
+    refit: RefitStatus
+    """Where its refit stands."""
+    journal: health.JournalHealth
+    """The state of its journal."""
+    snapshot_age_seconds: float
+    """The age of these figures."""
+    aggregator: health.Process | None
+    """Where its aggregator runs. Null if that is not known."""
+    scorers: list[health.ScorerHealth]
+    """The state of each of its scorers."""
+
+
+class ModelsReply(Reply):
+    """The status of every model."""
+
+    models: list[StatusReply]
+    """The models that have started."""
+
+
+class BriefModelsReply(Reply):
+    """The name and verdict of every model."""
+
+    models: list[BriefStatus]
+    """The models that have started."""
+
+
+def status_reply(status: ModelStatus) -> dict[str, Any]:
+    """The status route's reply in plain JSON types. It shares nothing with `status`."""
+    return full_status(status).to_dict()
+
+
+def models_reply(statuses: Iterable[ModelStatus], brief: bool) -> ModelsReply | BriefModelsReply:
+    if brief:
+        named = [BriefStatus(name=status.name, verdict=_verdict(status)) for status in statuses]
+        return BriefModelsReply(models=named)
+    return ModelsReply(models=[full_status(status) for status in statuses])
+
+
+def full_status(status: ModelStatus) -> StatusReply:
+    snapshot = status.snapshot
+    return StatusReply(
+        name=status.name,
+        verdict=_verdict(status),
+        ready=status.ready,
+        bundle=BundleSummary.model_validate(status.bundle),  # its keys are public already
+        previous_version=status.previous_version,
+        class_names=list(status.class_names),
+        counters=health.totals(snapshot),
+        windows=windows.figures_by_window(snapshot.view.windows),
+        distributions={
+            window: windows.window_distributions(distributions)
+            for window, distributions in snapshot.view.distributions.items()
+        },
+        drift={test: windows.drift_result(each) for test, each in snapshot.view.drift.items()},
+        segments={
+            name: SegmentStatus(
+                windows=windows.figures_by_window(segment.windows),
+                drift=windows.drift_result(segment.drift),
+            )
+            for name, segment in snapshot.view.segments.items()
+        },
+        refit=refit_status(status.refit),
+        journal=health.journal_health(snapshot),
+        snapshot_age_seconds=status.snapshot_age_seconds,
+        aggregator=health.process(status.aggregator),
+        scorers=[health.scorer_health(scorer) for scorer in status.scorers],
+    )
+
+
+def _verdict(status: ModelStatus) -> ModelVerdict:
+    assessment = assess(status)
+    return ModelVerdict(
+        level=assessment.level,
+        headline=assessment.headline,
+        findings=list(assessment.findings),
+        advice=assessment.advice,
+    )
