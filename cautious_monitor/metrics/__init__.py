@@ -1,1 +1,1 @@
-"""The metric catalog, and its Prometheus text."""
+"""The metric catalog, and its export through prometheus_client."""

@@ -25,7 +25,7 @@ class Metric:
     name: str
     kind: Kind
     labels: tuple[str, ...]
-    """Beside `model`."""
+    """The names of its labels, other than `model`, which every metric has."""
     help: str
     samples: Callable[[ModelStatus], Iterable[Sample]]
 

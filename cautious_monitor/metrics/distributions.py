@@ -1,4 +1,4 @@
-"""A window's distributions, cut down to a bounded number of shares."""
+"""Turns a window's counts into shares, few enough to export a series for each."""
 
 import heapq
 from collections import Counter
@@ -26,7 +26,8 @@ def class_mix(
 ) -> dict[str, dict[str, float]]:
     """Each window's shares by class, with the rare classes under one name.
 
-    The longest window, which is last, picks the classes, so that series seldom come and go.
+    Every window shows the classes that are commonest in the longest one, which is last. Those
+    change slowly, so series seldom come and go.
     """
     longest = list(windows.values())[-1].predictions
     commonest = heapq.nlargest(MAX_CLASSES, range(len(longest)), key=longest.__getitem__)

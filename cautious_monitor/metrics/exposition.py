@@ -1,47 +1,52 @@
-"""Builds the Prometheus text from the models' statuses, at scrape time.
+"""The Prometheus text, without rendering again the labels that have been rendered before.
 
-It is written here because a scrape holds up the event loop, and prometheus_client takes several
-times as long over the same samples.
+`generate_latest` spends most of its time sorting, checking and escaping each sample's labels, which
+is too slow for 20,000 series on every scrape. So it is only given the series whose labels are new.
+Their text is kept for other metrics and later scrapes, and joined with each name and fresh value.
+The result is what `generate_latest` makes of all the series.
 """
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
+from prometheus_client import generate_latest, utils
+
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX, Metric
-from cautious_monitor.serving.status import Histogram, ModelStatus
+from cautious_monitor.metrics.collector import CatalogCollector, Series, read_series
+from cautious_monitor.serving.status import ModelStatus
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-
-
-def exposition(statuses: Sequence[ModelStatus]) -> bytes:
-    lines = itertools.chain.from_iterable(_family(metric, statuses) for metric in CATALOG)
-    return "".join(lines).encode(errors="replace")
+# Half of all values are flags and small counts, which repeat from series to series.
+_value_text: Callable[[float], str] = lru_cache(maxsize=256)(utils.floatToGoString)
 
 
-def _family(metric: Metric, statuses: Sequence[ModelStatus]) -> Iterator[str]:
-    name = PREFIX + metric.name
-    yield f"# HELP {name} {metric.help}\n# TYPE {name} {metric.kind}\n"
-    for status in statuses:
-        model = _labels(("model",), (status.name,)).removeprefix(",")
-        for values, value in metric.samples(status):
-            if isinstance(value, Histogram):
-                yield from _histogram(name, model + _labels(metric.labels, values), value)
-            elif value is not None:
-                # Adding 0 turns a bool into its number.
-                yield f"{name}{{{model}{_labels(metric.labels, values)}}} {value + 0}\n"
+class Exposition:
+    """Keep one from scrape to scrape, and call it from one thread at a time."""
 
+    def __init__(self) -> None:
+        self._texts: defaultdict[tuple[str, ...], dict[Series, str]] = defaultdict(dict)
+        """By label names, what stands between the metric's name and the value on a series' line."""
 
-def _histogram(name: str, labels: str, histogram: Histogram) -> Iterator[str]:
-    bounds = [*map(float, histogram.bounds), "+Inf"]
-    for bound, count in zip(bounds, itertools.accumulate(histogram.counts), strict=True):
-        yield f'{name}_bucket{{{labels},le="{bound}"}} {count}\n'
-    yield f"{name}_count{{{labels}}} {sum(histogram.counts)}\n"
-    yield f"{name}_sum{{{labels}}} {histogram.total}\n"
+    def render(self, statuses: Sequence[ModelStatus]) -> bytes:
+        families, series_count = [], 0
+        for metric in CATALOG:
+            values = read_series(metric, statuses)
+            families.append(self._family(metric, values))
+            series_count += len(values)
+        # Segments come and go. More texts than series means that many will not be needed again.
+        if sum(map(len, self._texts.values())) > series_count:
+            self._texts.clear()
+        return "".join(families).encode()
 
-
-@lru_cache(maxsize=1 << 14)
-def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
-    pairs = zip(names, values, strict=True)
-    return "".join(f',{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
+    def _family(self, metric: Metric, values: Mapping[Series, float]) -> str:
+        name, texts = PREFIX + metric.name, self._texts[metric.labels]
+        new = {series: value for series, value in values.items() if series not in texts}
+        # The HELP and TYPE lines come first, and then a line for each new series.
+        rendered = generate_latest(CatalogCollector({metric: new})).decode()
+        help_line, type_line, *new_lines = rendered.removesuffix("\n").split("\n")
+        for series, line in zip(new, new_lines, strict=True):
+            texts[series] = line.removeprefix(name).rpartition(" ")[0]
+        lines = [
+            f"{name}{texts[series]} {_value_text(value)}\n" for series, value in values.items()
+        ]
+        return f"{help_line}\n{type_line}\n{''.join(lines)}"

@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cautious_monitor.errors import MonitorError
+from cautious_monitor.metrics.scrapes import Scrapes
 from cautious_monitor.server import (
     event_routes,
     page_routes,
@@ -27,6 +28,7 @@ def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
     app.state.monitor, app.state.doors = monitor, doors
+    app.state.scrapes = Scrapes(lambda: monitor.statuses())
     app.add_middleware(
         Guard,
         settings=monitor.settings,

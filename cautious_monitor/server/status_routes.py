@@ -5,9 +5,10 @@ import time
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from cautious_monitor.errors import InputError, MonitorError
-from cautious_monitor.metrics.exposition import CONTENT_TYPE, exposition
+from cautious_monitor.metrics.scrapes import Scrapes
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import monitor_of, pipeline_of
@@ -48,11 +49,12 @@ async def readyz(request: Request) -> Response:
 @router.get(
     "/metrics",
     response_class=Response,
-    responses={200: content(CONTENT_TYPE, "Prometheus's text format."), **failures()},
+    responses={200: content(CONTENT_TYPE_PLAIN_0_0_4, "Prometheus's text format."), **failures()},
 )
 async def metrics(request: Request) -> Response:
     """Prometheus metrics, from snapshots that are taken whether or not anybody scrapes."""
-    return Response(exposition(monitor_of(request).statuses()), media_type=CONTENT_TYPE)
+    scrapes: Scrapes = request.app.state.scrapes
+    return Response(await scrapes.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/v1/models", response_model=ModelsReply | BriefModelsReply, responses=failures(400))

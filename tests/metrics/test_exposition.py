@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from cautious_monitor.metrics.catalog import PREFIX
+from cautious_monitor.metrics.catalog import CATALOG, PREFIX
+from cautious_monitor.metrics.collector import CatalogCollector, read_series
 from cautious_monitor.metrics.distributions import MAX_CLASSES, class_mix
-from cautious_monitor.metrics.exposition import exposition
+from cautious_monitor.metrics.exposition import Exposition
 from cautious_monitor.serving.status import Activity
 from cautious_monitor.windows.figures import Distributions
-from testing.aggregation import open_aggregator, send, send_labels
+from testing.aggregation import NOW, open_aggregator, send, send_labels
 from testing.prerequisites import require_program
 from testing.statuses import status_of
 from testing.synthetic import task_table
@@ -24,7 +26,7 @@ HOSTILE = '<img src=x onerror="alert(1)">\\"} 1\nup{a="é'
 
 def parsed(status, name, **wanted):
     """Each matching series' value, by its other labels' values."""
-    families = text_string_to_metric_families(exposition([status]).decode())
+    families = text_string_to_metric_families(Exposition().render([status]).decode())
     return {
         tuple(v for k, v in s.labels.items() if k not in {"model", *wanted}): s.value
         for family in families
@@ -43,7 +45,7 @@ def busy(tmp_path_factory):
 
 
 def test_promtool_finds_nothing_wrong(busy):
-    text = exposition([replace(busy[0], name=name) for name in ("m", HOSTILE)])
+    text = Exposition().render([replace(busy[0], name=name) for name in ("m", HOSTILE)])
     command = [require_program("promtool"), "check", "metrics"]
     finished = subprocess.run(command, input=text, capture_output=True)
     assert (finished.returncode, finished.stderr) == (0, b"")
@@ -53,6 +55,35 @@ def test_promtool_finds_nothing_wrong(busy):
 @given(name=st.text(st.sampled_from('\\"\n{}, =#né\t<'), min_size=1))
 def test_any_name_comes_back_as_it_was(busy, name):
     assert parsed(replace(busy[0], name=name), "records_total", model=name) == {(): 500}
+
+
+def test_a_name_that_utf8_cannot_hold_does_not_fail_the_scrape(busy):
+    assert parsed(replace(busy[0], name="a\ud800"), "records_total", model="a?") == {(): 500}
+
+
+def test_reused_lines_give_what_prometheus_client_renders_afresh(busy, tmp_path):
+    aggregator, exposition = open_aggregator(tmp_path), Exposition()
+    empty = status_of(aggregator)
+    send(aggregator, task_table(90, 2).append_column("segment", [["web", "a b\r", "\u2028"] * 30]))
+    other, expired = status_of(aggregator), status_of(aggregator, NOW + 1e6)
+    named = replace(busy[0], name=HOSTILE)
+    for statuses in [], [empty], [busy[0]], [other, named], [named, expired], [busy[0]], []:
+        registry = CollectorRegistry()
+        registry.register(CatalogCollector({m: read_series(m, statuses) for m in CATALOG}))
+        assert exposition.render(statuses) == generate_latest(registry)
+
+
+def test_the_labels_of_series_that_have_gone_are_not_kept_for_ever(busy):
+    exposition = Exposition()
+    for turn in range(20):
+        text = exposition.render([replace(busy[0], name=f"model-{turn}")])
+        assert sum(map(len, exposition._texts.values())) < text.count(b"\n")
+
+
+def test_only_the_catalogs_families_are_exported(busy):
+    lines = Exposition().render([busy[0]]).decode().split("\n")
+    types = [line for line in lines if line.startswith("# TYPE")]
+    assert types == [f"# TYPE {PREFIX}{metric.name} {metric.kind}" for metric in CATALOG]
 
 
 def test_distributions_match_a_recount(busy):
