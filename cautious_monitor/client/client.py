@@ -7,20 +7,26 @@ import secrets
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, Self, TypedDict, Unpack
+
+import pyarrow as pa
 
 from cautious_monitor.client.connection import Connection
 from cautious_monitor.client.fields import (
     LABEL_FIELDS,
     PREDICTION_FIELDS,
-    TRUTH,
     Record,
+    ids_of,
+    split_truth,
+    to_batch,
     to_records,
-    to_tables,
+    with_ids,
 )
 from cautious_monitor.client.outbox import Counts, Outbox
+from cautious_monitor.client.results import Result, one_or_all, results_of
 from cautious_monitor.errors import InputError
+
+__all__ = ["Client", "Result"]
 
 _CONCURRENT_SCORES = 64
 
@@ -43,22 +49,6 @@ class _Fields(TypedDict, total=False):
     label: Any
     correct: Any
     ood: Any
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """One record's scores. In a batch, a refused record has only `id` and `error`."""
-
-    id: str
-    prediction: int | None = None
-    predicted_class: str | None = None
-    confidence: float | None = None
-    ood_probability: float | None = None
-    cautious_confidence: float | None = None
-    p_value: float | None = None
-    ood_score: float | None = None
-    bundle_version: str | None = None
-    error: str | None = None
 
 
 class _Process:
@@ -103,20 +93,20 @@ class Client:
         # Here, so that a bad URL or token fails early, and so that httpx and Arrow finish their
         # lazy imports: a fork in the middle of another thread's import leaves the child stuck.
         self._process().connection.open()
-        next(to_tables([{"id": ""}]))
+        self._prepare({})
 
     def score(self, **fields: Unpack[_Fields]) -> Any:
         """Waits for a `Result`, or a list of them for a batch. The record is counted, as by `log`.
 
         Raises a `MonitorError` if there is no answer, or if a single record is refused.
         """
-        records, is_batch = self._prepare(self._process(), fields)
-        return self._score(records, is_batch, time.monotonic() + self._timeout_seconds)
+        tables, is_batch = self._prepare(fields)
+        return self._score(tables, is_batch, time.monotonic() + self._timeout_seconds)
 
     async def score_async(self, **fields: Unpack[_Fields]) -> Any:
         """`score`, without holding up the event loop."""
         process = self._process()
-        call = *self._prepare(process, fields), time.monotonic() + self._timeout_seconds
+        call = *self._prepare(fields), time.monotonic() + self._timeout_seconds
         return await asyncio.get_running_loop().run_in_executor(process.scorers, self._score, *call)
 
     def log(self, **fields: Unpack[_Fields]) -> Any:
@@ -128,7 +118,11 @@ class Client:
         try:
             if fields.get("timestamp") is None:
                 fields["timestamp"] = time.time()  # it may wait in the buffer through an outage
-            records, is_batch = self._prepare(process, fields)
+            values, truth = split_truth(fields)
+            records, is_batch = to_records(values, PREDICTION_FIELDS)
+            process.give_ids(records)
+            if truth:
+                self.label([record["id"] for record in records], **truth)
             process.outbox.put("predictions", records)
         except Exception as error:
             process.outbox.lose("refused", 1, error)
@@ -198,31 +192,19 @@ class Client:
             self._processes.setdefault(pid, fresh)
         return self._processes[pid]
 
-    def _prepare(self, process: _Process, fields: Mapping[str, Any]) -> tuple[list[Record], bool]:
-        """Records with their ids. Any truth that came with them is queued as labels."""
-        truth = {}
-        if not fields.keys().isdisjoint(TRUTH):
-            truth = {name: fields[name] for name in TRUTH if fields.get(name) is not None}
-            fields = {name: value for name, value in fields.items() if name not in TRUTH}
-        records, is_batch = to_records(fields, PREDICTION_FIELDS)
-        process.give_ids(records)
+    def _prepare(self, fields: Mapping[str, Any]) -> tuple[list[pa.Table], bool]:
+        """Tables of records with their ids. Any truth that came with them is queued as labels."""
+        values, truth = split_truth(fields)
+        tables, is_batch = to_batch(values, PREDICTION_FIELDS)
+        tables = [with_ids(table) for table in tables]
         if truth:
-            self.label([record["id"] for record in records], **truth)
-        return records, is_batch
+            self.label(ids_of(tables), **truth)
+        return tables, is_batch
 
-    def _score(self, records: list[Record], is_batch: bool, deadline: float) -> Any:
+    def _score(self, tables: list[pa.Table], is_batch: bool, deadline: float) -> Any:
         connection = self._process().connection
-        answers: list[dict[str, Any]] = []
-        for table in to_tables(records):
+        results: list[Result] = []
+        for table in tables:
             scores = connection.send("predictions", table, deadline=deadline)
-            known = [name for name in scores.column_names if name in Result.__annotations__]
-            answers += scores.select(known).to_pylist()
-        results = [
-            Result(id=record["id"], **answer)
-            for record, answer in zip(records, answers, strict=True)
-        ]
-        if is_batch:
-            return results
-        if results[0].error:
-            raise InputError(results[0].error)
-        return results[0]
+            results += results_of(scores.append_column("id", table["id"]))
+        return one_or_all(results, is_batch)

@@ -1,27 +1,33 @@
-"""A caller's values to plain records, and records to Arrow.
+"""A caller's values to Arrow tables.
 
-The first step runs in the caller's thread. It copies every value, so that the caller may reuse
-its arrays, and it finds every fault of type, so that the second step cannot fail a whole batch.
+`to_batch` goes there directly, for a caller who waits. `log` takes two steps, so that many calls
+can share a request: `to_records` in the caller's thread, and `to_tables` later. Both ways copy
+every value, so that the caller may reuse its arrays. `to_records` finds every fault of type, so
+that `to_tables` cannot fail a whole batch.
 """
 
 import operator
 import reprlib
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.names import fill_ids
 
 Record = dict[str, Any]
+_Column = TypeVar("_Column", bound=Sized)
 
 _RECORD_BYTES = 500  # the dict, its id and its numbers
+_PLAIN_TYPES = {str, int, float, bool}
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,15 @@ def _flag(value: Any) -> bool:
     return bool(value)
 
 
+def _since_1970(times: Any) -> Any:
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def _seconds(value: Any) -> float:
     if isinstance(value, float):
         return value
     if isinstance(value, np.datetime64):
-        return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        return float(_since_1970(value))
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
@@ -131,35 +141,49 @@ _FIELDS = PREDICTION_FIELDS | LABEL_FIELDS
 _SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", "selected", *TRUTH}
 
 
+def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    """The prediction's fields, and any truth that was given with them."""
+    if fields.keys().isdisjoint(TRUTH):
+        return fields, {}
+    truth = {name: fields[name] for name in TRUTH if fields.get(name) is not None}
+    return {name: value for name, value in fields.items() if name not in TRUTH}, truth
+
+
+def to_batch(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[pa.Table], bool]:
+    """The records as tables, in order, and whether they were given as a batch.
+
+    There is one table, unless the batch is empty or gives classes both by name and by index.
+    Each has a string column `id`, which is null where none was given.
+    """
+    single, columns = _copy_fields(values, known, _copy_column)
+    is_batch = bool(columns)
+    count = _count(single, columns) if is_batch else 1
+    columns = {"id": [None] * count} | {name: [v] * count for name, v in single.items()} | columns
+    tables = [
+        pa.table({name: _column(name, column[run]) for name, column in columns.items()})
+        for run in _runs(columns.get("label", columns.get("prediction", ())), count)
+    ]
+    return tables, is_batch
+
+
+def with_ids(table: pa.Table) -> pa.Table:
+    """A table of `to_batch`, with a new id for each that is missing or empty."""
+    ids = table["id"].combine_chunks()
+    is_given = pc.binary_length(ids).cast(pa.bool_())
+    ids = fill_ids(pc.if_else(is_given, ids, pa.scalar(None, ids.type)))
+    return table.set_column(table.column_names.index("id"), "id", ids)
+
+
+def ids_of(tables: Sequence[pa.Table]) -> list[str]:
+    return [id for table in tables for id in table["id"].to_numpy().tolist()]
+
+
 def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[Record], bool]:
     """The records, and whether they were given as a batch."""
-    single: Record = {}
-    columns: dict[str, list[object]] = {}
-    for name, given in values.items():
-        if name not in known:
-            raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
-        if given is None:
-            continue
-        field = known[name]
-        try:
-            value = _unwrapped(given)
-            if _is_batch(value, field):
-                columns[name] = _copy_each(value, field)
-            else:
-                single[name] = field.copy(value)
-        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
-            shape = getattr(given, "shape", None)
-            got = (
-                f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
-            )
-            raise InputError(f"{name}: expected {field.wanted}, or a batch, got {got}") from None
+    single, columns = _copy_fields(values, known, _copy_each)
     if not columns:
         return [single], False
-    lengths = {name: len(column) for name, column in columns.items()}
-    lengths |= dict.fromkeys(sorted(single.keys() - _SHARED_BY_A_BATCH), 1)
-    if len(set(lengths.values())) > 1:
-        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        raise InputError(f"the fields differ in their number of records: {counts}")
+    _count(single, columns)
     rows = zip(*columns.values(), strict=True)
     return [dict(zip(columns, row, strict=True), **single) for row in rows], True
 
@@ -182,17 +206,73 @@ def to_tables(records: Sequence[Record]) -> Iterator[pa.Table]:
         yield pa.table({name: _column(name, [r.get(name) for r in group]) for name in names})
 
 
-def _column(name: str, values: list[Any]) -> pa.Array:
+def _copy_fields(
+    values: Mapping[str, Any],
+    known: Mapping[str, _Field],
+    copy_batch: Callable[[Any, _Field], _Column],
+) -> tuple[Record, dict[str, _Column]]:
+    """The fields that hold one value, and those that hold a batch of them."""
+    single: Record = {}
+    columns: dict[str, _Column] = {}
+    for name, given in values.items():
+        if name not in known:
+            raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
+        if given is None:
+            continue
+        field = known[name]
+        try:
+            value = _unwrapped(given)
+            if _is_batch(value, field):
+                columns[name] = copy_batch(value, field)
+            else:
+                single[name] = field.copy(value)
+        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
+            shape = getattr(given, "shape", None)
+            got = (
+                f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
+            )
+            raise InputError(f"{name}: expected {field.wanted}, or a batch, got {got}") from None
+    return single, columns
+
+
+def _count(single: Record, columns: Mapping[str, Sized]) -> int:
+    """The number of records in a batch, on which its fields must agree."""
+    lengths = {name: len(column) for name, column in columns.items()}
+    lengths |= dict.fromkeys(sorted(single.keys() - _SHARED_BY_A_BATCH), 1)
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise InputError(f"the fields differ in their number of records: {counts}")
+    return max(lengths.values())
+
+
+def _runs(classes: Sequence[object], count: int) -> Iterator[slice]:
+    """Stretches of a batch whose classes are all names or all indices."""
+    lengths = [count] if count else []
+    if len(set(map(type, classes)) - {type(None)}) > 1:
+        lengths = [len(list(run)) for _, run in groupby(classes, lambda c: isinstance(c, str))]
+    start = 0
+    for length in lengths:
+        yield slice(start, start + length)
+        start += length
+
+
+def _column(name: str, values: list[Any] | pa.Array) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
     field = _FIELDS[name]
     if not isinstance(field.arrow_type, pa.LargeListType):
         return pa.array(values, field.arrow_type)
-    dtype = np.dtype(f"f{field.arrow_type.value_type.byte_width}")
+    dtype = _item_dtype(field.arrow_type)
     packed = [value or b"" for value in values]
     return pa.LargeListArray.from_arrays(
         np.cumsum([0, *map(len, packed)]) // dtype.itemsize,
         np.frombuffer(b"".join(packed), dtype),
-        mask=pa.array([value is None for value in values]),
+        mask=pa.array([value is None for value in values], pa.bool_()),
     )
+
+
+def _item_dtype(vector_type: pa.LargeListType) -> np.dtype[Any]:
+    return np.dtype(f"f{vector_type.value_type.byte_width}")
 
 
 def _unwrapped(value: Any) -> Any:
@@ -223,10 +303,24 @@ def _is_batch(value: Any, field: _Field) -> bool:
     return value[0] is None or isinstance(_unwrapped(value[0]), (list, tuple, np.ndarray))
 
 
+def _copy_column(values: Any, field: _Field) -> list[object] | pa.Array:
+    """Like `_copy_each`, but a matrix of numbers is copied in one piece."""
+    is_matrix = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiub"
+    if not (is_matrix and isinstance(field.arrow_type, pa.LargeListType)):
+        return _copy_each(values, field)
+    count, width = values.shape
+    copied = values.astype(_item_dtype(field.arrow_type), order="C")
+    return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, copied.ravel())
+
+
 def _copy_each(values: Any, field: _Field) -> list[object]:
     if isinstance(values, np.ndarray) and not field.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]
         if values.dtype.kind != "M":
             values = values.tolist()
+        elif field.copy is _seconds:
+            values = _since_1970(values).tolist()
+    if not field.is_list and set(map(type, values)) <= _PLAIN_TYPES:
+        return list(map(field.copy, values))
     return [None if value is None else field.copy(_unwrapped(value)) for value in values]

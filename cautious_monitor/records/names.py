@@ -35,7 +35,8 @@ def fill_ids(ids: pa.Array) -> pa.Array:
     if ids.null_count == 0:
         return ids
     numbers = pa.array(np.arange(len(ids))).cast(pa.string())
-    return pc.coalesce(ids, pc.binary_join_element_wise(secrets.token_hex(12), numbers, "-"))
+    prefix = f"{secrets.token_hex(12)}-"
+    return pc.coalesce(ids, pc.binary_replace_slice(numbers, 0, 0, prefix))
 
 
 def read_classes(
