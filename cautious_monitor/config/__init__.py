@@ -10,7 +10,12 @@ from cautious_monitor.config.model import (
     WindowSettings,
 )
 from cautious_monitor.config.section import MIB, Section
-from cautious_monitor.config.settings import Settings, load_settings, secrets_withheld
+from cautious_monitor.config.settings import (
+    Settings,
+    load_settings,
+    secrets_withheld,
+    settings_from,
+)
 from cautious_monitor.config.sources import EventSettings, KafkaSettings, TopicSettings
 
 __all__ = [
@@ -29,4 +34,5 @@ __all__ = [
     "WindowSettings",
     "load_settings",
     "secrets_withheld",
+    "settings_from",
 ]

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,7 @@ class _Environment(BaseSettings, Settings):
 
 
 def load_settings(file: Path | None = None, **flags: object) -> Settings:
-    """A flag that is None was not given."""
+    """Flags win over the environment, and that over the file. A flag that is None is unset."""
     try:
         environment = EnvSettingsSource(_Environment)()
     except ValueError as error:
@@ -81,10 +81,22 @@ def load_settings(file: Path | None = None, **flags: object) -> Settings:
     if hooks := _FILE_ONLY & _keys(environment):
         raise InputError(f"setting refit.{min(hooks)}: may be set only in the config file")
     given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return Settings.model_validate(_merged(_merged(_read(file), environment), given))
-    except ValidationError as error:
-        raise _explained(error) from None
+    return _validated(_merged(_merged(_read(file) if file else {}, environment), given))
+
+
+def settings_from(
+    source: Mapping[str, Any] | str | os.PathLike[str] | ModelSettings | None,
+) -> Settings:
+    """From a TOML file, or a mapping of the same shape. No environment variable is read."""
+    if isinstance(source, Settings):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _validated(_read(Path(source)))
+    if source is None or isinstance(source, Mapping | ModelSettings):
+        return _validated(dict(source or {}))
+    raise InputError(
+        f"settings: expected a dict or the path of a TOML file, got {type(source).__name__}"
+    )
 
 
 @contextmanager
@@ -99,9 +111,17 @@ def secrets_withheld() -> Iterator[None]:
         os.environ.update(withheld)
 
 
-def _read(file: Path | None) -> dict[str, Any]:
+def _validated(values: dict[str, Any]) -> Settings:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise _explained(error) from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    # pydantic-settings' TOML source passes over a missing file, and refuses a byte-order mark.
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except ValueError as error:
@@ -113,6 +133,7 @@ def _keys(settings: dict[str, Any]) -> set[str]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section."""
     merged = base | changes
     for key in base.keys() & changes.keys():
         if isinstance(base[key], dict) and isinstance(changes[key], dict):
