@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.client.connection import Connection, Route, UnavailableError
-from cautious_monitor.client.fields import PREDICTION_FIELDS, TRUTH
 from cautious_monitor.records import Rows
 from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS, TRUTH_FIELDS
 from cautious_monitor.records.names import fill_ids, read_names
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import select_rows, to_json
 
+_LABEL_VALUES = tuple(name for name in LABEL_FIELDS if name != "id")
 _REQUESTS_PER_SECOND = 20
 # A monitor that has answered may be restarting. One that never has is likelier a wrong URL.
 _FIRST_CONTACT_SECONDS = 2.0
@@ -99,7 +100,7 @@ class Replay:
         ids = fill_ids(
             pa.nulls(len(rows), pa.string()) if self._fresh_ids else read_names(columns, "id")
         )
-        records, truth = _with_ids(rows, self._fields, ids), _with_ids(rows, TRUTH, ids)
+        records, truth = _with_ids(rows, self._fields, ids), _with_ids(rows, _LABEL_VALUES, ids)
         if not isinstance(records, pa.Table):
             _note_unsendable(zip(records, truth, strict=True), columns.faults)
         for refusal in columns.faults.refusals():
@@ -160,9 +161,9 @@ def _note_unsendable(rows: Iterable[object], faults: Faults) -> None:
 def _has_truth(rows: Rows) -> Bools:
     if not isinstance(rows, pa.Table):
         dicts = [row for row in rows if isinstance(row, dict)]
-        return np.array([any(_is_said(row.get(name)) for name in TRUTH) for row in dicts])
+        return np.array([any(_is_said(row.get(name)) for name in TRUTH_FIELDS) for row in dicts])
     said = np.zeros(len(rows), bool)
-    for name in set(TRUTH).intersection(rows.column_names):
+    for name in set(TRUTH_FIELDS).intersection(rows.column_names):
         said |= ~pc.is_null(rows[name], nan_is_null=True).to_numpy()
     return said
 

@@ -13,8 +13,6 @@ import pyarrow as pa
 
 from cautious_monitor.client.connection import Connection
 from cautious_monitor.client.fields import (
-    LABEL_FIELDS,
-    PREDICTION_FIELDS,
     Record,
     ids_of,
     split_truth,
@@ -25,6 +23,7 @@ from cautious_monitor.client.fields import (
 from cautious_monitor.client.outbox import Counts, Outbox
 from cautious_monitor.client.results import Result, one_or_all, results_of
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 
 __all__ = ["Client", "Result"]
 

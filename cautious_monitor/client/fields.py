@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.fields import FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
 from cautious_monitor.records.names import fill_ids
 
 Record = dict[str, Any]
@@ -31,16 +32,21 @@ _PLAIN_TYPES = {str, int, float, bool}
 
 
 @dataclass(frozen=True)
-class _Field:
+class _Converter:
+    """How a caller's values of one kind are taken."""
+
     copy: Callable[[Any], object]
+    """Checks one record's value and copies it. A list of numbers becomes packed bytes."""
     wanted: str
+    """What was expected, for an error message."""
     arrow_type: pa.DataType | None
     """None for a class, which is an index or a name."""
     is_list: bool = False
 
 
-def _packer(code: str) -> Callable[[Any], bytes]:
-    dtype = np.dtype(code)
+def _vectors(number_type: type[np.floating[Any]]) -> _Converter:
+    dtype = np.dtype(number_type)
+    code = dtype.char
 
     def pack(values: Any) -> bytes:
         if isinstance(values, (list, tuple)):
@@ -50,7 +56,8 @@ def _packer(code: str) -> Callable[[Any], bytes]:
         packed: bytes = values.astype(dtype, copy=False).tobytes()
         return packed
 
-    return pack
+    arrow_type = pa.large_list(pa.from_numpy_dtype(dtype))
+    return _Converter(pack, "a list of numbers", arrow_type, is_list=True)
 
 
 def _text(value: Any) -> str:
@@ -115,41 +122,30 @@ def _image(value: Any) -> bytes:
     return bytes(value)
 
 
-_SCORES = _Field(_packer("d"), "a list of numbers", pa.large_list(pa.float64()), is_list=True)
-_NAME = _Field(_name, "a string or an integer", pa.string())
-_CLASS = _Field(_class, "a class index or name", None)
-_FLAG = _Field(_flag, "true or false", pa.bool_())
-_TEXT = _Field(_text, "a string", pa.large_string())
-
-PREDICTION_FIELDS = {
-    "id": _NAME,
-    "embedding": _Field(_packer("f"), _SCORES.wanted, pa.large_list(pa.float32()), is_list=True),
-    "image": _Field(_image, "the bytes of an image file", pa.large_binary()),
-    "text": _TEXT,
-    "question": _TEXT,
-    "choices": _Field(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
-    "probabilities": _SCORES,
-    "logits": _SCORES,
-    "prediction": _CLASS,
-    "confidence": _Field(float, "a number", pa.float64()),
-    "timestamp": _Field(_seconds, "a datetime or seconds since 1970", pa.float64()),
-    "segment": _NAME,
+_CONVERTERS = {
+    Kind.NAME: _Converter(_name, "a string or an integer", pa.string()),
+    Kind.CLASS: _Converter(_class, "a class index or name", None),
+    Kind.EMBEDDING: _vectors(np.float32),
+    Kind.SCORES: _vectors(np.float64),
+    Kind.IMAGE: _Converter(_image, "the bytes of an image file", pa.large_binary()),
+    Kind.TEXT: _Converter(_text, "a string", pa.large_string()),
+    Kind.TEXT_LIST: _Converter(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
+    Kind.NUMBER: _Converter(float, "a number", pa.float64()),
+    Kind.TIME: _Converter(_seconds, "a datetime or seconds since 1970", pa.float64()),
+    Kind.FLAG: _Converter(_flag, "true or false", pa.bool_()),
 }
-LABEL_FIELDS = {"id": _NAME, "label": _CLASS, "correct": _FLAG, "ood": _FLAG, "selected": _FLAG}
-TRUTH = ("label", "correct", "ood")
-_FIELDS = PREDICTION_FIELDS | LABEL_FIELDS
-_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", "selected", *TRUTH}
+_CONVERTER_OF = {name: _CONVERTERS[field.kind] for name, field in FIELDS.items()}
 
 
 def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
     """The prediction's fields, and any truth that was given with them."""
-    if fields.keys().isdisjoint(TRUTH):
+    if fields.keys().isdisjoint(TRUTH_FIELDS):
         return fields, {}
-    truth = {name: fields[name] for name in TRUTH if fields.get(name) is not None}
-    return {name: value for name, value in fields.items() if name not in TRUTH}, truth
+    truth = {name: fields[name] for name in TRUTH_FIELDS if fields.get(name) is not None}
+    return {name: value for name, value in fields.items() if name not in TRUTH_FIELDS}, truth
 
 
-def to_batch(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[pa.Table], bool]:
+def to_batch(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[pa.Table], bool]:
     """The records as tables, in order, and whether they were given as a batch.
 
     There is one table, unless the batch is empty or gives classes both by name and by index.
@@ -178,7 +174,7 @@ def ids_of(tables: Sequence[pa.Table]) -> list[str]:
     return [id for table in tables for id in table["id"].to_numpy().tolist()]
 
 
-def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[Record], bool]:
+def to_records(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[Record], bool]:
     """The records, and whether they were given as a batch."""
     single, columns = _copy_fields(values, known, _copy_each)
     if not columns:
@@ -208,8 +204,8 @@ def to_tables(records: Sequence[Record]) -> Iterator[pa.Table]:
 
 def _copy_fields(
     values: Mapping[str, Any],
-    known: Mapping[str, _Field],
-    copy_batch: Callable[[Any, _Field], _Column],
+    known: Sequence[str],
+    copy_batch: Callable[[Any, _Converter], _Column],
 ) -> tuple[Record, dict[str, _Column]]:
     """The fields that hold one value, and those that hold a batch of them."""
     single: Record = {}
@@ -219,26 +215,28 @@ def _copy_fields(
             raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
         if given is None:
             continue
-        field = known[name]
+        converter = _CONVERTER_OF[name]
         try:
             value = _unwrapped(given)
-            if _is_batch(value, field):
-                columns[name] = copy_batch(value, field)
+            if _is_batch(value, converter):
+                columns[name] = copy_batch(value, converter)
             else:
-                single[name] = field.copy(value)
+                single[name] = converter.copy(value)
         except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
             shape = getattr(given, "shape", None)
             got = (
                 f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
             )
-            raise InputError(f"{name}: expected {field.wanted}, or a batch, got {got}") from None
+            raise InputError(
+                f"{name}: expected {converter.wanted}, or a batch, got {got}"
+            ) from None
     return single, columns
 
 
 def _count(single: Record, columns: Mapping[str, Sized]) -> int:
     """The number of records in a batch, on which its fields must agree."""
     lengths = {name: len(column) for name, column in columns.items()}
-    lengths |= dict.fromkeys(sorted(single.keys() - _SHARED_BY_A_BATCH), 1)
+    lengths |= dict.fromkeys(sorted(single.keys() - SHARED_FIELDS), 1)
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
         raise InputError(f"the fields differ in their number of records: {counts}")
@@ -259,10 +257,10 @@ def _runs(classes: Sequence[object], count: int) -> Iterator[slice]:
 def _column(name: str, values: list[Any] | pa.Array) -> pa.Array:
     if isinstance(values, pa.Array):
         return values
-    field = _FIELDS[name]
-    if not isinstance(field.arrow_type, pa.LargeListType):
-        return pa.array(values, field.arrow_type)
-    dtype = _item_dtype(field.arrow_type)
+    converter = _CONVERTER_OF[name]
+    if not isinstance(converter.arrow_type, pa.LargeListType):
+        return pa.array(values, converter.arrow_type)
+    dtype = _item_dtype(converter.arrow_type)
     packed = [value or b"" for value in values]
     return pa.LargeListArray.from_arrays(
         np.cumsum([0, *map(len, packed)]) // dtype.itemsize,
@@ -292,35 +290,35 @@ def _unwrapped(value: Any) -> Any:
     return value[()] if value.dtype.kind == "M" else value.item()
 
 
-def _is_batch(value: Any, field: _Field) -> bool:
+def _is_batch(value: Any, converter: _Converter) -> bool:
     if isinstance(value, np.ndarray):
-        if not (field.is_list and value.dtype.hasobject):  # such rows are arrays of their own
-            return value.ndim > field.is_list
+        if not (converter.is_list and value.dtype.hasobject):  # such rows are arrays of their own
+            return value.ndim > converter.is_list
     elif not isinstance(value, (list, tuple)):
         return False
-    if not field.is_list or len(value) == 0:
+    if not converter.is_list or len(value) == 0:
         return True
     return value[0] is None or isinstance(_unwrapped(value[0]), (list, tuple, np.ndarray))
 
 
-def _copy_column(values: Any, field: _Field) -> list[object] | pa.Array:
+def _copy_column(values: Any, converter: _Converter) -> list[object] | pa.Array:
     """Like `_copy_each`, but a matrix of numbers is copied in one piece."""
     is_matrix = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiub"
-    if not (is_matrix and isinstance(field.arrow_type, pa.LargeListType)):
-        return _copy_each(values, field)
+    if not (is_matrix and isinstance(converter.arrow_type, pa.LargeListType)):
+        return _copy_each(values, converter)
     count, width = values.shape
-    copied = values.astype(_item_dtype(field.arrow_type), order="C")
+    copied = values.astype(_item_dtype(converter.arrow_type), order="C")
     return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, copied.ravel())
 
 
-def _copy_each(values: Any, field: _Field) -> list[object]:
-    if isinstance(values, np.ndarray) and not field.is_list:
+def _copy_each(values: Any, converter: _Converter) -> list[object]:
+    if isinstance(values, np.ndarray) and not converter.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]
         if values.dtype.kind != "M":
             values = values.tolist()
-        elif field.copy is _seconds:
+        elif converter.copy is _seconds:
             values = _since_1970(values).tolist()
-    if not field.is_list and set(map(type, values)) <= _PLAIN_TYPES:
-        return list(map(field.copy, values))
-    return [None if value is None else field.copy(_unwrapped(value)) for value in values]
+    if not converter.is_list and set(map(type, values)) <= _PLAIN_TYPES:
+        return list(map(converter.copy, values))
+    return [None if value is None else converter.copy(_unwrapped(value)) for value in values]

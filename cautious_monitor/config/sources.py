@@ -1,7 +1,7 @@
 """Settings for payload loggers and Kafka."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -15,21 +15,13 @@ from pydantic import (
 )
 
 from cautious_monitor.config.section import MIB, Section
+from cautious_monitor.records.fields import PREDICTION_FIELDS
 
-RecordField = Literal[
-    "id",
-    "embedding",
-    "image",
-    "text",
-    "question",
-    "choices",
-    "probabilities",
-    "logits",
-    "prediction",
-    "confidence",
-    "timestamp",
-    "segment",
-]
+if TYPE_CHECKING:  # a type checker cannot read a Literal that is computed
+    RecordField = str
+else:
+    RecordField = Literal[PREDICTION_FIELDS]
+
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 Topics = Annotated[tuple[Topic, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 

@@ -21,11 +21,11 @@ from cautious_monitor.formats.files import count_rows, folder_classes, read_rows
 from cautious_monitor.formats.writers import open_writer
 from cautious_monitor.records import Expected, Refusal, Rows, validate_records
 from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.fields import OUTPUT_FIELDS
 from cautious_monitor.records.names import NO_CLASS, read_classes
 from cautious_monitor.records.rows import select_columns
 
 _CHECKPOINT_ROWS = 256
-_OUTPUT_FIELDS = ("probabilities", "logits", "prediction", "confidence")
 _REPLACED_FIELDS = ("image", "embedding", "error")
 # A head is not the labels' if it agrees with them this rarely, over at least this many.
 _FOREIGN_AGREEMENT = 0.05
@@ -60,7 +60,7 @@ def embed_file(
     if first is None:
         raise InputError(f"{source} has no records")
     columns = Columns(first)
-    if options.own_head is None and any(name in columns for name in _OUTPUT_FIELDS):
+    if options.own_head is None and any(name in columns for name in OUTPUT_FIELDS):
         options = replace(options, own_head=False)
     options = options.with_found_classes(folder_classes(source))
 
@@ -126,7 +126,7 @@ def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> boo
 def _table(
     rows: Rows, embedded: Embedded, refusals: list[Refusal], with_scores: bool, out: Path
 ) -> pa.Table:
-    dropped = _REPLACED_FIELDS + (_OUTPUT_FIELDS if with_scores else ())
+    dropped = _REPLACED_FIELDS + (OUTPUT_FIELDS if with_scores else ())
     columns = _as_columns(select_columns(rows, lambda name: name not in dropped))
     usable = np.isin(np.arange(len(rows)), embedded.rows)
     # NPZ has no null, and rows of NaN keep its arrays rectangular.

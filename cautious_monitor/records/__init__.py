@@ -1,8 +1,9 @@
 """Columnar record batches and their validation, shared by every way in."""
 
 from cautious_monitor.records.batch import Expected, RawInput, Records
+from cautious_monitor.records.fields import FIELDS
 from cautious_monitor.records.refusals import REASONS, Refusal
-from cautious_monitor.records.rows import FIELDS, Rows, Unreadable
+from cautious_monitor.records.rows import Rows, Unreadable
 from cautious_monitor.records.truth import Labels, Truth, validate_labels
 from cautious_monitor.records.validation import validate_records
 

@@ -6,25 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cautious_monitor.arrays import Bools
+from cautious_monitor.records.fields import PREDICTION_FIELDS
 
 # The values of the `reason` metric label: the field at fault, or what else went wrong.
-REASONS = (
-    "body",
-    "record",
-    "id",
-    "embedding",
-    "image",
-    "text",
-    "question",
-    "choices",
-    "probabilities",
-    "logits",
-    "prediction",
-    "confidence",
-    "timestamp",
-    "segment",
-    "scorer",
-)
+REASONS = ("body", "record", *PREDICTION_FIELDS, "scorer")
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,6 @@ from cautious_monitor.arrays import Bools
 Rows: TypeAlias = pa.Table | Sequence[object]
 """What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
 
-FIELDS = frozenset(
-    {"id", "timestamp", "segment"}
-    | {"embedding", "image", "text", "question", "choices"}
-    | {"probabilities", "logits", "prediction", "confidence"}
-    | {"label", "correct", "ood", "selected"}
-)
-"""All that is read of a record or a label."""
-
 
 @dataclass(frozen=True)
 class Unreadable:

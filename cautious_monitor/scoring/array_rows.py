@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Refusal
+from cautious_monitor.records.fields import VECTOR_FIELDS
 from cautious_monitor.scoring.inferences import Inferences
 
-_VECTOR_FIELDS = ("embedding", "probabilities", "logits")
 _ROUNDING = 1e-3
 
 
@@ -63,7 +63,7 @@ def raise_first(refusals: Sequence[Refusal]) -> None:
 
 def _column(field: str, values: Any) -> pa.Array:
     try:
-        if field in _VECTOR_FIELDS:
+        if field in VECTOR_FIELDS:
             return _vectors(values)
         if hasattr(values, "__array__"):
             values = np.asarray(values)
@@ -71,7 +71,7 @@ def _column(field: str, values: Any) -> pa.Array:
         is_class = field in ("label", "prediction")
         return column.cast(pa.int8()) if is_class and pa.types.is_boolean(column.type) else column
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
-        wanted = "row of numbers" if field in _VECTOR_FIELDS else "value"
+        wanted = "row of numbers" if field in VECTOR_FIELDS else "value"
         raise InputError(f"{field}: expected one {wanted} per record: {error}") from None
 
 

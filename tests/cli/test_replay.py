@@ -65,6 +65,16 @@ def test_refusals_are_summed_up_and_get_no_label(stub, tmp_path):
     assert stub.taken("labels") == [{"id": str(2**70), "label": "cat"}, {"id": "e", "label": 1}]
 
 
+@pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
+def test_a_selected_label_stays_selected(stub, tmp_path, name):
+    labels = [{"id": "a", "label": 1, "selected": True}, {"id": "b", "label": 0, "selected": False}]
+    rows = [RECORD | label for label in [*labels, {"id": "unlabelled", "selected": True}]]
+    save(tmp_path, rows)
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    replay(stub.url, tmp_path / name, "--labels-after", 0)
+    assert stub.taken("labels") == labels
+
+
 def test_fresh_ids_and_kept_timestamps(stub, tmp_path):
     path = save(tmp_path, [RECORD | {"id": 1, "timestamp": 5.0, "label": 0}])
     finished = replay(stub.url, path, path, "--fresh-ids", "--keep-timestamps")

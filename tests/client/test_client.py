@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from cautious_monitor import Client
 from cautious_monitor.client import Counts
-from cautious_monitor.client.fields import PREDICTION_FIELDS, to_records, to_tables
+from cautious_monitor.client.fields import to_records, to_tables
 from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
+from cautious_monitor.records.fields import PREDICTION_FIELDS
 from testing.prerequisites import require_module
 from testing.stub_monitor import HANG_UP, refusing_url, running_stub
 

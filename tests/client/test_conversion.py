@@ -11,17 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from cautious_monitor.client import Result
-from cautious_monitor.client.fields import (
-    LABEL_FIELDS,
-    PREDICTION_FIELDS,
-    ids_of,
-    to_batch,
-    to_records,
-    to_tables,
-    with_ids,
-)
+from cautious_monitor.client.fields import ids_of, to_batch, to_records, to_tables, with_ids
 from cautious_monitor.client.results import results_of
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 
 
 def rows_of(tables):

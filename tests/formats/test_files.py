@@ -330,9 +330,10 @@ def test_the_rest_of_the_file_settles_a_decimal_mark(tmp_path, column, written, 
     )
 
 
-def test_flags(tmp_path):
-    path = save(tmp_path, "a.csv", "id,ood\na,TRUE\nb,0.0\nc,NA\nd,\ne,maybe\n")
-    assert [row["ood"] for row in as_dicts(path)] == [True, False, None, None, "maybe"]
+@pytest.mark.parametrize("field", ["correct", "ood", "selected"])
+def test_flags(tmp_path, field):
+    path = save(tmp_path, "a.csv", f"id,{field.title()}\na,TRUE\nb,0.0\nc,NA\nd,\ne,maybe\n")
+    assert [row[field] for row in as_dicts(path)] == [True, False, None, None, "maybe"]
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files import count_rows, read_rows
-from cautious_monitor.formats.files.fields import FIELDS
 from cautious_monitor.formats.writers import open_writer
-from cautious_monitor.records import validate_records
+from cautious_monitor.records import FIELDS, validate_records
 from tests.formats.test_files import CSV, EXPECTED, GERMAN_CSV, JSON_SPELLINGS, RECORDS, as_dicts
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)))

@@ -6,24 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.fields import FIELDS, LIST_FIELDS
 
-VECTORS = ("embedding", "probabilities", "logits")
-CLASSES = ("label", "prediction")
-NAMES = ("id", *CLASSES, "segment")
-TEXTS = ("text", "question")
-FLAGS = ("correct", "ood")
-FIELDS = (*VECTORS, *NAMES, *TEXTS, *FLAGS, "image", "choices", "confidence", "timestamp")
-
-_SYNONYMS = {
-    **{f"{field}s": field for field in (*NAMES, *TEXTS, "embedding", "image", "confidence")},
-    "timestamps": "timestamp",
-    "probs": "probabilities",
-}
+_SYNONYMS = {synonym: name for name, field in FIELDS.items() for synonym in field.synonyms}
 _NUMBERED_STEMS = {
-    **dict.fromkeys(["embedding", "embeddings", "emb"], "embedding"),
-    **dict.fromkeys(["probabilities", "probability", "probs", "prob", "proba"], "probabilities"),
-    **dict.fromkeys(["logits", "logit"], "logits"),
-    **dict.fromkeys(["choices", "choice"], "choices"),
+    stem: name
+    for name in LIST_FIELDS
+    for stem in (name, *FIELDS[name].synonyms, *FIELDS[name].stems)
 }
 _NUMBERED = re.compile(r"([a-z]+)[\s_.\-/:]?[\[(]?([0-9]{1,9})[\])]?")
 

@@ -16,7 +16,8 @@ from numpy.lib import format as npy
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import BATCH_BYTES
-from cautious_monitor.formats.files.fields import VECTORS, field_of, places_of, require_a_field
+from cautious_monitor.formats.files.fields import field_of, places_of, require_a_field
+from cautious_monitor.records.fields import VECTOR_FIELDS
 
 
 class _Member:
@@ -105,8 +106,8 @@ def _column(name: str, rows: np.ndarray) -> pa.Array:
         values = pa.array(rows.ravel().tolist(), pa.binary())
     else:
         # NumPy's only way to leave a number out. In a vector it stays, as the fault that it is.
-        values = pa.array(rows.ravel(), from_pandas=not widths and field not in VECTORS)
-    is_list = widths or (rows.ndim > 1 and field in VECTORS)
+        values = pa.array(rows.ravel(), from_pandas=not widths and field not in VECTOR_FIELDS)
+    is_list = widths or (rows.ndim > 1 and field in VECTOR_FIELDS)
     return pa.FixedSizeListArray.from_arrays(values, math.prod(widths)) if is_list else values
 
 

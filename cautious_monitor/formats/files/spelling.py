@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files import dates
-from cautious_monitor.formats.files.fields import FLAGS, VECTORS, field_of
+from cautious_monitor.formats.files.fields import field_of
 from cautious_monitor.records import Rows
+from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
 # Never applied to ids or class names: NA is Namibia.
 _MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", r"\n"}
@@ -39,19 +40,18 @@ class Spelling:
 
     def __init__(self, read_again: Callable[[], Iterator[Rows]]) -> None:
         self._read_again = read_again
-
-    def parser(self, field: str) -> Callable[[str], object] | None:
-        """None for a field whose text stays as written."""
-        if field in VECTORS:
-            return _vector
-        if field in FLAGS:
-            return _flag
-        parsers: dict[str, Callable[[str], object]] = {
-            "choices": _choices,
-            "confidence": self.number,
-            "timestamp": self._time,
+        self._parsers: dict[Kind, Callable[[str], object]] = {
+            Kind.EMBEDDING: _vector,
+            Kind.SCORES: _vector,
+            Kind.TEXT_LIST: _choices,
+            Kind.NUMBER: self.number,
+            Kind.TIME: self._time,
+            Kind.FLAG: _flag,
         }
-        return parsers.get(field)
+
+    def parser(self, name: str) -> Callable[[str], object] | None:
+        """None for a column whose text stays as written."""
+        return self._parsers.get(FIELDS[name].kind) if name in FIELDS else None
 
     def number(self, written: str) -> float | str | None:
         text = _plain(written)
@@ -77,7 +77,7 @@ class Spelling:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        texts = self._texts({"confidence", *VECTORS})
+        texts = self._texts({*fields_of(Kind.NUMBER), *VECTOR_FIELDS})
         return next(filter(None, (_evident_mark(text.strip()) for text in texts)), None)
 
     def _time(self, written: str) -> float | str | None:
@@ -98,7 +98,7 @@ class Spelling:
     @cached_property
     def _day_first(self) -> bool | None:
         """None if no date shows the order, or if they disagree."""
-        readings = (_readings(text.strip()) for text in self._texts({"timestamp"}))
+        readings = (_readings(text.strip()) for text in self._texts({*fields_of(Kind.TIME)}))
         shown = {month is None for day, month in readings if (day is None) != (month is None)}
         return shown.pop() if len(shown) == 1 else None
 

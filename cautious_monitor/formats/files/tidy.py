@@ -7,25 +7,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.files.fields import (
-    CLASSES,
-    FIELDS,
-    FLAGS,
-    NAMES,
-    TEXTS,
-    VECTORS,
-    places_of,
-    require_a_field,
-)
+from cautious_monitor.formats.files.fields import places_of, require_a_field
 from cautious_monitor.formats.files.spelling import Spelling
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
+_CLASS_FIELDS = fields_of(Kind.CLASS)
+_STRING_FIELDS = fields_of(Kind.NAME, Kind.CLASS, Kind.TEXT)
 _PARSED_TYPES = {
-    **dict.fromkeys(VECTORS, pa.list_(pa.float64())),
-    **dict.fromkeys(FLAGS, pa.bool_()),
-    "choices": pa.list_(pa.string()),
-    "confidence": pa.float64(),
-    "timestamp": pa.float64(),
+    Kind.EMBEDDING: pa.list_(pa.float64()),
+    Kind.SCORES: pa.list_(pa.float64()),
+    Kind.TEXT_LIST: pa.list_(pa.string()),
+    Kind.NUMBER: pa.float64(),
+    Kind.TIME: pa.float64(),
+    Kind.FLAG: pa.bool_(),
 }
 # Polars writes views, from which Arrow cannot select rows.
 _WITHOUT_VIEWS = {
@@ -70,12 +65,12 @@ def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.Chunke
     column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
-    if name in CLASSES and pa.types.is_boolean(column.type):  # a binary model's
+    if name in _CLASS_FIELDS and pa.types.is_boolean(column.type):  # a binary model's
         return column.cast(pa.int8())
-    if name in (*NAMES, *TEXTS) and column.type in (pa.binary(), pa.large_binary()):
+    if name in _STRING_FIELDS and column.type in (pa.binary(), pa.large_binary()):
         return column.cast(pa.string())
     if _is_text(column.type) and (parse := spelling.parser(name)):
-        return _parsed(column, parse, _PARSED_TYPES[name])
+        return _parsed(column, parse, _PARSED_TYPES[FIELDS[name].kind])
     return column
 
 
@@ -83,11 +78,11 @@ def _joined(field: str, parts: list[pa.ChunkedArray], spelling: Spelling) -> pa.
     """Numbered columns as lists. Empty cells at a row's end shorten its list."""
     count, width = len(parts[0]), len(parts)
     kinds = {part.type for part in parts}
-    is_text = field == "choices" or any(map(_is_text, kinds))
+    is_text = field not in VECTOR_FIELDS or any(map(_is_text, kinds))
     kind = pa.string() if is_text else pa.float32() if kinds == {pa.float32()} else pa.float64()
     chunks = [chunk for part in parts for chunk in part.chunks]
     values = pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in chunks])
-    if is_text and field != "choices":
+    if is_text and field in VECTOR_FIELDS:
         values = _numbers(values, spelling)
     values = values.take(np.arange(count * width).reshape(width, count).T.ravel())
     if not values.null_count:
@@ -143,9 +138,14 @@ def _record(
     for name, value in record.items():
         if isinstance(value, str) and (parse := spelling.parser(name)):
             record[name] = parse(value)
-        elif name in CLASSES and isinstance(value, bool):
+        elif name in _CLASS_FIELDS and isinstance(value, bool):
             record[name] = int(value)
-        elif name in VECTORS and isinstance(value, list) and value and isinstance(value[0], str):
+        elif (
+            name in VECTOR_FIELDS
+            and isinstance(value, list)
+            and value
+            and isinstance(value[0], str)
+        ):
             record[name] = _list(name, value, spelling)
     for field, parts in places.numbered.items():
         record[field] = _list(field, [values[place] for place in parts], spelling)
@@ -154,7 +154,7 @@ def _record(
 
 def _list(field: str, items: list[object], spelling: Spelling) -> object:
     """For a vector with an unreadable number, that number's text, for the refusal to quote."""
-    if field in VECTORS:
+    if field in VECTOR_FIELDS:
         items = [spelling.number(item) if isinstance(item, str) else item for item in items]
         if unreadable := [item for item in items if isinstance(item, str)]:
             return unreadable[0]

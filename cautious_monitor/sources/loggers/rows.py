@@ -1,23 +1,27 @@
 """A request and its response to records, and feedback to labels."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from cautious_monitor.config import LimitSettings, ModelSettings
-from cautious_monitor.config.sources import RecordField
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.json_text import as_utf8, parse_json
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import Expected
+from cautious_monitor.records.fields import (
+    LIST_FIELDS,
+    OUTPUT_FIELDS,
+    PREDICTION_FIELDS,
+    SHARED_FIELDS,
+)
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.payloads import message_payload, read_payload
 from cautious_monitor.sources.loggers.tensors import Payload, Tensor
 
-_VECTORS = ("embedding", "probabilities", "logits", "choices")
-_OUTPUTS = ("probabilities", "logits", "prediction")
-_MAY_BE_SHARED = ("segment", "timestamp", "choices")
+# A confidence alone is no output, since it does not say the class.
+_OUTPUTS = tuple(name for name in OUTPUT_FIELDS if name != "confidence")
 _NAMES_SHOWN = 20
 
 
@@ -43,7 +47,7 @@ def records_of(
     }
     count = max(map(len, columns.values()))
     for field, column in columns.items():
-        if len(column) == 1 and field in _MAY_BE_SHARED:
+        if len(column) == 1 and field in SHARED_FIELDS:
             columns[field] = column * count
         elif len(column) != count:
             counts = (f"{len(columns[f])} in {name} (read as {f})" for f, name in sources.items())
@@ -84,7 +88,7 @@ def _sources(
 ) -> dict[str, str]:
     """The tensor for each field that has one."""
     mapped, sources = settings.events.fields, dict[str, str]()
-    for field in get_args(RecordField):
+    for field in PREDICTION_FIELDS:
         wanted = mapped.get(field, field)
         for name in (wanted, f"request.{wanted}", f"response.{wanted}"):
             if name in names:
@@ -117,10 +121,10 @@ def _column(tensor: Tensor, name: str, field: str, limits: LimitSettings) -> lis
         raise type(error)(f"the tensor {name[:100]!r} cannot be read: {error}") from None
     if not isinstance(values, list):
         values = [values]
-    if field in _VECTORS and not _is_row(next((row for row in values if row is not None), None)):
+    if field in LIST_FIELDS and not _is_row(next((row for row in values if row is not None), None)):
         return [values]
     check_count(len(values), limits)
-    return list(map(_vector if field in _VECTORS else _scalar, values))
+    return list(map(_vector if field in LIST_FIELDS else _scalar, values))
 
 
 def _is_row(value: object) -> bool:
