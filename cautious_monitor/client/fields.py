@@ -1,40 +1,52 @@
-"""A caller's values to plain records, and records to Arrow.
+"""A caller's values to Arrow tables.
 
-The first step runs in the caller's thread. It copies every value, so that the caller may reuse
-its arrays, and it finds every fault of type, so that the second step cannot fail a whole batch.
+`to_batch` goes there directly, for a caller who waits. `log` takes two steps, so that many calls
+can share a request: `to_records` in the caller's thread, and `to_tables` later. Both ways copy
+every value, so that the caller may reuse its arrays. `to_records` finds every fault of type, so
+that `to_tables` cannot fail a whole batch.
 """
 
 import operator
 import reprlib
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.fields import FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
+from cautious_monitor.records.names import fill_ids
 
 Record = dict[str, Any]
+_Column = TypeVar("_Column", bound=Sized)
 
 _RECORD_BYTES = 500  # the dict, its id and its numbers
+_PLAIN_TYPES = {str, int, float, bool}
 
 
 @dataclass(frozen=True)
-class _Field:
+class _Converter:
+    """How a caller's values of one kind are taken."""
+
     copy: Callable[[Any], object]
+    """Checks one record's value and copies it. A list of numbers becomes packed bytes."""
     wanted: str
+    """What was expected, for an error message."""
     arrow_type: pa.DataType | None
     """None for a class, which is an index or a name."""
     is_list: bool = False
 
 
-def _packer(code: str) -> Callable[[Any], bytes]:
-    dtype = np.dtype(code)
+def _vectors(number_type: type[np.floating[Any]]) -> _Converter:
+    dtype = np.dtype(number_type)
+    code = dtype.char
 
     def pack(values: Any) -> bytes:
         if isinstance(values, (list, tuple)):
@@ -44,7 +56,8 @@ def _packer(code: str) -> Callable[[Any], bytes]:
         packed: bytes = values.astype(dtype, copy=False).tobytes()
         return packed
 
-    return pack
+    arrow_type = pa.large_list(pa.from_numpy_dtype(dtype))
+    return _Converter(pack, "a list of numbers", arrow_type, is_list=True)
 
 
 def _text(value: Any) -> str:
@@ -87,11 +100,15 @@ def _flag(value: Any) -> bool:
     return bool(value)
 
 
+def _since_1970(times: Any) -> Any:
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
 def _seconds(value: Any) -> float:
     if isinstance(value, float):
         return value
     if isinstance(value, np.datetime64):
-        return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        return float(_since_1970(value))
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
@@ -105,61 +122,64 @@ def _image(value: Any) -> bytes:
     return bytes(value)
 
 
-_SCORES = _Field(_packer("d"), "a list of numbers", pa.large_list(pa.float64()), is_list=True)
-_NAME = _Field(_name, "a string or an integer", pa.string())
-_CLASS = _Field(_class, "a class index or name", None)
-_FLAG = _Field(_flag, "true or false", pa.bool_())
-_TEXT = _Field(_text, "a string", pa.large_string())
-
-PREDICTION_FIELDS = {
-    "id": _NAME,
-    "embedding": _Field(_packer("f"), _SCORES.wanted, pa.large_list(pa.float32()), is_list=True),
-    "image": _Field(_image, "the bytes of an image file", pa.large_binary()),
-    "text": _TEXT,
-    "question": _TEXT,
-    "choices": _Field(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
-    "probabilities": _SCORES,
-    "logits": _SCORES,
-    "prediction": _CLASS,
-    "confidence": _Field(float, "a number", pa.float64()),
-    "timestamp": _Field(_seconds, "a datetime or seconds since 1970", pa.float64()),
-    "segment": _NAME,
+_CONVERTERS = {
+    Kind.NAME: _Converter(_name, "a string or an integer", pa.string()),
+    Kind.CLASS: _Converter(_class, "a class index or name", None),
+    Kind.EMBEDDING: _vectors(np.float32),
+    Kind.SCORES: _vectors(np.float64),
+    Kind.IMAGE: _Converter(_image, "the bytes of an image file", pa.large_binary()),
+    Kind.TEXT: _Converter(_text, "a string", pa.large_string()),
+    Kind.TEXT_LIST: _Converter(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
+    Kind.NUMBER: _Converter(float, "a number", pa.float64()),
+    Kind.TIME: _Converter(_seconds, "a datetime or seconds since 1970", pa.float64()),
+    Kind.FLAG: _Converter(_flag, "true or false", pa.bool_()),
 }
-LABEL_FIELDS = {"id": _NAME, "label": _CLASS, "correct": _FLAG, "ood": _FLAG, "selected": _FLAG}
-TRUTH = ("label", "correct", "ood")
-_FIELDS = PREDICTION_FIELDS | LABEL_FIELDS
-_SHARED_BY_A_BATCH = {"timestamp", "segment", "choices", "selected", *TRUTH}
+_CONVERTER_OF = {name: _CONVERTERS[field.kind] for name, field in FIELDS.items()}
 
 
-def to_records(values: Mapping[str, Any], known: Mapping[str, _Field]) -> tuple[list[Record], bool]:
+def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    """The prediction's fields, and any truth that was given with them."""
+    if fields.keys().isdisjoint(TRUTH_FIELDS):
+        return fields, {}
+    truth = {name: fields[name] for name in TRUTH_FIELDS if fields.get(name) is not None}
+    return {name: value for name, value in fields.items() if name not in TRUTH_FIELDS}, truth
+
+
+def to_batch(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[pa.Table], bool]:
+    """The records as tables, in order, and whether they were given as a batch.
+
+    There is one table, unless the batch is empty or gives classes both by name and by index.
+    Each has a string column `id`, which is null where none was given.
+    """
+    single, columns = _copy_fields(values, known, _copy_column)
+    is_batch = bool(columns)
+    count = _count(single, columns) if is_batch else 1
+    columns = {"id": [None] * count} | {name: [v] * count for name, v in single.items()} | columns
+    tables = [
+        pa.table({name: _column(name, column[run]) for name, column in columns.items()})
+        for run in _runs(columns.get("label", columns.get("prediction", ())), count)
+    ]
+    return tables, is_batch
+
+
+def with_ids(table: pa.Table) -> pa.Table:
+    """A table of `to_batch`, with a new id for each that is missing or empty."""
+    ids = table["id"].combine_chunks()
+    is_given = pc.binary_length(ids).cast(pa.bool_())
+    ids = fill_ids(pc.if_else(is_given, ids, pa.scalar(None, ids.type)))
+    return table.set_column(table.column_names.index("id"), "id", ids)
+
+
+def ids_of(tables: Sequence[pa.Table]) -> list[str]:
+    return [id for table in tables for id in table["id"].to_numpy().tolist()]
+
+
+def to_records(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[Record], bool]:
     """The records, and whether they were given as a batch."""
-    single: Record = {}
-    columns: dict[str, list[object]] = {}
-    for name, given in values.items():
-        if name not in known:
-            raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
-        if given is None:
-            continue
-        field = known[name]
-        try:
-            value = _unwrapped(given)
-            if _is_batch(value, field):
-                columns[name] = _copy_each(value, field)
-            else:
-                single[name] = field.copy(value)
-        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
-            shape = getattr(given, "shape", None)
-            got = (
-                f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
-            )
-            raise InputError(f"{name}: expected {field.wanted}, or a batch, got {got}") from None
+    single, columns = _copy_fields(values, known, _copy_each)
     if not columns:
         return [single], False
-    lengths = {name: len(column) for name, column in columns.items()}
-    lengths |= dict.fromkeys(sorted(single.keys() - _SHARED_BY_A_BATCH), 1)
-    if len(set(lengths.values())) > 1:
-        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        raise InputError(f"the fields differ in their number of records: {counts}")
+    _count(single, columns)
     rows = zip(*columns.values(), strict=True)
     return [dict(zip(columns, row, strict=True), **single) for row in rows], True
 
@@ -182,17 +202,75 @@ def to_tables(records: Sequence[Record]) -> Iterator[pa.Table]:
         yield pa.table({name: _column(name, [r.get(name) for r in group]) for name in names})
 
 
-def _column(name: str, values: list[Any]) -> pa.Array:
-    field = _FIELDS[name]
-    if not isinstance(field.arrow_type, pa.LargeListType):
-        return pa.array(values, field.arrow_type)
-    dtype = np.dtype(f"f{field.arrow_type.value_type.byte_width}")
+def _copy_fields(
+    values: Mapping[str, Any],
+    known: Sequence[str],
+    copy_batch: Callable[[Any, _Converter], _Column],
+) -> tuple[Record, dict[str, _Column]]:
+    """The fields that hold one value, and those that hold a batch of them."""
+    single: Record = {}
+    columns: dict[str, _Column] = {}
+    for name, given in values.items():
+        if name not in known:
+            raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
+        if given is None:
+            continue
+        converter = _CONVERTER_OF[name]
+        try:
+            value = _unwrapped(given)
+            if _is_batch(value, converter):
+                columns[name] = copy_batch(value, converter)
+            else:
+                single[name] = converter.copy(value)
+        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
+            shape = getattr(given, "shape", None)
+            got = (
+                f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
+            )
+            raise InputError(
+                f"{name}: expected {converter.wanted}, or a batch, got {got}"
+            ) from None
+    return single, columns
+
+
+def _count(single: Record, columns: Mapping[str, Sized]) -> int:
+    """The number of records in a batch, on which its fields must agree."""
+    lengths = {name: len(column) for name, column in columns.items()}
+    lengths |= dict.fromkeys(sorted(single.keys() - SHARED_FIELDS), 1)
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise InputError(f"the fields differ in their number of records: {counts}")
+    return max(lengths.values())
+
+
+def _runs(classes: Sequence[object], count: int) -> Iterator[slice]:
+    """Stretches of a batch whose classes are all names or all indices."""
+    lengths = [count] if count else []
+    if len(set(map(type, classes)) - {type(None)}) > 1:
+        lengths = [len(list(run)) for _, run in groupby(classes, lambda c: isinstance(c, str))]
+    start = 0
+    for length in lengths:
+        yield slice(start, start + length)
+        start += length
+
+
+def _column(name: str, values: list[Any] | pa.Array) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
+    converter = _CONVERTER_OF[name]
+    if not isinstance(converter.arrow_type, pa.LargeListType):
+        return pa.array(values, converter.arrow_type)
+    dtype = _item_dtype(converter.arrow_type)
     packed = [value or b"" for value in values]
     return pa.LargeListArray.from_arrays(
         np.cumsum([0, *map(len, packed)]) // dtype.itemsize,
         np.frombuffer(b"".join(packed), dtype),
-        mask=pa.array([value is None for value in values]),
+        mask=pa.array([value is None for value in values], pa.bool_()),
     )
+
+
+def _item_dtype(vector_type: pa.LargeListType) -> np.dtype[Any]:
+    return np.dtype(f"f{vector_type.value_type.byte_width}")
 
 
 def _unwrapped(value: Any) -> Any:
@@ -212,21 +290,35 @@ def _unwrapped(value: Any) -> Any:
     return value[()] if value.dtype.kind == "M" else value.item()
 
 
-def _is_batch(value: Any, field: _Field) -> bool:
+def _is_batch(value: Any, converter: _Converter) -> bool:
     if isinstance(value, np.ndarray):
-        if not (field.is_list and value.dtype.hasobject):  # such rows are arrays of their own
-            return value.ndim > field.is_list
+        if not (converter.is_list and value.dtype.hasobject):  # such rows are arrays of their own
+            return value.ndim > converter.is_list
     elif not isinstance(value, (list, tuple)):
         return False
-    if not field.is_list or len(value) == 0:
+    if not converter.is_list or len(value) == 0:
         return True
     return value[0] is None or isinstance(_unwrapped(value[0]), (list, tuple, np.ndarray))
 
 
-def _copy_each(values: Any, field: _Field) -> list[object]:
-    if isinstance(values, np.ndarray) and not field.is_list:
+def _copy_column(values: Any, converter: _Converter) -> list[object] | pa.Array:
+    """Like `_copy_each`, but a matrix of numbers is copied in one piece."""
+    is_matrix = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiub"
+    if not (is_matrix and isinstance(converter.arrow_type, pa.LargeListType)):
+        return _copy_each(values, converter)
+    count, width = values.shape
+    copied = values.astype(_item_dtype(converter.arrow_type), order="C")
+    return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, copied.ravel())
+
+
+def _copy_each(values: Any, converter: _Converter) -> list[object]:
+    if isinstance(values, np.ndarray) and not converter.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]
         if values.dtype.kind != "M":
             values = values.tolist()
-    return [None if value is None else field.copy(_unwrapped(value)) for value in values]
+        elif converter.copy is _seconds:
+            values = _since_1970(values).tolist()
+    if not converter.is_list and set(map(type, values)) <= _PLAIN_TYPES:
+        return list(map(converter.copy, values))
+    return [None if value is None else converter.copy(_unwrapped(value)) for value in values]
