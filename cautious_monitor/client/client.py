@@ -30,7 +30,7 @@ __all__ = ["Client", "Result"]
 _CONCURRENT_SCORES = 64
 
 
-class _Fields(TypedDict, total=False):
+class Fields(TypedDict, total=False):
     """One record's values, or a batch's: lists, NumPy arrays or torch tensors."""
 
     id: Any
@@ -94,7 +94,7 @@ class Client:
         self._process().connection.open()
         self._prepare({})
 
-    def score(self, **fields: Unpack[_Fields]) -> Any:
+    def score(self, **fields: Unpack[Fields]) -> Any:
         """Waits for a `Result`, or a list of them for a batch. The record is counted, as by `log`.
 
         Raises a `MonitorError` if there is no answer, or if a single record is refused.
@@ -102,13 +102,13 @@ class Client:
         tables, is_batch = self._prepare(fields)
         return self._score(tables, is_batch, time.monotonic() + self._timeout_seconds)
 
-    async def score_async(self, **fields: Unpack[_Fields]) -> Any:
+    async def score_async(self, **fields: Unpack[Fields]) -> Any:
         """`score`, without holding up the event loop."""
         process = self._process()
         call = *self._prepare(fields), time.monotonic() + self._timeout_seconds
         return await asyncio.get_running_loop().run_in_executor(process.scorers, self._score, *call)
 
-    def log(self, **fields: Unpack[_Fields]) -> Any:
+    def log(self, **fields: Unpack[Fields]) -> Any:
         """Queues a record and returns its id, or a batch and its ids. Never waits or raises.
 
         A malformed call returns None. See `counts` for what became of the rest.

@@ -38,7 +38,7 @@ class AggregatorActor:
 
 
 class AggregatorLink:
-    """Every method of `ModelState` is safe to repeat, so a call that meets a restart is made again."""
+    """A call that meets a restart is made again: every method of `ModelState` allows that."""
 
     def __init__(
         self,

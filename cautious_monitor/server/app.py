@@ -17,21 +17,19 @@ from cautious_monitor.server import (
 )
 from cautious_monitor.server.access import Guard
 from cautious_monitor.server.replies import failure_reply
-from cautious_monitor.serving.models import Monitor
-from cautious_monitor.sources.attaching import Doors
+from cautious_monitor.serving.models import Models
 
 
-def create_app(monitor: Monitor, doors: Doors | None = None) -> FastAPI:
-    """Without `doors`, every route works except the one that takes payload loggers' events."""
+def create_app(models: Models) -> FastAPI:
     # FastAPI's documentation pages are off, because they load their scripts from the internet.
     app = FastAPI(
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
-    app.state.monitor, app.state.doors = monitor, doors
-    app.state.scrapes = Scrapes(lambda: monitor.statuses())
+    app.state.models = models
+    app.state.scrapes = Scrapes(lambda: [model.status() for model in models.serving()])
     app.add_middleware(
         Guard,
-        settings=monitor.settings,
+        settings=models.settings,
         record_routes=record_routes.router.routes,
         logger_routes=event_routes.router.routes,
     )

@@ -1,17 +1,16 @@
 """The route for KServe's and Seldon's payload loggers."""
 
-import time
-
 from fastapi import APIRouter, Request, Response
 
 from cautious_monitor.errors import InputError, MonitorError
 from cautious_monitor.server.openapi import failures
 from cautious_monitor.server.replies import json_reply
-from cautious_monitor.server.requests import held_body, known_pipeline
+from cautious_monitor.server.requests import held_body, known_model
 from cautious_monitor.serving.replies.records import EventReply
 from cautious_monitor.serving.replies.service import ErrorReply
+from cautious_monitor.sources.attaching import logger_source
 from cautious_monitor.sources.loggers.cloudevents import event_from_http
-from cautious_monitor.sources.loggers.source import LoggerSource, UnusablePairError
+from cautious_monitor.sources.loggers.source import UnusablePairError
 
 router = APIRouter()
 
@@ -25,23 +24,23 @@ router = APIRouter()
 async def cloudevents(request: Request, model: str) -> Response:
     """Stores a logged request, response or feedback, and answers before it is scored."""
     # Loggers never retry, so their events are stored even while the model is starting.
-    pipeline = known_pipeline(request, model)
-    door: LoggerSource = request.app.state.doors.events[model]
+    served = known_model(request, model)
+    source = logger_source(served)
     try:
-        async with held_body(request, pipeline, unmarked_gzip=True) as body:
-            event = event_from_http(request.headers, body, pipeline.settings, time.time())
-            if event is None or not door.wants(event):
+        async with held_body(request, served, unmarked_gzip=True) as body:
+            event = event_from_http(request.headers, body, served.settings, served.pipeline.clock())
+            if event is None or not source.wants(event):
                 return json_reply(EventReply(stored=False))
-            await door.accept(event)
+            await source.accept(event)
     except UnusablePairError as error:
         return json_reply(ErrorReply(error=str(error)), 422)
     except InputError as error:
-        pipeline.count_unreadable_body()
+        served.count_unreadable_body()
         # Also logged here, because the reply only reaches the logger, whose log few people read.
-        door.complaints.add("a logged event was refused", error)
+        source.warnings.add("a logged event was refused", error)
         raise
     except MonitorError as error:
-        pipeline.activity.dropped_events += 1
-        door.complaints.add("a logged event was dropped", error)
+        served.activity.dropped_events += 1
+        source.warnings.add("a logged event was dropped", error)
         raise
     return json_reply(EventReply(stored=True))

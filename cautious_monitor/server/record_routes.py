@@ -11,9 +11,9 @@ from cautious_monitor.formats.limits import check_padding
 from cautious_monitor.records import Rows
 from cautious_monitor.server.openapi import Responses, content, failures
 from cautious_monitor.server.replies import json_reply
-from cautious_monitor.server.requests import held_body, pipeline_of
-from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.server.requests import held_body, serving_model
 from cautious_monitor.serving.replies.records import AllRefusedReply, LabelsReply, PredictionsReply
+from cautious_monitor.serving.served_model import ServedModel
 
 _RESPONSES: Responses = {
     200: content(ARROW, "At least one row was used. Arrow is answered with the same fields."),
@@ -36,13 +36,13 @@ def _body_like(example: dict[str, object]) -> dict[str, object]:
 )
 async def predictions(request: Request, model: str) -> Response:
     """Scores records, and answers in input order once they are journalled."""
-    pipeline = pipeline_of(request, model)
+    served = serving_model(request, model)
 
     def add(rows: Rows) -> Awaitable[Rows]:
-        check_padding(len(rows), pipeline.bundle.expected, pipeline.settings.limits)
-        return pipeline.add_records(rows)
+        check_padding(len(rows), served.bundle.expected, served.settings.limits)
+        return served.add_records(rows)
 
-    return await _answer(request, pipeline, add)
+    return await _answer(request, served, add)
 
 
 @router.post(
@@ -52,19 +52,19 @@ async def predictions(request: Request, model: str) -> Response:
 )
 async def labels(request: Request, model: str) -> Response:
     """Joins the truth to records by id. A label may come before its record, or replace another."""
-    pipeline = pipeline_of(request, model)
-    return await _answer(request, pipeline, pipeline.add_labels)
+    served = serving_model(request, model)
+    return await _answer(request, served, served.add_labels)
 
 
 async def _answer(
-    request: Request, pipeline: Pipeline, add: Callable[[Rows], Awaitable[Rows]]
+    request: Request, served: ServedModel, add: Callable[[Rows], Awaitable[Rows]]
 ) -> Response:
     try:
-        async with held_body(request, pipeline, unmarked_gzip=True) as body:
+        async with held_body(request, served, unmarked_gzip=True) as body:
             content_type = request.headers.get("content-type", "")
-            results = await add(decode_body(body, content_type, pipeline.settings.limits))
+            results = await add(decode_body(body, content_type, served.settings.limits))
     except InputError:
-        pipeline.count_unreadable_body()
+        served.count_unreadable_body()
         raise
     if isinstance(results, pa.Table):
         status = 200 if results["error"].null_count else 422

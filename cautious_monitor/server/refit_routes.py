@@ -13,15 +13,15 @@ from fastapi.responses import StreamingResponse
 
 from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
 from cautious_monitor.formats.alerts import drifting_models
+from cautious_monitor.refitting.events import BY_HAND
 from cautious_monitor.review import queue as review
 from cautious_monitor.review.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
-from cautious_monitor.server.requests import monitor_of, pipeline_of
-from cautious_monitor.serving.export_hook import exported
-from cautious_monitor.serving.refits import BY_HAND, Refits
+from cautious_monitor.server.requests import models_of, serving_model
+from cautious_monitor.serving.refits import Refits
 from cautious_monitor.serving.replies.base import Reply
 from cautious_monitor.serving.replies.refits import AlertsReply, ChangeReply, change_reply
 from cautious_monitor.serving.replies.review import ReviewReply, UnusualReply
@@ -39,8 +39,11 @@ router = APIRouter()
 @router.post("/v1/alertmanager", response_model=AlertsReply, responses=failures(400, 413, 503))
 async def alertmanager(request: Request) -> Response:
     """Alertmanager's webhook. Each firing drift alert asks for a refit of its `model`."""
-    monitor, alerts = monitor_of(request), drifting_models(await _body(request, _MAX_ALERT_BYTES))
-    asking = {model: _refits_of(request, model) for model in alerts if model in monitor.pipelines}
+    known, alerts = (
+        models_of(request).by_name,
+        drifting_models(await _body(request, _MAX_ALERT_BYTES)),
+    )
+    asking = {name: serving_model(request, name).refits for name in alerts if name in known}
     try:
         async with asyncio.timeout(_ALERT_SECONDS):
             began = await asyncio.gather(
@@ -96,7 +99,7 @@ async def rollback(request: Request, model: str) -> Response:
 )
 async def upload(request: Request, model: str) -> Response:
     """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder."""
-    pipeline_of(request, model)
+    serving_model(request, model)
     bundle = await asyncio.to_thread(_unpacked, await _body(request, _MAX_BUNDLE_BYTES))
     return await _change(request, model, lambda refits: refits.upload(bundle))
 
@@ -134,7 +137,7 @@ async def export(
     """The kept records with their scores and labels, as Parquet."""
     times = _seconds(since, -math.inf), _seconds(until, math.inf)
     selection = Selection(*times, segment, min_ood_probability, max_ood_probability)
-    async with exported(pipeline_of(request, model), monitor_of(request).tasks, selection) as path:
+    async with serving_model(request, model).exports.file(selection) as path:
         # The file is deleted when this block ends but stays readable while open, so nothing is
         # left on the disk if the caller hangs up.
         size, file = path.stat().st_size, path.open("rb")
@@ -143,26 +146,21 @@ async def export(
     )
 
 
-def _refits_of(request: Request, model: str) -> Refits:
-    return monitor_of(request).refits[pipeline_of(request, model).name]
-
-
 async def _change(
     request: Request, model: str, change: Callable[[Refits], Awaitable[object]], status: int = 200
 ) -> Response:
-    refits = _refits_of(request, model)
-    await change(refits)
-    version = pipeline_of(request, model).bundle.version
-    return json_reply(change_reply(version, refits.progress), status)
+    served = serving_model(request, model)
+    await change(served.refits)
+    return json_reply(change_reply(served.bundle.version, served.refits.progress), status)
 
 
 async def _look_up(
     request: Request, model: str, function: Callable[..., object], schema: type[Reply]
 ) -> Response:
-    pipeline = pipeline_of(request, model)
-    seconds, bundle = pipeline.settings.limits.request_deadline_seconds, pipeline.bundle
-    arguments = pipeline.folder, bundle.version, bundle.class_names
-    found = await monitor_of(request).tasks.reviews.run(seconds, function, *arguments)
+    served = serving_model(request, model)
+    seconds, bundle = served.settings.limits.request_deadline_seconds, served.bundle
+    arguments = served.folder, bundle.version, bundle.class_names
+    found = await models_of(request).reviews.run(seconds, function, *arguments)
     return json_reply(schema.model_validate(found))
 
 

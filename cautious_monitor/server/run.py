@@ -5,21 +5,27 @@ import gc
 import signal
 import socket
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 import uvloop
 
 from cautious_monitor.backbones.loading import check_allowed
-from cautious_monitor.cluster.start import Cluster, running_ray
+from cautious_monitor.cluster.start import running_ray
 from cautious_monitor.config import Settings, secrets_withheld
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.server.access import check_exposure
+from cautious_monitor.server.app import create_app
 from cautious_monitor.server.http_protocol import BoundedHttp
+from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.models import Models
+from cautious_monitor.sources.attaching import sources_of
 from cautious_monitor.storage.folder import locked_state
 
 _BACKLOG = 2048
@@ -28,9 +34,26 @@ _KEEP_ALIVE_SECONDS = 120
 
 OnReady = Callable[[str], None]
 """Is given the monitor's URL once every model can score."""
+RunningBackend = Callable[[Sequence[Bundle], Settings], AbstractContextManager[Backend]]
 
 
-def serve(bundles: Sequence[Bundle], settings: Settings, on_ready: OnReady) -> None:
+@contextmanager
+def on_ray(bundles: Sequence[Bundle], settings: Settings) -> Iterator[Backend]:
+    with ExitStack() as ray:
+        with secrets_withheld():
+            cluster = ray.enter_context(running_ray(settings.ray_address))
+        # This imports Ray, which `running_ray` had to prepare first.
+        from cautious_monitor.cluster.backend import RayBackend
+
+        yield RayBackend(cluster, bundles, settings.allow_code)
+
+
+def serve(
+    bundles: Sequence[Bundle],
+    settings: Settings,
+    on_ready: OnReady,
+    running_backend: RunningBackend = on_ray,
+) -> None:
     """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered."""
     check_exposure(settings)
     _check_names(bundles, settings)
@@ -41,35 +64,27 @@ def serve(bundles: Sequence[Bundle], settings: Settings, on_ready: OnReady) -> N
         suppress(KeyboardInterrupt),
         _listen(settings.host, settings.port) as listener,
         locked_state(settings.state) as state,
-        ExitStack() as ray,
+        running_backend(bundles, settings) as backend,
     ):
-        with secrets_withheld():
-            cluster = ray.enter_context(running_ray(settings.ray_address))
         # From here on a signal only asks the server to stop, and cannot cut the clean-up short.
         stop_asked: list[int] = []
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: stop_asked.append(number))
-        uvloop.run(_serve(bundles, settings, state, cluster, listener, on_ready, stop_asked))
+        uvloop.run(_serve(bundles, settings, state, backend, listener, on_ready, stop_asked))
 
 
 async def _serve(
     bundles: Sequence[Bundle],
     settings: Settings,
     state: Path,
-    cluster: Cluster,
+    backend: Backend,
     listener: socket.socket,
     on_ready: OnReady,
     stop_asked: list[int],
 ) -> None:
-    # These import Ray, which `running_ray` had to prepare first.
-    from cautious_monitor.server.app import create_app
-    from cautious_monitor.serving.models import Monitor
-    from cautious_monitor.sources.attaching import Doors
-
-    monitor = Monitor(bundles, settings, state, cluster)
-    doors = Doors(monitor)
+    models = Models(settings, state, backend, partial(sources_of, kafka=settings.kafka))
     config = uvicorn.Config(
-        create_app(monitor, doors),
+        create_app(models),
         http=BoundedHttp,
         log_config=None,
         access_log=False,
@@ -80,27 +95,29 @@ async def _serve(
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
     server, url = uvicorn.Server(config), _url(listener)
-    serving = asyncio.create_task(server.serve([listener]))
-    starting = asyncio.create_task(monitor.start())
-    await asyncio.sleep(0)  # uvicorn now holds the signals; one may have come just before
-    server.should_exit |= bool(stop_asked)
-    try:
-        await asyncio.wait([serving, starting], return_when=asyncio.FIRST_COMPLETED)
-        if starting.done():
-            starting.result()
-            working = [serving, *doors.start()]
-            # Or each full collection walks all that was imported, and stalls requests for 100 ms.
-            gc.collect()
-            gc.freeze()
-            on_ready(url)
-            for ended in (await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED))[0]:
-                ended.result()
-    finally:
-        starting.cancel()
+    async with AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(models.stop)
+        starts = [models.add(bundle) for bundle in bundles]
+        announcing = asyncio.create_task(_announce(starts, on_ready, url))
+        serving = asyncio.create_task(server.serve([listener]))
+        await asyncio.sleep(0)  # uvicorn now holds the signals; one may have come just before
+        server.should_exit |= bool(stop_asked)
+        waited: list[asyncio.Future[Any]] = [serving, models.failure]
+        await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
+        announcing.cancel()
         server.should_exit = True
         await serving
-        await doors.stop()
-        await monitor.stop()
+    if models.failure.done():
+        raise models.failure.result()
+
+
+async def _announce(starts: list[asyncio.Event], on_ready: OnReady, url: str) -> None:
+    for started in starts:
+        await started.wait()
+    # Or each full collection walks all that was imported, and stalls requests for 100 ms.
+    gc.collect()
+    gc.freeze()
+    on_ready(url)
 
 
 def _check_names(bundles: Sequence[Bundle], settings: Settings) -> None:

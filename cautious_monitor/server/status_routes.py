@@ -1,18 +1,15 @@
 """The routes that say how the models and the monitor are doing."""
 
 import asyncio
-import time
-from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from cautious_monitor.errors import InputError, MonitorError
+from cautious_monitor.errors import InputError
 from cautious_monitor.metrics.scrapes import Scrapes
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
-from cautious_monitor.server.requests import monitor_of, pipeline_of
-from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.server.requests import models_of, serving_model
 from cautious_monitor.serving.replies.service import AliveReply, ReadyReply
 from cautious_monitor.serving.replies.status import (
     BriefModelsReply,
@@ -22,8 +19,6 @@ from cautious_monitor.serving.replies.status import (
     models_reply,
 )
 from cautious_monitor.serving.replies.windows import HistoryReply, history_reply
-
-_REFRESH_SECONDS = 1
 
 router = APIRouter()
 
@@ -41,8 +36,8 @@ async def healthz() -> Response:
 )
 async def readyz(request: Request) -> Response:
     """200 once every model can score, else 503."""
-    monitor = monitor_of(request)
-    ready = sum(status.ready for status in monitor.statuses()) == len(monitor.pipelines)
+    models = models_of(request)
+    ready = sum(model.status().ready for model in models.serving()) == len(models.by_name)
     return json_reply(ReadyReply(ready=ready), 200 if ready else 503)
 
 
@@ -61,9 +56,8 @@ async def metrics(request: Request) -> Response:
 @router.get("/v1/models/", include_in_schema=False)
 async def models(request: Request, brief: bool = False) -> Response:
     """The status of every model; with `brief`, only its name and verdict."""
-    started = [each for each in monitor_of(request).pipelines.values() if each.started]
-    await asyncio.gather(*map(_refresh, started))
-    return json_reply(models_reply(monitor_of(request).statuses(), brief))
+    statuses = await asyncio.gather(*(m.current_status() for m in models_of(request).serving()))
+    return json_reply(models_reply(statuses, brief))
 
 
 @router.get(
@@ -73,23 +67,15 @@ async def models(request: Request, brief: bool = False) -> Response:
 )
 async def history(request: Request, model: str, window: str | None = None) -> Response:
     """The figures of each time bucket in a window; by default, the shortest."""
-    pipeline = pipeline_of(request, model)
+    pipeline = serving_model(request, model).pipeline
     lengths = pipeline.settings.windows.lengths
     if (window := window or lengths[0]) not in lengths:
         raise InputError(f"window: is {window!r}, expected {' or '.join(lengths)}")
     points, seconds = await pipeline.history(window), pipeline.settings.windows.seconds[window]
-    return json_reply(history_reply(window, seconds, time.time(), points))
+    return json_reply(history_reply(window, seconds, pipeline.clock(), points))
 
 
 @router.get("/v1/models/{model:path}", response_model=StatusReply, responses=failures(404, 503))
 async def model_status(request: Request, model: str) -> Response:
     """The bundle, windows and drift tests, counting all that was acknowledged before."""
-    await _refresh(pipeline_of(request, model))
-    return json_reply(full_status(monitor_of(request).status(model)))
-
-
-async def _refresh(pipeline: Pipeline) -> None:
-    # If no new snapshot comes in time, the reply gives the last one and says how old it is.
-    with suppress(TimeoutError, MonitorError):
-        async with asyncio.timeout(_REFRESH_SECONDS):
-            await pipeline.refresh()
+    return json_reply(full_status(await serving_model(request, model).current_status()))

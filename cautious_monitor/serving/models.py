@@ -30,7 +30,7 @@ class Models:
         self.by_name: dict[str, ServedModel] = {}
         self.reviews = JobQueue(backend.jobs, "reviews", at_once=2)
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
-        """Gets the first error that kept a model from starting, or that ended one of its sources."""
+        """The first error that kept a model from starting, or ended one of its sources."""
         self._state = state
         self._backend = backend
         self._sources_of = sources_of

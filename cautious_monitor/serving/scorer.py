@@ -28,7 +28,7 @@ class Scorer:
 
 
 class LoadedScorers:
-    """The bundle versions that one process can score with. Those with the same backbone share it."""
+    """The bundle versions that one process has loaded. Those with the same backbone share it."""
 
     def __init__(self, options: BackboneOptions) -> None:
         self._options = options

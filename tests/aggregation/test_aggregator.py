@@ -48,7 +48,7 @@ def test_selected_labels_stay_out_of_the_windows_unless_already_in(tmp_path):
     send_labels(aggregator, [{"id": "1-0", "label": 0}])
     send_labels(aggregator, [{"id": f"1-{i}", "ood": True, "selected": True} for i in range(3)])
     snapshot = aggregator.snapshot(NOW)
-    assert (snapshot.counters.labels, snapshot.view.windows["5m"].labels) == (3, 1)
+    assert (snapshot.counters.labels, snapshot.windows["5m"].labels) == (3, 1)
 
 
 def test_a_full_disk_acknowledges_nothing_and_recovers(tmp_path):
@@ -59,8 +59,8 @@ def test_a_full_disk_acknowledges_nothing_and_recovers(tmp_path):
             send(aggregator, table)
         snapshot = aggregator.snapshot(NOW)
     assert snapshot.journal.error
-    assert (snapshot.counters.records, snapshot.view.windows["5m"].records) == (0, 0)
-    assert snapshot.view.drift["ood"].state != "firing"
+    assert (snapshot.counters.records, snapshot.windows["5m"].records) == (0, 0)
+    assert snapshot.drift["ood"].state != "firing"
     send(aggregator, table)
     snapshot = aggregator.snapshot(NOW)
     assert snapshot.journal.error is None
@@ -149,7 +149,7 @@ def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits,
     snapshot = aggregator.snapshot(NOW + age)
     assert snapshot.journal.records in kept
     assert bytes_on_disk(tmp_path) < before * (snapshot.journal.records / 20_000 + 0.05)
-    assert snapshot.view.windows["5m"].records == 20_000
+    assert snapshot.windows["5m"].records == 20_000
     labels = [{"id": id, "label": 0} for id in ("0-0", "19-0")]
     assert send_labels(aggregator, labels, NOW + age) == ["waiting", "joined"]
 

@@ -70,7 +70,7 @@ class Monitor(RuleBasedStateMachine):
     def equals_a_recount_and_one_that_never_stopped(self):
         snapshot, unbroken = self.aggregator.snapshot(self.now), self.unbroken.snapshot(self.now)
         assert snapshot.counters == unbroken.counters
-        assert snapshot.view.drift == unbroken.view.drift
+        assert snapshot.drift == unbroken.view.drift
         assert snapshot.counters.records == len(self.answers)
         assert snapshot.counters.labels == len(self.labels.keys() & self.answers.keys())
         assert snapshot.journal.waiting_labels == len(self.labels.keys() - self.answers.keys())
@@ -78,8 +78,8 @@ class Monitor(RuleBasedStateMachine):
             width = seconds / 60
             start = (math.floor(self.now / width) - 59) * width
             inside = [id for id, time in self.times.items() if time >= start]
-            self.check(snapshot.view.windows[window], inside)
-            for name, segment in snapshot.view.segments.items():
+            self.check(snapshot.windows[window], inside)
+            for name, segment in snapshot.segments.items():
                 self.check(segment.windows[window], [i for i in inside if self.segments[i] == name])
 
     def check(self, figures, ids):

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cautious_monitor
-from cautious_monitor.client.client import Result, _Fields
+from cautious_monitor.client.client import Result, Fields
 from cautious_monitor.client.outbox import Counts
 from cautious_monitor.config import Settings
 from cautious_monitor.config.listing import settings_by_section
@@ -59,7 +59,7 @@ def _python():
             yield from (f"python {name} is a {base.__name__}" for base in (Exception, *bases))
         else:
             yield from _members(name, thing)
-    yield from (f"python Client.log takes {field}=" for field in _Fields.__annotations__)
+    yield from (f"python Client.log takes {field}=" for field in Fields.__annotations__)
 
 
 def _members(name, kind):

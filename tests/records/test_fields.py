@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 from cautious_monitor import Client
-from cautious_monitor.client.client import _Fields
+from cautious_monitor.client.client import Fields
 from cautious_monitor.records import FIELDS, REASONS
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS, TRUTH_FIELDS
 
 
 def test_the_clients_signatures_name_every_field():
-    assert tuple(_Fields.__annotations__) == (*PREDICTION_FIELDS, *TRUTH_FIELDS)
+    assert tuple(Fields.__annotations__) == (*PREDICTION_FIELDS, *TRUTH_FIELDS)
     assert tuple(inspect.signature(Client.label).parameters) == ("self", *LABEL_FIELDS)
 
 

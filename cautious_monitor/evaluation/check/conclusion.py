@@ -11,11 +11,8 @@ from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counte
 from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
 from cautious_monitor.evaluation.check.replay import Replayed
 from cautious_monitor.serving.assessment import drifting_segments
-from cautious_monitor.serving.replies import (
-    drift_test_reply,
-    figures_reply,
-    verdict_reply,
-)
+from cautious_monitor.serving.replies.status import model_verdict
+from cautious_monitor.serving.replies.windows import drift_result, window_figures
 
 _LISTED_EPISODES = 3
 
@@ -54,12 +51,12 @@ def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
     """`verdict`, `drift` and `figures` have the forms that they have in the status."""
     start, end = replayed.span or (None, None)
     return {
-        "verdict": verdict_reply(verdict),
+        "verdict": model_verdict(verdict).to_dict(),
         "drift": {name: _track_json(track) for name, track in replayed.tests.items()},
         "segments": {
             name: {"drift": _track_json(track)} for name, track in replayed.segments.items()
         },
-        "figures": figures_reply(replayed.figures),
+        "figures": window_figures(replayed.figures).to_dict(),
         "start": start,
         "end": end,
         "repeated": replayed.repeated,
@@ -122,4 +119,4 @@ def _track_json(track: Track) -> dict[str, Any]:
         }
         for episode in track.episodes
     ]
-    return drift_test_reply(track.verdict) | {"episodes": episodes}
+    return drift_result(track.verdict).to_dict() | {"episodes": episodes}

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from cautious_monitor.serving.assessment import Level, assess
+from cautious_monitor.drift.verdict import Assessment, Level
+from cautious_monitor.serving.assessment import assess
 from cautious_monitor.serving.replies import health, windows
 from cautious_monitor.serving.replies.base import Reply
 from cautious_monitor.serving.replies.bundle import BundleSummary
@@ -97,7 +98,10 @@ def status_reply(status: ModelStatus) -> dict[str, Any]:
 
 def models_reply(statuses: Iterable[ModelStatus], brief: bool) -> ModelsReply | BriefModelsReply:
     if brief:
-        named = [BriefStatus(name=status.name, verdict=_verdict(status)) for status in statuses]
+        named = [
+            BriefStatus(name=status.name, verdict=model_verdict(assess(status)))
+            for status in statuses
+        ]
         return BriefModelsReply(models=named)
     return ModelsReply(models=[full_status(status) for status in statuses])
 
@@ -106,24 +110,24 @@ def full_status(status: ModelStatus) -> StatusReply:
     snapshot = status.snapshot
     return StatusReply(
         name=status.name,
-        verdict=_verdict(status),
+        verdict=model_verdict(assess(status)),
         ready=status.ready,
         bundle=BundleSummary.model_validate(status.bundle),  # its keys are public already
         previous_version=status.previous_version,
         class_names=list(status.class_names),
         counters=health.totals(snapshot),
-        windows=windows.figures_by_window(snapshot.view.windows),
+        windows=windows.figures_by_window(snapshot.windows),
         distributions={
             window: windows.window_distributions(distributions)
-            for window, distributions in snapshot.view.distributions.items()
+            for window, distributions in snapshot.distributions.items()
         },
-        drift={test: windows.drift_result(each) for test, each in snapshot.view.drift.items()},
+        drift={test: windows.drift_result(each) for test, each in snapshot.drift.items()},
         segments={
             name: SegmentStatus(
                 windows=windows.figures_by_window(segment.windows),
                 drift=windows.drift_result(segment.drift),
             )
-            for name, segment in snapshot.view.segments.items()
+            for name, segment in snapshot.segments.items()
         },
         refit=refit_status(status.refit),
         journal=health.journal_health(snapshot),
@@ -133,8 +137,7 @@ def full_status(status: ModelStatus) -> StatusReply:
     )
 
 
-def _verdict(status: ModelStatus) -> ModelVerdict:
-    assessment = assess(status)
+def model_verdict(assessment: Assessment) -> ModelVerdict:
     return ModelVerdict(
         level=assessment.level,
         headline=assessment.headline,
