@@ -125,7 +125,8 @@ def _reply_fields(path, schema, schemas):
     """Each type that each field may have. `[]` stands for any item, and `.*` for any key."""
     if "$ref" in schema:
         schema = schemas[schema["$ref"].rpartition("/")[2]]
-    for option in schema.get("anyOf", ()):
+    # Older versions of pydantic wrap a reference in allOf.
+    for option in schema.get("anyOf") or schema.get("allOf", ()):
         yield from _reply_fields(path, option, schemas)
     for name, field in schema.get("properties", {}).items():
         yield from _reply_fields(f"{path}.{name}", field, schemas)
