@@ -28,8 +28,11 @@ class ModelState:
     """Each method either only reads, or is one transaction that is safe to repeat.
 
     What a call returns has been committed, and a call that raises has changed nothing.
-    `first_version` is the stored bundle that serves if the journal is new.
+    `first_version` is the stored bundle that serves if the journal is new. `listeners` are handed
+    all that is counted, beside the windows and the evaluator.
     """
+
+    _lineage: Lineage
 
     def __init__(
         self,
@@ -145,7 +148,7 @@ class ModelState:
         self._buckets = Buckets(list(self._window_seconds.values()), journal.read_sums())
         self._windows = Windows(self._buckets)
         serving = self._lineage.serving
-        self._evaluator = Evaluator(
+        self._evaluator: Evaluator = Evaluator(
             serving,
             self._profile_of(serving),
             settings,

@@ -1,7 +1,7 @@
 """The `ood` drift test: more small p-values than clean traffic would give."""
 
 from functools import lru_cache
-from typing import TypedDict
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
@@ -27,10 +27,10 @@ class StoredOodTest(TypedDict):
 class OodTest:
     """On one stream of records: all traffic, or one segment."""
 
-    name = "ood"
-    level = Level.ALARM
-    headline = "Inputs are unlike the reference"
-    advice = (
+    name: ClassVar[str] = "ood"
+    level: ClassVar[Level] = Level.ALARM
+    headline: ClassVar[str] = "Inputs are unlike the reference"
+    advice: ClassVar[str] = (
         "Do not act on answers with a high OoD probability. Review the unusual records: "
         "fix their source if they are junk, or label them and refit if they are normal now."
     )

@@ -7,7 +7,7 @@ from typing import ClassVar, TypedDict
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.drift.latch import Latch, StoredLatch
 from cautious_monitor.drift.protocol import Context
-from cautious_monitor.drift.verdict import DriftState, Evidence, Verdict
+from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
 
 
 class StoredWindowedTest(TypedDict):
@@ -19,7 +19,11 @@ class WindowedTest(ABC):
     """It judges the shortest window, reaching further back only until it has enough data."""
 
     name: ClassVar[str]
+    level: ClassVar[Level]
+    headline: ClassVar[str]
+    advice: ClassVar[str]
     lacking: ClassVar[DriftState]
+    """Its state while it has too little data."""
 
     def __init__(self, context: Context, stored: StoredWindowedTest | None = None) -> None:
         self._context = context

@@ -88,5 +88,5 @@ def _entry(entry: HistoryEntry) -> RefitEntry:
         previous_version=entry.previous_version,
         version=entry.version,
         data=entry.data,
-        figures=entry.figures,
+        figures=dict(entry.figures),
     )
