@@ -16,6 +16,10 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Records, validate_records
 from cautious_monitor.scoring import bundle_files
 from cautious_monitor.scoring.array_rows import plainly_valid, raise_first, rows_of_arrays
+from cautious_monitor.scoring.bundle_encoding import SchemaError, decode_fields, encode_fields
+from cautious_monitor.scoring.bundle_files import Arrays, StoredBundle
+from cautious_monitor.scoring.bundle_migrations import current_format, migrate
+from cautious_monitor.scoring.bundle_schema import BUNDLE_FIELDS
 from cautious_monitor.scoring.calibrators import Calibrator
 from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
@@ -25,7 +29,19 @@ from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.scoring.settings import Settings
-from cautious_monitor.scoring.stored_parts import decode_fields, encode_fields
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """What a migrated bundle was read from.
+
+    A migration changes the content, and so its hash, but journals know the bundle by the old one.
+    Until one of its parts is replaced, the bundle therefore keeps its version and its stored form.
+    """
+
+    stored: StoredBundle
+    migrated_version: str
+    """The hash of the parts just after the migration, which shows whether any was replaced."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +67,7 @@ class Bundle:
     discriminator: Discriminator
     profile: ReferenceProfile
     reference: KeptReference
+    _origin: _Origin | None = None
 
     def __repr__(self) -> str:
         return f"Bundle(name={self.name!r}, version={self.version!r}, {self.settings})"
@@ -58,7 +75,7 @@ class Bundle:
     @cached_property
     def version(self) -> str:
         """A hash of everything but the name."""
-        return bundle_files.version_of(*self._encoded())
+        return self._stored().version
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -139,25 +156,31 @@ class Bundle:
         bundle_files.write_folder(folder, named.to_files())
 
     def to_files(self) -> dict[str, bytes]:
-        return bundle_files.pack(self.name, *self._encoded())
+        return bundle_files.pack(self.name, self._stored())
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], folder: Path = Path()) -> "Bundle":
         """The reverse of `to_files`. `folder` says in messages where the files came from."""
-        name, content, arrays = bundle_files.unpack(files, folder)
+        name, stored = bundle_files.unpack(files, folder, current_format())
         try:
-            return cls(name=name, **decode_fields(content, arrays))
-        except (AttributeError, KeyError, TypeError) as error:
+            current = migrate(stored)
+            bundle = cls(name, **decode_fields(current.content, BUNDLE_FIELDS, current.arrays))
+        except (SchemaError, AttributeError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / bundle_files.MANIFEST}: has parts unknown to this release ({error}); "
                 "upgrade cautious-monitor"
             ) from None
+        if current is stored:
+            return bundle
+        return replace(bundle, _origin=_Origin(stored, bundle.version))
 
-    def _encoded(self) -> tuple[dict[str, Any], bundle_files.Arrays]:
-        arrays: bundle_files.Arrays = {}
-        content = encode_fields(self, arrays)
-        del content["name"]
-        return content, arrays
+    def _stored(self) -> StoredBundle:
+        arrays: Arrays = {}
+        content = encode_fields(self, BUNDLE_FIELDS, arrays)
+        current = StoredBundle(current_format(), content, arrays)
+        if self._origin is not None and self._origin.migrated_version == current.version:
+            return self._origin.stored
+        return current
 
 
 def load(path: str | os.PathLike[str]) -> Bundle:

@@ -8,6 +8,8 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,54 +18,68 @@ import numpy as np
 from cautious_monitor.errors import InputError
 
 FORMAT = "cautious-monitor bundle"
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ARRAYS = "arrays.npz"
 
 Arrays = dict[str, np.ndarray]
 
 
-def version_of(content: dict[str, Any], arrays: Arrays) -> str:
-    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
-    for key, array in sorted(arrays.items()):
-        digest.update(f"{key} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.tobytes())
-    return digest.hexdigest()[:12]
+@dataclass(frozen=True, eq=False)
+class StoredBundle:
+    """What a bundle's files hold, apart from its name."""
+
+    format_version: int
+    content: dict[str, Any]
+    arrays: Arrays
+
+    @cached_property
+    def version(self) -> str:
+        """A hash of the content and the arrays. Journals know a bundle by it."""
+        digest = hashlib.sha256(json.dumps(self.content, sort_keys=True).encode())
+        for key, array in sorted(self.arrays.items()):
+            digest.update(f"{key} {array.dtype.str} {array.shape}".encode())
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:12]
 
 
-def pack(name: str, content: dict[str, Any], arrays: Arrays) -> dict[str, bytes]:
+def pack(name: str, stored: StoredBundle) -> dict[str, bytes]:
     archive = io.BytesIO()
-    np.savez(archive, **arrays)  # type: ignore[arg-type]
+    np.savez(archive, **stored.arrays)  # type: ignore[arg-type]
     manifest = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": stored.format_version,
         "name": name,
-        "version": version_of(content, arrays),
+        "version": stored.version,
         "checksums": {ARRAYS: hashlib.sha256(archive.getvalue()).hexdigest()},
-        "content": content,
+        "content": stored.content,
     }
     text = json.dumps(manifest, indent=2, allow_nan=False)
     return {MANIFEST: f"{text}\n".encode(), ARRAYS: archive.getvalue()}
 
 
-def unpack(files: Mapping[str, bytes], folder: Path) -> tuple[str, dict[str, Any], Arrays]:
-    """The name, content and arrays, once checked. `folder` is only for messages."""
+def unpack(
+    files: Mapping[str, bytes], folder: Path, newest_format: int
+) -> tuple[str, StoredBundle]:
+    """The name and the rest, once their checksums agree. `folder` is only for messages."""
     manifest = _read_manifest(files, folder)
     try:
-        if manifest["format_version"] > FORMAT_VERSION:
+        format_version = manifest["format_version"]
+        if not isinstance(format_version, int) or format_version < 1:
+            raise InputError(f"{folder / MANIFEST}: is damaged: its format_version is not valid")
+        if format_version > newest_format:
             raise InputError(
-                f"{folder / MANIFEST}: has bundle format {manifest['format_version']}, and this "
-                f"release reads up to {FORMAT_VERSION}; upgrade cautious-monitor"
+                f"{folder / MANIFEST}: has bundle format {format_version}, and this "
+                f"release reads up to {newest_format}; upgrade cautious-monitor"
             )
         if ARRAYS not in files:
             raise InputError(f"{folder / ARRAYS}: is missing from the bundle")
         if hashlib.sha256(files[ARRAYS]).hexdigest() != manifest["checksums"][ARRAYS]:
             raise InputError(f"{folder / ARRAYS}: is damaged: its checksum is not the manifest's")
         with np.load(io.BytesIO(files[ARRAYS]), allow_pickle=False) as archive:
-            arrays = dict(archive)
-        if version_of(manifest["content"], arrays) != manifest["version"]:
+            stored = StoredBundle(format_version, manifest["content"], dict(archive))
+        if stored.version != manifest["version"]:
             raise InputError(f"{folder / MANIFEST}: is damaged, or was edited after fitting")
-        return str(manifest["name"]), manifest["content"], arrays
+        return str(manifest["name"]), stored
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:

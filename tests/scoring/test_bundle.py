@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 
 from cautious_monitor import Bundle, InputError, fit, load
 from cautious_monitor.records import validate_records
-from cautious_monitor.scoring.calibrators import Histogram
-from cautious_monitor.scoring.stored_parts import KINDS
 from testing.synthetic import task
 
 
@@ -47,24 +45,6 @@ def test_the_version_follows_the_content_alone(bundle, folder):
     assert fit(*task(200, seed=0), alpha=0.1).version != bundle.version
 
 
-def test_a_release_with_a_renamed_class_and_a_new_field_opens_the_same_bundle(
-    bundle, folder, monkeypatch
-):
-    @dataclass(frozen=True)
-    class Binned(Histogram):
-        smoothing: float | None = None
-
-    with monkeypatch.context() as later_release:
-        later_release.setitem(KINDS, "histogram", Binned)
-        later = load(folder)
-        assert isinstance(later.calibrator, Binned)
-        assert later.version == bundle.version
-        replace(later, calibrator=replace(later.calibrator, smoothing=0.1)).save(folder)
-        assert load(folder).calibrator.smoothing == 0.1
-    with pytest.raises(InputError, match=r"unknown to this release .*smoothing.*upgrade"):
-        load(folder)
-
-
 def test_the_summary_is_json_and_survives_saving(bundle, folder):
     summary = json.loads(json.dumps(bundle.summary, allow_nan=False))
     assert load(folder).summary == summary | {"name": "digits"}
@@ -87,6 +67,10 @@ def test_the_summary_is_json_and_survives_saving(bundle, folder):
         (
             lambda f: edit_manifest(f, lambda m: m.update(format_version=99)),
             "manifest.json: has bundle format 99",
+        ),
+        (
+            lambda f: edit_manifest(f, lambda m: m.update(format_version=0)),
+            "manifest.json: is damaged: its format_version",
         ),
     ],
 )

@@ -1,0 +1,128 @@
+"""The bundle's stored format: every kind of part, and the names that its fields are stored under.
+
+The stored names and their order are the format, and never change. To rename a class or an
+attribute, change only the class or the `attribute` here.
+
+A new kind, or a new `optional` field, needs no new format version: older bundles do not hold it,
+and so keep their version hash. Any other change needs a step in `bundle_migrations`.
+"""
+
+from dataclasses import dataclass
+
+from cautious_monitor.records import Expected, Truth
+from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature
+from cautious_monitor.scoring.directions import Sphere
+from cautious_monitor.scoring.discriminators import Fusion, Ranked
+from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
+from cautious_monitor.scoring.head import LinearHead
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.kept_reference import KeptReference
+from cautious_monitor.scoring.lengths import LengthRange
+from cautious_monitor.scoring.p_values import NullDistribution
+from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    """The key in the manifest."""
+    attribute: str
+    optional: bool = False
+    """Left out of the manifest when it is None, and None when the manifest lacks it."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    cls: type
+    fields: tuple[Field, ...]
+
+
+def _fields(*listed: str | Field) -> tuple[Field, ...]:
+    """A plain name is a required field whose attribute is called the same."""
+    return tuple(Field(each, each) if isinstance(each, str) else each for each in listed)
+
+
+def _kind(cls: type, *listed: str | Field) -> Kind:
+    return Kind(cls, _fields(*listed))
+
+
+def _optional(name: str) -> Field:
+    return Field(name, name, optional=True)
+
+
+# The name is stored beside these, outside the version hash.
+BUNDLE_FIELDS = _fields(
+    "settings",
+    "expected",
+    "backbone",
+    "figures",
+    "usual_class_count",
+    "head",
+    "calibrator",
+    "discriminator",
+    "profile",
+    "reference",
+)
+
+KINDS: dict[str, Kind] = {
+    "settings": _kind(Settings, "alpha", "discriminator", "calibrator", "ignorance"),
+    "expected": _kind(
+        Expected,
+        _optional("dimension"),
+        _optional("class_count"),
+        "class_names",
+        _optional("raw_input"),
+        "scores_from",
+    ),
+    "linear_head": _kind(LinearHead, "sphere", "centre", "weights", "biases"),
+    "sphere": _kind(Sphere, _optional("centre"), _optional("spread")),
+    # The reference
+    "profile": _kind(
+        ReferenceProfile,
+        "rows",
+        "alpha",
+        "adaptable",
+        "ecaue",
+        "cell_mass",
+        "cell_accuracy",
+        "mean_direction",
+        "class_mix",
+        "main_variance_share",
+    ),
+    "kept_reference": _kind(KeptReference, "inferences", "truth", "multiple_choice"),
+    "inferences": _kind(
+        Inferences,
+        "embeddings",
+        "probabilities",
+        "class_counts",
+        "predictions",
+        "raw_confidences",
+        "entropies",
+    ),
+    "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
+    # Calibrators
+    "histogram": _kind(Histogram, "edges", "accuracies"),
+    "isotonic": _kind(Isotonic, "raw", "calibrated"),
+    "temperature": _kind(Temperature, "temperature", "fallback"),
+    # Discriminators
+    "ranked": _kind(
+        Ranked,
+        "sphere",
+        "mahalanobis",
+        "neighbours",
+        "without_entropy",
+        "with_entropy",
+        "lengths",
+    ),
+    "fusion": _kind(Fusion, "centres", "spreads", "null"),
+    "null_distribution": _kind(NullDistribution, "scores", "p_values", "tail_scale"),
+    "x2": _kind(X2, "gaussians", "null"),
+    "gaussians": _kind(Gaussians, "groups"),
+    "gaussian": _kind(Gaussian, "mean", "whitening", "half_log_determinant"),
+    # Signals
+    "mahalanobis": _kind(Mahalanobis, "whitening", "means", "pulls", "offsets"),
+    "neighbours": _kind(Neighbours, "bank", "rank"),
+    "length_range": _kind(LengthRange, "shortest", "longest"),
+}
