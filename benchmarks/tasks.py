@@ -15,7 +15,7 @@ from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.reading import Account
 from cautious_monitor.fitting.reference import Source, read_reference
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Task:
 
     def fit(self, rows=None, **settings) -> Bundle:
         reference = self.reference if rows is None else self.reference.take(rows)
-        return fit_bundle(reference, self.layout, Settings(**settings))
+        return fit_bundle(reference, self.layout, FitSettings(**settings))
 
     def mixed(self, kind, ood_share, count, generator) -> Dataset:
         """Random rows of the holdout, and then of one OoD file."""

@@ -38,7 +38,7 @@ class BatchedBackbone(ABC, Generic[T]):
     """A subclass sets itself up and then calls this constructor, which tries the network once."""
 
     raw_input: RawInput
-    _shrinkage = 1
+    _batch_divisor = 1
     """What batch sizes are divided by, since memory ran out."""
 
     def __init__(
@@ -85,12 +85,12 @@ class BatchedBackbone(ABC, Generic[T]):
         no_rows = np.zeros(0, int)
         no_embeddings = np.zeros((0, self.dimension), np.float32)
         parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
-        shrinkage = self._shrinkage
+        divisor = self._batch_divisor
         for batch in self._batches(inputs, faults):
-            parts += self._run(batch, faults, shrinkage)
+            parts += self._run(batch, faults, divisor)
         return Embedded.concatenate(parts), faults.refusals()
 
-    def _run(self, batch: list[Prepared[T]], faults: Faults, shrinkage: int) -> list[Embedded]:
+    def _run(self, batch: list[Prepared[T]], faults: Faults, divisor: int) -> list[Embedded]:
         try:
             with torch.inference_mode():
                 return [self._checked(batch, self._forward([p.value for p in batch]), faults)]
@@ -105,14 +105,14 @@ class BatchedBackbone(ABC, Generic[T]):
             faults.add(batch[0].row, reason, detail)
             return []
         half = (len(batch) + 1) // 2
-        before, shrinkage = self._shrinkage, 2 * shrinkage
-        parts = self._run(batch[:half], faults, shrinkage)
-        parts += self._run(batch[half:], faults, shrinkage)
+        before, divisor = self._batch_divisor, 2 * divisor
+        parts = self._run(batch[:half], faults, divisor)
+        parts += self._run(batch[half:], faults, divisor)
         if not all(faults.usable[prepared.row] for prepared in batch):
-            self._shrinkage = before  # a record was at fault, and not the size of its batch
-        elif reason == "scorer" and shrinkage > self._shrinkage:
-            self._shrinkage = shrinkage
-            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, shrinkage)
+            self._batch_divisor = before  # a record was at fault, and not the size of its batch
+        elif reason == "scorer" and divisor > self._batch_divisor:
+            self._batch_divisor = divisor
+            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, divisor)
         return parts
 
     def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:

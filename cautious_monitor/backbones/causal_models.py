@@ -117,7 +117,7 @@ class CausalBackbone(BatchedBackbone[_Question]):
 
     @property
     def _batch_tokens(self) -> int:
-        return batch_tokens(self._runtime) // self._shrinkage
+        return batch_tokens(self._runtime) // self._batch_divisor
 
     def _forward(self, values: list[_Question]) -> Output:
         # Padding goes on the left, so that every choice follows its prompt without a gap.

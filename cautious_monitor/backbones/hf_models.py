@@ -64,7 +64,7 @@ class TextBackbone(BatchedBackbone[list[int]]):
             model = source.model(transformers.AutoModel, runtime)
             self._model = model.get_encoder() if config.is_encoder_decoder else model
         prepack_linear_layers(self._model, runtime)
-        self._filler = _padding_token(self._model.config, self._tokenizer)
+        self._pad_token = _padding_token(self._model.config, self._tokenizer)
         self._pooling = read_pooling(source)
         self._pooling.layers.to(runtime.device)
 
@@ -97,12 +97,12 @@ class TextBackbone(BatchedBackbone[list[int]]):
         tokens, cut = tokenise(self._tokenizer, texts, self._limit, split_special_tokens=True)
         faults.where(np.array([not ids for ids in tokens], bool), "text", "is empty")
         lengths = {row: len(ids) for row, ids in enumerate(tokens) if ids}
-        max_tokens = batch_tokens(self._runtime) // self._shrinkage
+        max_tokens = batch_tokens(self._runtime) // self._batch_divisor
         for rows in group_by_length(lengths, max_tokens, self._runtime.batch_size):
             yield [Prepared(row, tokens[row], cut[row]) for row in rows]
 
     def _forward(self, values: list[list[int]]) -> Output:
-        tokens, mask = padded(values, self._runtime, filler=self._filler)
+        tokens, mask = padded(values, self._runtime, pad_token=self._pad_token)
         if self._head is None:
             states = self._model(input_ids=tokens, attention_mask=mask).last_hidden_state
             return self._pooling(states, mask), None

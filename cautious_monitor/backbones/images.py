@@ -101,7 +101,7 @@ class ImageBackbone(BatchedBackbone[np.ndarray]):
 
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[np.ndarray]]]:
         usual = _CPU_BATCH_SIZE if self._runtime.on_cpu else _GPU_BATCH_SIZE
-        size = max(1, (self._runtime.batch_size or usual) // self._shrinkage)
+        size = max(1, (self._runtime.batch_size or usual) // self._batch_divisor)
         return self._decoder.batches(inputs, faults, size)
 
     def _forward(self, values: list[np.ndarray]) -> Output:

@@ -59,14 +59,14 @@ def group_by_length(
 
 
 def padded(
-    sequences: Sequence[list[int]], runtime: Runtime, *, filler: int = 0, left: bool = False
+    sequences: Sequence[list[int]], runtime: Runtime, *, pad_token: int = 0, left: bool = False
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Tokens (n, longest) on the device, and a mask that is 1 on the real ones."""
     width = max(map(len, sequences))
     gaps = [[-1] * (width - len(ids)) for ids in sequences]
     rows = [gap + ids if left else ids + gap for ids, gap in zip(sequences, gaps, strict=True)]
     tokens = runtime.send(torch.tensor(rows))
-    return tokens.masked_fill(tokens < 0, filler), (tokens >= 0).long()
+    return tokens.masked_fill(tokens < 0, pad_token), (tokens >= 0).long()
 
 
 def masked_mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

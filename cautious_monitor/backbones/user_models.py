@@ -72,7 +72,7 @@ class UserBackbone(BatchedBackbone[Any]):
         return pa.array([examples[self.raw_input]] * count)
 
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[Any]]]:
-        size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._shrinkage)
+        size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._batch_divisor)
         if self.raw_input == "image":
             # These images wait at full size, where the other backbones' are already scaled down.
             largest = max((pixel_count(image.as_py()) for image in inputs), default=1)

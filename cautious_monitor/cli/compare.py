@@ -12,7 +12,7 @@ from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.errors import InputError
 from cautious_monitor.evaluation.wording import comparison_grids
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 if TYPE_CHECKING:
     from cautious_monitor.backbones import BackboneOptions
@@ -40,11 +40,11 @@ def compare(
 ) -> None:
     """Run the paper's study: every discriminator, on every ordered pair of data sets."""
     from cautious_monitor.backbones import load_backbone
-    from cautious_monitor.evaluation.compare import Entrant, compare_datasets
+    from cautious_monitor.evaluation.compare import NamedDataset, compare_datasets
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
 
-    settings = Settings(alpha, calibrator=calibrator, ignorance=jobs.parse_ignorance(ignorance))
+    settings = FitSettings(alpha, calibrator=calibrator, ignorance=jobs.parse_ignorance(ignorance))
     check_exist(datasets)
     jobs.check_report(report, datasets)
     names = _names(datasets)
@@ -60,7 +60,7 @@ def compare(
                 progress=progress,
                 load=load,
             )
-            entrants.append(Entrant(name, read.dataset, read.layout))
+            entrants.append(NamedDataset(name, read.dataset, read.layout))
         comparison = compare_datasets(entrants, settings, runs, seed, progress)
     terminal.warn_about_losses(account)
     if only_ood := [entrant.name for entrant in entrants if not entrant.can_be_fitted]:

@@ -9,7 +9,7 @@ from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
 from cautious_monitor.evaluation.wording import Line, decimal, percent
-from cautious_monitor.scoring.settings import DiscriminatorName, Settings
+from cautious_monitor.scoring.settings import DiscriminatorName, FitSettings
 
 if TYPE_CHECKING:
     from cautious_monitor.backbones import BackboneOptions
@@ -49,7 +49,7 @@ def fit(
     from cautious_monitor.scoring.bundle import default_name
     from cautious_monitor.scoring.bundle_files import check_replaceable
 
-    settings = Settings(alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance))
+    settings = FitSettings(alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance))
     check_exist([reference])
     check_replaceable(out)
     account = Account()

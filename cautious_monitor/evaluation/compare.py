@@ -12,11 +12,11 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import MIN_ROWS, fittable_rows
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.progress import Progress, counter, no_progress
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 
 @dataclass(frozen=True)
-class Entrant:
+class NamedDataset:
     name: str
     dataset: Dataset
     layout: Layout
@@ -27,8 +27,8 @@ class Entrant:
 
 
 def compare_datasets(
-    entrants: Sequence[Entrant],
-    settings: Settings,
+    datasets: Sequence[NamedDataset],
+    settings: FitSettings,
     runs: int,
     seed: int = 0,
     progress: Progress = no_progress,
@@ -37,27 +37,27 @@ def compare_datasets(
 
     A data set with too few labelled records, such as one marked OoD throughout, is only ever OoD.
     """
-    _check(entrants)
-    fitted = [entrant for entrant in entrants if entrant.can_be_fitted]
+    _check(datasets)
+    fitted = [named for named in datasets if named.can_be_fitted]
     advance = counter(progress, "Comparing", len(fitted) * runs)
     pairs: dict[tuple[str, str], list[Measurements]] = {}
-    for inside in fitted:
+    for id_set in fitted:
         for run in range(runs):
             generator = np.random.default_rng([seed, run])
             try:
-                for outside, measured in _run(inside, entrants, settings, generator):
-                    pairs.setdefault((inside.name, outside.name), []).append(measured)
+                for ood_set, measured in _run(id_set, datasets, settings, generator):
+                    pairs.setdefault((id_set.name, ood_set.name), []).append(measured)
             except InputError as error:
-                raise InputError(f"{inside.name}: {error}") from None
+                raise InputError(f"{id_set.name}: {error}") from None
             advance()
 
-    summary = _spread([_mean(run) for run in zip(*pairs.values(), strict=True)])
+    summary = _mean_and_std([_mean(run) for run in zip(*pairs.values(), strict=True)])
     means = [_mean(measured) for measured in pairs.values()]
     for method in summary.keys() - {BASELINE}:
         better = sum(mean[method]["ecaue"] < mean[BASELINE]["ecaue"] for mean in means)
         summary[method]["pairs_improved"] = better
     return {
-        "datasets": [entrant.name for entrant in entrants],
+        "datasets": [named.name for named in datasets],
         "runs": runs,
         "seed": seed,
         "alpha": settings.alpha,
@@ -66,25 +66,25 @@ def compare_datasets(
         "positive_class": "ood",
         "summary": summary,
         "pairs": [
-            {"id_dataset": inside, "ood_dataset": outside, "methods": _spread(measured)}
-            for (inside, outside), measured in pairs.items()
+            {"id_dataset": id_set, "ood_dataset": ood_set, "methods": _mean_and_std(measured)}
+            for (id_set, ood_set), measured in pairs.items()
         ],
     }
 
 
-def _check(entrants: Sequence[Entrant]) -> None:
-    first = entrants[0]
-    for entrant in entrants:
-        if (dimension := entrant.layout.expected.dimension) != first.layout.expected.dimension:
+def _check(datasets: Sequence[NamedDataset]) -> None:
+    first = datasets[0]
+    for named in datasets:
+        if (dimension := named.layout.expected.dimension) != first.layout.expected.dimension:
             raise InputError(
-                f"{entrant.name} has embeddings of {dimension} values and {first.name} of "
+                f"{named.name} has embeddings of {dimension} values and {first.name} of "
                 f"{first.layout.expected.dimension}; embed every data set with one backbone"
             )
-    fitted = [entrant for entrant in entrants if entrant.can_be_fitted]
+    fitted = [named for named in datasets if named.can_be_fitted]
     if not fitted:
         raise InputError(f"no data set has {2 * MIN_ROWS} labelled in-distribution records")
-    scored = [entrant for entrant in fitted if entrant.layout.expected.scores_from != "head"]
-    unscored = [entrant for entrant in entrants if entrant.layout.expected.scores_from == "head"]
+    scored = [named for named in fitted if named.layout.expected.scores_from != "head"]
+    unscored = [named for named in datasets if named.layout.expected.scores_from == "head"]
     if scored and unscored:
         raise InputError(
             f"{scored[0].name} has class scores and {unscored[0].name} has none; give every data "
@@ -93,22 +93,25 @@ def _check(entrants: Sequence[Entrant]) -> None:
 
 
 def _run(
-    inside: Entrant, entrants: Sequence[Entrant], settings: Settings, generator: np.random.Generator
-) -> Iterator[tuple[Entrant, Measurements]]:
-    rows = generator.permutation(np.flatnonzero(fittable_rows(inside.dataset, inside.layout)))
-    reference, test = (inside.dataset.take(half) for half in np.array_split(rows, 2))
-    trial = Trial(reference, inside.layout, settings)
+    id_set: NamedDataset,
+    datasets: Sequence[NamedDataset],
+    settings: FitSettings,
+    generator: np.random.Generator,
+) -> Iterator[tuple[NamedDataset, Measurements]]:
+    rows = generator.permutation(np.flatnonzero(fittable_rows(id_set.dataset, id_set.layout)))
+    reference, test = (id_set.dataset.take(half) for half in np.array_split(rows, 2))
+    trial = Trial(reference, id_set.layout, settings)
     seen = trial.score(test, same_classes=True)
-    for outside in entrants:
-        if outside is inside:
+    for ood_set in datasets:
+        if ood_set is id_set:
             continue
-        strangers = outside.dataset.take(generator.permutation(len(outside.dataset))[: len(test)])
+        ood = ood_set.dataset.take(generator.permutation(len(ood_set.dataset))[: len(test)])
         # Entropy over another number of classes would give the data set away.
-        if trial.head or outside.layout.expected.class_count == inside.layout.expected.class_count:
-            yield outside, trial.measure(seen, trial.score(strangers, same_classes=True))
+        if trial.head or ood_set.layout.expected.class_count == id_set.layout.expected.class_count:
+            yield ood_set, trial.measure(seen, trial.score(ood, same_classes=True))
         else:
-            scored = (trial.score(part, same_classes=False) for part in (test, strangers))
-            yield outside, trial.measure(*scored)
+            scored = (trial.score(part, same_classes=False) for part in (test, ood))
+            yield ood_set, trial.measure(*scored)
 
 
 def _mean(measured: Sequence[Measurements]) -> Measurements:
@@ -118,7 +121,7 @@ def _mean(measured: Sequence[Measurements]) -> Measurements:
     }
 
 
-def _spread(runs: Sequence[Measurements]) -> dict[str, dict[str, Any]]:
+def _mean_and_std(runs: Sequence[Measurements]) -> dict[str, dict[str, Any]]:
     def of(values: list[float]) -> Mapping[str, float | None]:
         deviation = float(np.std(values, ddof=1)) if len(values) > 1 else None
         return {"mean": float(np.mean(values)), "std": deviation}

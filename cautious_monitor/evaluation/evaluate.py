@@ -66,16 +66,16 @@ def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[
 
     known = evaluated.take(evaluated.truth.given)
     ood, flagged = known.truth.ood, known.scores.ood_probability > 0
-    apart = Separation.of(known.scores.ood_score, ood)
+    separation = Separation.of(known.scores.ood_score, ood)
     return {
         **asdict(window),
         "ecaue_adaptive": adaptive and adaptive.ecaue,
         "labelled_ood_fraction": _share(ood),
         "id_flagged_fraction": _share(flagged[~ood]),
         "ood_flagged_fraction": _share(flagged[ood]),
-        "auroc": apart and apart.auroc,
-        "prauc": apart and apart.prauc,
-        "fpr95": apart and apart.fpr95,
+        "auroc": separation and separation.auroc,
+        "prauc": separation and separation.prauc,
+        "fpr95": separation and separation.fpr95,
         "positive_class": "ood",
     }
 

@@ -15,7 +15,7 @@ from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.discriminators import fit_discriminator
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.p_values import ood_probability
-from cautious_monitor.scoring.settings import DiscriminatorName, Settings
+from cautious_monitor.scoring.settings import DiscriminatorName, FitSettings
 from cautious_monitor.scoring.x2 import Gaussians
 from cautious_monitor.windows.adaptive import ood_share_at
 from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
@@ -34,7 +34,7 @@ Measurements = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
-class Answers(Columnar):
+class TrialScores(Columnar):
     confidence: Floats
     correct: Bools
     ignorance: Floats
@@ -45,7 +45,7 @@ class Answers(Columnar):
 
 
 class Trial:
-    def __init__(self, reference: Dataset, layout: Layout, settings: Settings) -> None:
+    def __init__(self, reference: Dataset, layout: Layout, settings: FitSettings) -> None:
         folds = checked_folds(reference, offered=reference)
         self.head: LinearHead | None = None
         if layout.expected.scores_from == "head":
@@ -66,32 +66,32 @@ class Trial:
             for name in _RANKED
         ]
 
-    def score(self, dataset: Dataset, *, same_classes: bool) -> Answers:
+    def score(self, dataset: Dataset, *, same_classes: bool) -> TrialScores:
         """Without `same_classes`, the discriminators see the embeddings alone."""
         dataset = dataset.scored_by(self.head)
         inferences = dataset.inferences
         shown = replace(inferences, class_counts=inferences.class_counts * same_classes)
         x2 = self._gaussians.scores(inferences.embeddings)
-        verdicts = [discriminator.judge(shown) for discriminator in self._ranked]
-        return Answers(
+        ranked = [discriminator.score(shown) for discriminator in self._ranked]
+        return TrialScores(
             confidence=self._calibrator.confidence(inferences),
             correct=dataset.correct,
             ignorance=ignorance_levels(self._settings, inferences.class_counts, self._class_count),
-            ood_scores=np.column_stack([x2, *(v.ood_score for v in verdicts)]),
+            ood_scores=np.column_stack([x2, *(each.ood_score for each in ranked)]),
             p_values=np.column_stack(
-                [self._gaussians.p_values(x2), *(v.p_value for v in verdicts)]
+                [self._gaussians.p_values(x2), *(each.p_value for each in ranked)]
             ),
         )
 
-    def measure(self, inside: Answers, outside: Answers) -> Measurements:
+    def measure(self, id_scores: TrialScores, ood_scores: TrialScores) -> Measurements:
         """On a 50/50 mix, and on each side alone."""
-        half = np.arange(min(len(inside), len(outside)))
-        mixed = Answers.concatenate([inside.take(half), outside.take(half)])
+        half = np.arange(min(len(id_scores), len(ood_scores)))
+        mixed = TrialScores.concatenate([id_scores.take(half), ood_scores.take(half)])
         ood = np.arange(len(mixed)) >= len(half)
         parts = {
             "ecaue": (mixed, ood),
-            "ecaue_id_only": (inside, np.zeros(len(inside), bool)),
-            "ecaue_ood_only": (outside, np.ones(len(outside), bool)),
+            "ecaue_id_only": (id_scores, np.zeros(len(id_scores), bool)),
+            "ecaue_ood_only": (ood_scores, np.ones(len(ood_scores), bool)),
         }
         measured: Measurements = {}
         for method in (BASELINE, *_DISCRIMINATOR_OF):
@@ -112,14 +112,14 @@ class Trial:
             assert by_g and by_score
             measured[method] |= {"g_ece": ece(g, ood), "g_prauc": by_g.prauc}
             if method == name:
-                flagged = float((self._g(method, inside) > 0).mean())
+                flagged = float((self._g(method, id_scores) > 0).mean())
                 measured[method] |= {"auroc": by_score.auroc, "id_flagged_fraction": flagged}
         return measured
 
-    def _g(self, method: str, answers: Answers) -> Floats:
+    def _g(self, method: str, scores: TrialScores) -> Floats:
         if method == BASELINE:
-            return np.zeros(len(answers))
-        p_values = answers.p_values[:, _COLUMNS.index(_DISCRIMINATOR_OF[method])]
+            return np.zeros(len(scores))
+        p_values = scores.p_values[:, _COLUMNS.index(_DISCRIMINATOR_OF[method])]
         g = ood_probability(p_values, 1 if method == "x2_0" else self._settings.alpha)
         if method == "fused_adaptive":
             histogram = np.bincount(p_value_bin(p_values), minlength=len(P_VALUE_EDGES) - 1)

@@ -10,10 +10,10 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.records.truth import UNSAID, Truth
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 _FEW_ROWS = 500
-_MANY_UNSURE = 0.25
+_MAX_SHARE_BELOW_IGNORANCE = 0.25
 _CLASSES_NAMED = 5
 
 
@@ -41,7 +41,7 @@ def warnings_about(
     reference: Dataset,
     confidences: Floats,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
 ) -> list[str]:
     return [
         *_about_size(figures, settings),
@@ -52,14 +52,14 @@ def warnings_about(
 
 
 def about_unknown_labels(truth: Truth) -> Iterator[str]:
-    if strangers := int((truth.ood & (truth.said_ood == UNSAID)).sum()):
+    if unknown := int((truth.ood & (truth.said_ood == UNSAID)).sum()):
         yield (
-            f"{strangers:,} records have a label that is none of the classes, and were taken as "
+            f"{unknown:,} records have a label that is none of the classes, and were taken as "
             "OoD. If they are not, check the class names, and that indices count from 0."
         )
 
 
-def _about_size(figures: ReferenceFigures, settings: Settings) -> Iterator[str]:
+def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[str]:
     if figures.distinct_rows < _FEW_ROWS:
         yield (
             f"Too few rows: with {figures.distinct_rows} distinct records, f and the flagged share "
@@ -116,7 +116,7 @@ def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) 
 
 
 def _about_settings(
-    figures: ReferenceFigures, reference: Dataset, confidences: Floats, settings: Settings
+    figures: ReferenceFigures, reference: Dataset, confidences: Floats, settings: FitSettings
 ) -> Iterator[str]:
     alpha, flagged = settings.alpha, figures.flagged_fraction
     noise = 3 * math.sqrt(alpha * (1 - alpha) / figures.distinct_rows)
@@ -128,9 +128,9 @@ def _about_settings(
     if settings.calibrator == "temperature" and not reference.inferences.class_counts.all():
         yield "Temperature scaling needs every class's score. Without them, f is histogram-binned."
     if settings.ignorance != "chance":
-        unsure = float((confidences < settings.ignorance).mean())
-        if unsure > _MANY_UNSURE:
+        share_below = float((confidences < settings.ignorance).mean())
+        if share_below > _MAX_SHARE_BELOW_IGNORANCE:
             yield (
-                f"{unsure:.0%} of the reference has f below {settings.ignorance:g}, where a high g "
+                f"{share_below:.0%} of the reference has f below {settings.ignorance:g}, where a high g "
                 "raises the confidence. Consider --ignorance chance."
             )

@@ -23,7 +23,7 @@ from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 MIN_ROWS = 2 * FOLDS
 # Checking a calibrator copies its rows, which is dear with a thousand probabilities in each.
@@ -33,7 +33,7 @@ _ENOUGH_TO_CHECK = 25_000
 def fit_bundle(
     dataset: Dataset,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
     *,
     name: str = "",
     backbone: dict[str, Any] | None = None,
@@ -55,7 +55,7 @@ def fit_bundle(
     if layout.expected.scores_from == "head":
         head, whole = fit_head(whole, layout, folds, progress)
     progress(f"Fitting {settings.discriminator}", 0, None)
-    discriminator, verdicts = fit_discriminator(
+    discriminator, held_out_ood = fit_discriminator(
         settings.discriminator,
         whole.inferences,
         whole.correct,
@@ -65,16 +65,18 @@ def fit_bundle(
     )
 
     progress("Calibrating", 0, None)
-    reference, verdicts = whole.take(folds.typical), verdicts.take(folds.typical)
+    reference, held_out_ood = whole.take(folds.typical), held_out_ood.take(folds.typical)
     inferences, correct = reference.inferences, reference.correct
     class_count = usual_class_count(inferences.class_counts, layout, settings)
     calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
-    f, g = calibrator.confidence(inferences), ood_probability(verdicts.p_value, settings.alpha)
+    f, g = calibrator.confidence(inferences), ood_probability(held_out_ood.p_value, settings.alpha)
     held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
-    unsure = ignorance_levels(settings, inferences.class_counts, class_count)
+    ignorance = ignorance_levels(settings, inferences.class_counts, class_count)
     known_ood = dataset.take(dataset.truth.ood).scored_by(head)
-    scores = [verdicts.ood_score, discriminator.judge(known_ood.inferences).ood_score]
-    apart = Separation.of(np.concatenate(scores), np.repeat([False, True], [*map(len, scores)]))
+    scores = [held_out_ood.ood_score, discriminator.score(known_ood.inferences).ood_score]
+    separation = Separation.of(
+        np.concatenate(scores), np.repeat([False, True], [*map(len, scores)])
+    )
     figures = ReferenceFigures(
         rows=len(whole),
         distinct_rows=int(folds.distinct.sum()),
@@ -83,12 +85,12 @@ def fit_bundle(
         accuracy=float(correct.mean()),
         ece_before=ece(inferences.raw_confidences, correct),
         ece_after=ece(held_out_f, correct),
-        ecaue=ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure),
+        ecaue=ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=ignorance),
         flagged_fraction=float((g[folds.distinct[folds.typical]] > 0).mean()),
-        auroc=apart.auroc if apart else None,
+        auroc=separation.auroc if separation else None,
     )
     warnings = warnings_about(figures, dataset, whole, f, layout, settings)
-    cells, null_rows = cell_index(f, g), int(folds.telling.sum())
+    cells, null_rows = cell_index(f, g), int(folds.in_null.sum())
     return Bundle(
         name=name,
         settings=settings,
@@ -150,7 +152,7 @@ def fit_head(
     return head, scored
 
 
-def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) -> int:
+def usual_class_count(class_counts: Ints, layout: Layout, settings: FitSettings) -> int:
     if class_counts.any():
         return int(np.bincount(class_counts[class_counts > 0]).argmax())
     if settings.ignorance == "chance" and layout.expected.class_count is None:
@@ -161,7 +163,7 @@ def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) ->
     return layout.expected.class_count or 2
 
 
-def _held_out_confidences(reference: Dataset, settings: Settings, folds: Folds) -> Floats:
+def _held_out_confidences(reference: Dataset, settings: FitSettings, folds: Folds) -> Floats:
     correct, labels = reference.correct, reference.truth.labels
     outputs: Inferences = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
 
@@ -182,7 +184,7 @@ def profile_of(
     null_rows: int,
     own_ecaue: float,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
 ) -> ReferenceProfile:
     counts = np.bincount(cells, minlength=CELLS)
     units, class_mix = unit_length(inferences.embeddings), np.zeros(0)

@@ -16,8 +16,8 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.settings import (
     CalibratorName,
     DiscriminatorName,
+    FitSettings,
     Ignorance,
-    Settings,
 )
 
 _BATCH_ROWS = 4096
@@ -50,7 +50,7 @@ def fit(
 
     Raises InputError for a bad row, or a reference that cannot be fitted.
     """
-    settings = Settings(alpha, discriminator, calibrator, ignorance)
+    settings = FitSettings(alpha, discriminator, calibrator, ignorance)
     if isinstance(classes, str | os.PathLike):
         raise InputError(f"classes: is {classes!r}, expected a list of names")
     table = rows_of_arrays(

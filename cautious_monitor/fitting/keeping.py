@@ -7,7 +7,7 @@ import numpy as np
 
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.scoring.kept_reference import KeptReference
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 _MAX_ROWS = 10_000
 _MAX_BYTES = 32 << 20
@@ -15,7 +15,7 @@ _ROWS_PER_OOD_ROW = 10
 
 
 def keep_reference(
-    sources: Sequence[Dataset], ood: Dataset, multiple_choice: bool, settings: Settings
+    sources: Sequence[Dataset], ood: Dataset, multiple_choice: bool, settings: FitSettings
 ) -> KeptReference:
     """A bounded random sample of the sources, of which the earlier ones get the room first."""
     first, with_probabilities = sources[0].inferences, settings.calibrator == "temperature"

@@ -12,8 +12,8 @@ from cautious_monitor.arrays import Bools, Floats
 class Separation:
     """The ROC and precision-recall curves: a point for each distinct score, highest first."""
 
-    false_rate: Floats
-    true_rate: Floats
+    false_positive_rate: Floats
+    true_positive_rate: Floats
     precision: Floats
 
     @classmethod
@@ -27,14 +27,18 @@ class Separation:
 
     @property
     def auroc(self) -> float:
-        return float(np.trapezoid(np.append(0, self.true_rate), np.append(0, self.false_rate)))
+        return float(
+            np.trapezoid(
+                np.append(0, self.true_positive_rate), np.append(0, self.false_positive_rate)
+            )
+        )
 
     @property
     def prauc(self) -> float:
         """Average precision."""
-        return float(np.diff(self.true_rate, prepend=0) @ self.precision)
+        return float(np.diff(self.true_positive_rate, prepend=0) @ self.precision)
 
     @property
     def fpr95(self) -> float:
         """The share of in-distribution records flagged where 95% of the OoD ones are."""
-        return float(self.false_rate[np.searchsorted(self.true_rate, 0.95)])
+        return float(self.false_positive_rate[np.searchsorted(self.true_positive_rate, 0.95)])

@@ -89,7 +89,7 @@ def _with_new_g(serving: Bundle, rows: Dataset, typical: Bools, layout: Layout) 
     )
     f = serving.calibrator.confidence(inferences)[typical]
     g = ood_probability(verdicts.p_value[typical], settings.alpha)
-    cells, null_rows = cell_index(f, g), int(folds.telling.sum())
+    cells, null_rows = cell_index(f, g), int(folds.in_null.sum())
     profile = profile_of(
         inferences.take(typical), f, cells, null_rows, serving.profile.ecaue, layout, settings
     )

@@ -29,7 +29,7 @@ def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
     return pa.table(columns)
 
 
-def plainly_valid(embeddings: Any, probabilities: Any, expected: Expected) -> Inferences | None:
+def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> Inferences | None:
     """A short cut past the table, which for one record costs several times what scoring does.
 
     It refuses nothing: whatever leaves any doubt gives None, and is for validation to judge.

@@ -15,7 +15,7 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Records, validate_records
 from cautious_monitor.scoring import bundle_files
-from cautious_monitor.scoring.array_rows import plainly_valid, raise_first, rows_of_arrays
+from cautious_monitor.scoring.array_rows import fast_inferences, raise_first, rows_of_arrays
 from cautious_monitor.scoring.bundle_encoding import SchemaError, decode_fields, encode_fields
 from cautious_monitor.scoring.bundle_files import Arrays, StoredBundle
 from cautious_monitor.scoring.bundle_migrations import current_format, migrate
@@ -28,7 +28,7 @@ from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Bundle:
 
     name: str
     """The model's name. If empty, `save` takes the folder's."""
-    settings: Settings
+    settings: FitSettings
     expected: Expected
     backbone: dict[str, Any] | None
     """The pin of the backbone that made the reference's embeddings."""
@@ -110,7 +110,7 @@ class Bundle:
         `confidences`; a bundle with a linear head needs none. A bad row raises InputError.
         """
         if logits is None and predictions is None and confidences is None:
-            inferences = plainly_valid(embeddings, probabilities, self.expected)
+            inferences = fast_inferences(embeddings, probabilities, self.expected)
             if inferences is not None:
                 return self.score_inferences(inferences, np.arange(len(inferences)))
         rows = rows_of_arrays(
@@ -132,21 +132,21 @@ class Bundle:
         return self.score_inferences(Inferences.of_records(records), ids)
 
     def score_inferences(self, inferences: Inferences, ids: NDArray[Any]) -> Scores:
-        verdicts = self.discriminator.judge(inferences)
+        ood = self.discriminator.score(inferences)
         f = self.calibrator.confidence(inferences)
-        g = ood_probability(verdicts.p_value, self.settings.alpha)
-        unsure = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)
+        g = ood_probability(ood.p_value, self.settings.alpha)
+        ignorance = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)
         return Scores(
             id=ids,
             prediction=inferences.predictions,
             confidence=f,
             ood_probability=g,
-            cautious_confidence=cautious_confidence(f, g, unsure),
-            p_value=verdicts.p_value,
-            ood_score=verdicts.ood_score,
+            cautious_confidence=cautious_confidence(f, g, ignorance),
+            p_value=ood.p_value,
+            ood_score=ood.ood_score,
             bundle_version=np.array([self.version], object).repeat(len(f)),
-            empirical_p_value=verdicts.empirical_p_value,
-            ignorance=unsure,
+            empirical_p_value=ood.empirical_p_value,
+            ignorance=ignorance,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -194,7 +194,7 @@ def default_name(folder: Path) -> str:
     return folder.name if folder.name not in ("", "..") else folder.resolve().name
 
 
-def ignorance_levels(settings: Settings, class_counts: Ints, usual_class_count: int) -> Floats:
+def ignorance_levels(settings: FitSettings, class_counts: Ints, usual_class_count: int) -> Floats:
     if settings.ignorance == "chance":
         return 1 / np.where(class_counts > 0, class_counts, usual_class_count)
     return np.full(len(class_counts), settings.ignorance)

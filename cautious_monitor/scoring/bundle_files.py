@@ -117,13 +117,13 @@ def check_replaceable(folder: Path) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: is a file, and a bundle is a folder")
         names = {path.name for path in folder.iterdir()}
-        strangers = names - {MANIFEST, ARRAYS}
+        other_files = names - {MANIFEST, ARRAYS}
         is_ours = MANIFEST in names and FORMAT.encode() in (folder / MANIFEST).read_bytes()
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
-    if strangers or (names and not is_ours):
+    if other_files or (names and not is_ours):
         raise InputError(
-            f"{folder}: holds {min(strangers or names)}, which is no part of a bundle; "
+            f"{folder}: holds {min(other_files or names)}, which is no part of a bundle; "
             "choose a new or empty folder"
         )
 

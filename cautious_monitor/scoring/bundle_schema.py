@@ -20,7 +20,7 @@ from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.lengths import LengthRange
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
 
@@ -67,7 +67,7 @@ BUNDLE_FIELDS = _fields(
 )
 
 KINDS: dict[str, Kind] = {
-    "settings": _kind(Settings, "alpha", "discriminator", "calibrator", "ignorance"),
+    "settings": _kind(FitSettings, "alpha", "discriminator", "calibrator", "ignorance"),
     "expected": _kind(
         Expected,
         _optional("dimension"),
@@ -122,7 +122,9 @@ KINDS: dict[str, Kind] = {
     "gaussians": _kind(Gaussians, "groups"),
     "gaussian": _kind(Gaussian, "mean", "whitening", "half_log_determinant"),
     # Signals
-    "mahalanobis": _kind(Mahalanobis, "whitening", "means", "pulls", "offsets"),
+    "mahalanobis": _kind(
+        Mahalanobis, "whitening", "means", Field("pulls", "centred_means"), "offsets"
+    ),
     "neighbours": _kind(Neighbours, "bank", "rank"),
     "length_range": _kind(LengthRange, "shortest", "longest"),
 }

@@ -42,15 +42,15 @@ def ecaue(
     """
     if np.ndim(ignorance) == 0:
         ignorance = np.full(_numbers("f", f).shape, ignorance)
-    f, g, y, is_ood, unsure = _checked(
+    f, g, y, is_ood, levels = _checked(
         bins, f=f, g=g, correct=correct, ood=ood, ignorance=ignorance
     )
-    targets = np.where(is_ood > 0, unsure, y)
-    return _binned_gap(cell_index(f, g, bins), targets - cautious_confidence(f, g, unsure))
+    targets = np.where(is_ood > 0, levels, y)
+    return _binned_gap(cell_index(f, g, bins), targets - cautious_confidence(f, g, levels))
 
 
-def _binned_gap(places: Ints, gaps: Floats) -> float:
-    return float(np.abs(np.bincount(places, gaps)).sum() / len(gaps))
+def _binned_gap(indices: Ints, gaps: Floats) -> float:
+    return float(np.abs(np.bincount(indices, gaps)).sum() / len(gaps))
 
 
 def _checked(bins: int, **columns: ArrayLike) -> list[Floats]:

@@ -38,12 +38,12 @@ class Histogram:
         # Halfway to the value below, so that rounding cannot move a common value across an edge.
         below = ordered[np.searchsorted(ordered, starts) - 1]
         edges = np.maximum((starts + below) / 2, np.nextafter(below, 2))
-        places = np.searchsorted(edges, raw, side="right")
-        return cls(edges, np.bincount(places, correct) / np.bincount(places))
+        bin_indices = np.searchsorted(edges, raw, side="right")
+        return cls(edges, np.bincount(bin_indices, correct) / np.bincount(bin_indices))
 
     def confidence(self, inferences: Inferences) -> Floats:
-        places = np.searchsorted(self.edges, inferences.raw_confidences, side="right")
-        return self.accuracies[places]
+        bin_indices = np.searchsorted(self.edges, inferences.raw_confidences, side="right")
+        return self.accuracies[bin_indices]
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,14 @@ class Temperature:
         rows = np.flatnonzero(inferences.class_counts > 0)
         enough = max(_MAX_TEMPERATURE_VALUES // inferences.probabilities.shape[1], 1000)
         rows = np.random.default_rng(0).permutation(rows)[:enough]
-        gaps = _gaps_to_top(inferences.probabilities[rows])
-        classes = np.arange(gaps.shape[1])
+        logits = _shifted_logits(inferences.probabilities[rows])
+        classes = np.arange(logits.shape[1])
         is_top = classes == inferences.predictions[rows, None]
         labels = labels[rows, None]
         could_be_true = np.where(labels >= 0, classes == labels, is_top == correct[rows, None])
 
         def loss(log_temperature: float) -> float:
-            weights = np.exp(gaps / np.exp(log_temperature))
+            weights = np.exp(logits / np.exp(log_temperature))
             likelihoods = weights.sum(axis=1, where=could_be_true) / weights.sum(axis=1)
             return float(-np.log(np.maximum(likelihoods, 1e-300)).mean())
 
@@ -98,16 +98,16 @@ class Temperature:
         f = self.fallback.confidence(inferences)
         scored = np.flatnonzero(inferences.class_counts > 0)
         for rows in np.split(scored, range(_CHUNK_ROWS, len(scored), _CHUNK_ROWS)):
-            weights = np.exp(_gaps_to_top(inferences.probabilities[rows]) / self.temperature)
+            weights = np.exp(_shifted_logits(inferences.probabilities[rows]) / self.temperature)
             f[rows] = 1 / weights.sum(axis=1)
         return f
 
 
-def _gaps_to_top(probabilities: Floats) -> Floats:
+def _shifted_logits(probabilities: Floats) -> Floats:
     """Logits less the largest. Padding, like any probability of zero, stays impossible."""
     with np.errstate(divide="ignore"):
-        gaps: Floats = np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
-    return gaps
+        logits: Floats = np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
+    return logits
 
 
 Calibrator = Histogram | Isotonic | Temperature

@@ -1,6 +1,6 @@
 """Discriminators: from an embedding to an OoD score and its p-value.
 
-Each has `judge(inferences) -> Verdicts`, and comes from `fit_discriminator`.
+Each has `judge(inferences) -> OodScores`, and comes from `fit_discriminator`.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.lengths import LengthRange
-from cautious_monitor.scoring.p_values import NullDistribution, Verdicts
+from cautious_monitor.scoring.p_values import NullDistribution, OodScores
 from cautious_monitor.scoring.settings import DiscriminatorName
 from cautious_monitor.scoring.x2 import X2
 
@@ -65,21 +65,21 @@ class Ranked:
     @classmethod
     def fit(
         cls, name: DiscriminatorName, inferences: Inferences, classes: Ints | None, folds: Folds
-    ) -> tuple[Self, Verdicts]:
+    ) -> tuple[Self, OodScores]:
         sphere = Sphere.fit(inferences.embeddings)
-        units, telling = sphere.project(inferences.embeddings), folds.telling
+        units, in_null = sphere.project(inferences.embeddings), folds.in_null
         mahalanobis = neighbours = by_class = by_neighbour = None
         if name != "knn":
             groups = np.zeros(len(units), np.int64) if classes is None else classes
-            mahalanobis, by_class = Mahalanobis.fit(units, groups, folds.originals)
+            mahalanobis, by_class = Mahalanobis.fit(units, groups, folds.first_copies)
         if name != "mahalanobis":
-            neighbours, by_neighbour = Neighbours.fit(units, folds.originals)
+            neighbours, by_neighbour = Neighbours.fit(units, folds.first_copies)
         signals = _joined(by_class, by_neighbour)
 
         floors = [_MIN_DISTANCE_SPREAD] * signals.shape[1]
-        without_entropy, with_entropy = Fusion.fit(signals[telling], floors), None
-        scored = telling & (inferences.class_counts > 1)
-        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * telling.sum()
+        without_entropy, with_entropy = Fusion.fit(signals[in_null], floors), None
+        scored = in_null & (inferences.class_counts > 1)
+        mostly_scored = scored.sum() >= _MIN_SCORED_SHARE * in_null.sum()
         comparable = classes is not None and not _mostly_unlearnt(classes, inferences, folds)
         if name == "fused" and mostly_scored and comparable:
             widened = np.column_stack([signals, inferences.entropies])
@@ -89,10 +89,12 @@ class Ranked:
         fitted = cls(sphere, mahalanobis, neighbours, without_entropy, with_entropy, lengths)
         # An input that repeats in the reference will repeat in traffic, and be recognised.
         signals[~folds.distinct] = fitted._signals(units[~folds.distinct])
-        return fitted, fitted._verdicts(signals, inferences)
+        return fitted, fitted._with_p_values(signals, inferences)
 
-    def judge(self, inferences: Inferences) -> Verdicts:
-        return self._verdicts(self._signals(self.sphere.project(inferences.embeddings)), inferences)
+    def score(self, inferences: Inferences) -> OodScores:
+        return self._with_p_values(
+            self._signals(self.sphere.project(inferences.embeddings)), inferences
+        )
 
     def _signals(self, units: Floats) -> Floats:
         return _joined(
@@ -100,7 +102,7 @@ class Ranked:
             None if self.neighbours is None else self.neighbours.signals(units),
         )
 
-    def _verdicts(self, signals: Floats, inferences: Inferences) -> Verdicts:
+    def _with_p_values(self, signals: Floats, inferences: Inferences) -> OodScores:
         lengths = self.lengths
         penalties = lengths.penalty(inferences.embeddings) if lengths else np.zeros(len(signals))
         if self.with_entropy is None:
@@ -112,7 +114,7 @@ class Ranked:
                 scores[bare], p_values[bare] = self.without_entropy.rank(
                     signals[bare], penalties[bare]
                 )
-        return Verdicts(scores, p_values, p_values)
+        return OodScores(scores, p_values, p_values)
 
 
 Discriminator = Ranked | X2
@@ -126,7 +128,7 @@ def fit_discriminator(
     folds: Folds,
     *,
     fixed_classes: bool = True,
-) -> tuple[Discriminator, Verdicts]:
+) -> tuple[Discriminator, OodScores]:
     """The discriminator fitted on every row, and what it says of each row when held out.
 
     `labels` is negative where the true class is not known. `fixed_classes` is false where class 2

@@ -36,15 +36,17 @@ class Mahalanobis:
     """(d, d), lower triangular, which nearly halves the product."""
     means: Floats
     """(classes, d), whitened."""
-    pulls: Floats
+    centred_means: Floats
     """(classes, d) The whitened means, less their centre."""
     offsets: Floats
-    """(classes,) With `pulls`, one product then ranks the means by their closeness to a row."""
+    """(classes,) With `centred_means`, one product then ranks the means by their closeness to a row."""
 
     @classmethod
-    def fit(cls, units: Floats, classes: Ints, originals: Ints) -> tuple[Self, Floats]:
-        """`originals` gives each row the index of the first row that is identical to it."""
-        _, classes, counts = np.unique(classes[originals], return_inverse=True, return_counts=True)
+    def fit(cls, units: Floats, classes: Ints, first_copies: Ints) -> tuple[Self, Floats]:
+        """`first_copies` gives each row the index of the first row that is identical to it."""
+        _, classes, counts = np.unique(
+            classes[first_copies], return_inverse=True, return_counts=True
+        )
         members = np.split(np.argsort(classes, kind="stable"), np.cumsum(counts)[:-1])
         means = np.array([units[rows].mean(axis=0, dtype=np.float64) for rows in members])
         sample, shrinkage = _ledoit_wolf(units, means, classes)
@@ -55,8 +57,8 @@ class Mahalanobis:
             whitening: Floats = axes / np.sqrt(np.maximum(shrunk, _MIN_VARIANCE))
             return whitening
 
-        copies = np.bincount(originals)[originals]
-        rows_left = len(units) - len(units) / np.count_nonzero(np.bincount(originals))
+        copies = np.bincount(first_copies)[first_copies]
+        rows_left = len(units) - len(units) / np.count_nonzero(np.bincount(first_copies))
         weight = (1 - shrinkage) / rows_left
         left_out = _LeftOut(whitening_with(weight * len(units)), means, counts, weight)
         signals = [left_out.signals(units[c], classes[c], copies[c]) for c in _chunks(len(units))]
@@ -68,16 +70,18 @@ class Mahalanobis:
         whitening = np.asarray(np.linalg.qr(whitening.T, mode="r")).T
         means = means @ whitening
         centre = means.mean(axis=0)
-        pulls = means - centre
-        offsets = pulls @ centre + _dots(pulls, pulls) / 2
-        return cls(*(a.astype(np.float32, order="C") for a in (whitening, means, pulls, offsets)))
+        centred_means = means - centre
+        offsets = centred_means @ centre + _dots(centred_means, centred_means) / 2
+        return cls(
+            *(a.astype(np.float32, order="C") for a in (whitening, means, centred_means, offsets))
+        )
 
     def signals(self, units: Floats) -> Floats:
         """(n, 2)"""
         signals = np.empty((len(units), 2))
         for rows in _chunks(len(units)):
             whitened = _times_lower_triangle(units[rows], self.whitening)
-            closeness = whitened @ self.pulls.T - self.offsets
+            closeness = whitened @ self.centred_means.T - self.offsets
             whitened -= self.means[closeness.argmax(axis=1)]
             signals[rows, 0] = np.sqrt(_dots(whitened, whitened))
             signals[rows, 1] = -2 * closeness.max(axis=1)
@@ -130,17 +134,17 @@ class Neighbours:
     rank: int
 
     @classmethod
-    def fit(cls, units: Floats, originals: Ints) -> tuple[Self, Floats]:
-        """`originals` gives each row the index of the first row that is identical to it."""
+    def fit(cls, units: Floats, first_copies: Ints) -> tuple[Self, Floats]:
+        """`first_copies` gives each row the index of the first row that is identical to it."""
         banked = np.random.default_rng(0).permutation(len(units))[:MAX_BANK_ROWS]
-        others = len(banked) - int(np.bincount(originals[banked]).max())
+        others = len(banked) - int(np.bincount(first_copies[banked]).max())
         # In a sample, a nearer rank reaches as far. The fifth could be another class's.
         rank = math.ceil(NEIGHBOUR * len(banked) / len(units))
         fitted = cls(units[banked], max(min(rank, others), 1))
         signals = np.empty((len(units), 1))
         for rows in _chunks(len(units)):
             similarities = units[rows] @ fitted.bank.T
-            similarities[originals[rows, None] == originals[banked]] = -1
+            similarities[first_copies[rows, None] == first_copies[banked]] = -1
             signals[rows, 0] = fitted._distances(similarities)
         return fitted, signals
 

@@ -17,7 +17,7 @@ class Folds:
 
     fold: Ints
     """(n,) Each row's fold."""
-    originals: Ints
+    first_copies: Ints
     """(n,) The index of the first row with the same embedding."""
     typical: Bools
     """(n,) The rows that are like the traffic to come: all of them, except in a refit."""
@@ -35,18 +35,18 @@ class Folds:
     @property
     def distinct(self) -> Bools:
         """(n,) True for the first row with each embedding."""
-        first: Bools = self.originals == np.arange(len(self.originals))
+        first: Bools = self.first_copies == np.arange(len(self.first_copies))
         return first
 
     @property
-    def telling(self) -> Bools:
+    def in_null(self) -> Bools:
         """(n,) The rows that say how fresh ones will score. Copies are no further evidence."""
         return self.distinct & self.typical
 
     def of_typical(self) -> "Folds":
         """The same folds, for the typical rows alone."""
         _, first, copy_of = np.unique(
-            self.originals[self.typical], return_index=True, return_inverse=True
+            self.first_copies[self.typical], return_index=True, return_inverse=True
         )
         return Folds(self.fold[self.typical], first[copy_of], self.typical[self.typical])
 

@@ -17,7 +17,7 @@ def ood_probability(p_values: Floats, alpha: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Verdicts(Columnar):
+class OodScores(Columnar):
     """What a discriminator says of each record; see `Scores` for the fields."""
 
     ood_score: Floats

@@ -12,7 +12,7 @@ Ignorance = float | Literal["chance"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitSettings:
     alpha: float = 0.05
     """The share of in-distribution records that should get g > 0."""
     discriminator: DiscriminatorName = "fused"

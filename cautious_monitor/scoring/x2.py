@@ -8,7 +8,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Floats
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
-from cautious_monitor.scoring.p_values import NullDistribution, Verdicts
+from cautious_monitor.scoring.p_values import NullDistribution, OodScores
 
 _JITTER = 1e-6
 _MIN_GROUP_ROWS = 2
@@ -68,17 +68,17 @@ class X2:
     """For the windows and the drift test, which need p-values that hold on real embeddings."""
 
     @classmethod
-    def fit(cls, embeddings: Floats, correct: Bools, folds: Folds) -> tuple[Self, Verdicts]:
+    def fit(cls, embeddings: Floats, correct: Bools, folds: Folds) -> tuple[Self, OodScores]:
         def score_fold(kept: Bools, held_out: Bools) -> Floats:
             return Gaussians.fit(embeddings[kept], correct[kept]).scores(embeddings[held_out])
 
         scores = folds.out_of_fold(score_fold)
-        null = NullDistribution.fit(scores[folds.telling])
+        null = NullDistribution.fit(scores[folds.in_null])
         fitted = cls(Gaussians.fit(embeddings, correct), null)
-        return fitted, fitted._verdicts(scores)
+        return fitted, fitted._with_p_values(scores)
 
-    def judge(self, inferences: Inferences) -> Verdicts:
-        return self._verdicts(self.gaussians.scores(inferences.embeddings))
+    def score(self, inferences: Inferences) -> OodScores:
+        return self._with_p_values(self.gaussians.scores(inferences.embeddings))
 
-    def _verdicts(self, scores: Floats) -> Verdicts:
-        return Verdicts(scores, self.gaussians.p_values(scores), self.null.p_value(scores))
+    def _with_p_values(self, scores: Floats) -> OodScores:
+        return OodScores(scores, self.gaussians.p_values(scores), self.null.p_value(scores))

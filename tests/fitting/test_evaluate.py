@@ -20,18 +20,18 @@ def figures_of(p_values, profile=None, **truth):
 
 def test_the_worked_auroc():
     scores = np.repeat([0.1, 0.9, 0.0], [100, 90, 10])
-    apart = Separation.of(scores, np.arange(200) >= 100)
-    assert (apart.auroc, apart.fpr95) == pytest.approx((0.9, 1))
+    separation = Separation.of(scores, np.arange(200) >= 100)
+    assert (separation.auroc, separation.fpr95) == pytest.approx((0.9, 1))
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), max_size=60))
 def test_separation_agrees_with_scikit_learn_despite_ties(rows):
     scores, ood = map(np.array, zip((3, True), (4, False), *rows, strict=True))
-    apart = Separation.of(scores, ood)
-    false_rate, true_rate, _ = roc_curve(ood, scores, drop_intermediate=False)
-    assert apart.auroc == pytest.approx(roc_auc_score(ood, scores))
-    assert apart.prauc == pytest.approx(average_precision_score(ood, scores))
-    assert apart.fpr95 == false_rate[true_rate >= 0.95].min()
+    separation = Separation.of(scores, ood)
+    false_positive_rate, true_positive_rate, _ = roc_curve(ood, scores, drop_intermediate=False)
+    assert separation.auroc == pytest.approx(roc_auc_score(ood, scores))
+    assert separation.prauc == pytest.approx(average_precision_score(ood, scores))
+    assert separation.fpr95 == false_positive_rate[true_positive_rate >= 0.95].min()
 
 
 def test_twenty_right_answers_of_one_class():
@@ -63,7 +63,7 @@ def test_the_adaptive_g_helps_on_unflagged_ood_but_is_not_applied_to_x2():
 
 
 def test_tied_records_are_answered_or_abstained_on_together():
-    merits, correct = np.array([0.2, 0.9, 0.9, 0.5]), np.array([0, 1, 0, 1], bool)
-    coverage, accuracy = accuracy_by_coverage(merits, correct)
+    rankings, correct = np.array([0.2, 0.9, 0.9, 0.5]), np.array([0, 1, 0, 1], bool)
+    coverage, accuracy = accuracy_by_coverage(rankings, correct)
     assert coverage == pytest.approx([0.5, 0.75, 1])
     assert accuracy == pytest.approx([1 / 2, 2 / 3, 1 / 2])

@@ -105,15 +105,15 @@ def test_an_input_that_fills_the_reference_is_not_flagged_in_traffic(discriminat
 def test_left_out_signals_are_those_of_a_fit_without_the_row(copies):
     embeddings, _, classes = task(200, seed=0)
     units, classes[0] = normalize(embeddings), 7  # a class of one row
-    originals = np.repeat(np.arange(200) * copies, copies)
+    first_copies = np.repeat(np.arange(200) * copies, copies)
     units, classes = np.repeat(units, copies, axis=0), np.repeat(classes, copies)
-    _, by_class = Mahalanobis.fit(units, classes, originals)
-    _, by_neighbour = Neighbours.fit(units, originals)
-    for row in originals[:60]:
-        kept, left_out = originals != row, units[[row]]
-        refitted, _ = Mahalanobis.fit(units[kept], classes[kept], originals[:-copies])
+    _, by_class = Mahalanobis.fit(units, classes, first_copies)
+    _, by_neighbour = Neighbours.fit(units, first_copies)
+    for row in first_copies[:60]:
+        kept, left_out = first_copies != row, units[[row]]
+        refitted, _ = Mahalanobis.fit(units[kept], classes[kept], first_copies[:-copies])
         assert by_class[row] == pytest.approx(refitted.signals(left_out)[0], rel=0.02, abs=0.02)
-        neighbours, _ = Neighbours.fit(units[kept], originals[:-copies])
+        neighbours, _ = Neighbours.fit(units[kept], first_copies[:-copies])
         assert by_neighbour[row] == pytest.approx(neighbours.signals(left_out)[0], abs=1e-6)
 
 

@@ -16,7 +16,7 @@ from cautious_monitor.fitting.fit import fit_bundle
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.records import Expected, validate_records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 NAME = "digits"
 _BACKBONE = "timm:resnet18.a1_in1k"
@@ -76,4 +76,4 @@ def _fit(rows: pa.Table, backbone: Backbone | None) -> Bundle:
         records, _, _ = embed_records(records, backbone)
     dataset = Dataset.of_records(records, keep_probabilities=False)
     pin = backbone.pin if backbone else None
-    return fit_bundle(dataset, Layout(expected), Settings(), name=NAME, backbone=pin)
+    return fit_bundle(dataset, Layout(expected), FitSettings(), name=NAME, backbone=pin)

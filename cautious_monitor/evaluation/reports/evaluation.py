@@ -38,8 +38,8 @@ def evaluation_report(
     judged, known = evaluated.judged(), evaluated.take(evaluated.truth.given)
     charts = [_reliability(judged)] if len(judged) else []
     charts += [_grid(evaluated.scores), *_histograms(evaluated)]
-    if apart := Separation.of(known.scores.ood_score, known.truth.ood):
-        charts += [_roc(apart), _precision_recall(apart)]
+    if separation := Separation.of(known.scores.ood_score, known.truth.ood):
+        charts += [_roc(separation), _precision_recall(separation)]
     if len(judged):
         charts.append(_coverage(evaluated.take(evaluated.truth.judged)))
     settings = bundle.settings
@@ -177,35 +177,44 @@ def _histograms(evaluated: Evaluated) -> list[Chart]:
     ]
 
 
-def _roc(apart: Separation) -> Chart:
-    points = _thinned(len(apart.true_rate))
-    x, y = (np.append(0, rate[points]) for rate in (apart.false_rate, apart.true_rate))
+def _roc(separation: Separation) -> Chart:
+    points = _thinned(len(separation.true_positive_rate))
+    x, y = (
+        np.append(0, rate[points])
+        for rate in (separation.false_positive_rate, separation.true_positive_rate)
+    )
     return Chart(
         "ROC curve",
-        f"Flagging by OoD score, with OoD as the positive class. AUROC {apart.auroc:.3f}.",
+        f"Flagging by OoD score, with OoD as the positive class. AUROC {separation.auroc:.3f}.",
         [_guide([0, 1], [0, 1]), _line("", x, y, BLUE)],
         axes("ID flagged", "OoD flagged", x_axis=_PERCENT, y_axis=_PERCENT) | {"showlegend": False},
     )
 
 
-def _precision_recall(apart: Separation) -> Chart:
-    points, base_rate = _thinned(len(apart.true_rate)), float(apart.precision[-1])
+def _precision_recall(separation: Separation) -> Chart:
+    points, base_rate = (
+        _thinned(len(separation.true_positive_rate)),
+        float(separation.precision[-1]),
+    )
     return Chart(
         "Precision and recall",
-        f"OoD is the positive class, and the dotted line its share. PRAUC {apart.prauc:.3f}.",
+        f"OoD is the positive class, and the dotted line its share. PRAUC {separation.prauc:.3f}.",
         [
             _guide([0, 1], [base_rate, base_rate]),
-            _line("", apart.true_rate[points], apart.precision[points], BLUE),
+            _line("", separation.true_positive_rate[points], separation.precision[points], BLUE),
         ],
         axes("Recall", "Precision", x_axis=_PERCENT, y_axis=_PERCENT) | {"showlegend": False},
     )
 
 
-def accuracy_by_coverage(merits: Floats, correct: Bools) -> tuple[Floats, Floats]:
-    """When only the records at or above each merit are answered. Ties go together."""
-    _, places = np.unique(-merits, return_inverse=True)
+def accuracy_by_coverage(rankings: Floats, correct: Bools) -> tuple[Floats, Floats]:
+    """Coverage and accuracy when only the records ranked at or above a threshold are answered.
+
+    There is one point for each distinct ranking, so tied records are answered together.
+    """
+    _, places = np.unique(-rankings, return_inverse=True)
     answered = np.bincount(places).cumsum()
-    return answered / len(merits), np.bincount(places, correct).cumsum() / answered
+    return answered / len(rankings), np.bincount(places, correct).cumsum() / answered
 
 
 def _coverage(judged: Evaluated) -> Chart:
@@ -213,12 +222,12 @@ def _coverage(judged: Evaluated) -> Chart:
     f, g = scores.confidence, scores.ood_probability
     correct = judged.truth.correct(scores.prediction)
     traces = []
-    for name, merits, colour in (
+    for name, rankings, colour in (
         ("on low f", f, BLUE),
         ("on low f(1 − g)", f * (1 - g), GREEN),
         ("on high g", -g, ORANGE),
     ):
-        coverage, accuracy = accuracy_by_coverage(merits, correct)
+        coverage, accuracy = accuracy_by_coverage(rankings, correct)
         points = _thinned(len(coverage))
         # A confidence with one value gives one point, which a line alone would not show.
         marker = {"mode": "lines+markers"} if len(points) == 1 else {}
