@@ -27,10 +27,10 @@ MARGIN = 1  # its place among the signals
 
 
 def without_margin(bundle):
-    fusion = bundle.discriminator.with_entropy
+    fusion = bundle.discriminator.full_fusion
     spreads = fusion.spreads.copy()
     spreads[MARGIN] = np.inf
-    discriminator = replace(bundle.discriminator, with_entropy=replace(fusion, spreads=spreads))
+    discriminator = replace(bundle.discriminator, full_fusion=replace(fusion, spreads=spreads))
     return replace(bundle, discriminator=discriminator)
 
 

@@ -22,7 +22,7 @@ from benchmarks.peers.peer import running_peer
 from benchmarks.tasks import evaluated
 from benchmarks.timing import median_call_seconds, medians_in_turns
 from cautious_monitor.scoring.directions import unit_length
-from cautious_monitor.scoring.distances import NEIGHBOUR
+from cautious_monitor.scoring.signals.neighbours import NEIGHBOUR
 
 SPEED_TARGETS = {"mahalanobis": 10, "knn": 2}
 THEIR_SETTINGS = {

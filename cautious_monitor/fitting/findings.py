@@ -10,6 +10,7 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.records.truth import UNSAID, Truth
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS
 from cautious_monitor.scoring.settings import FitSettings
 
 _FEW_ROWS = 500
@@ -60,12 +61,13 @@ def about_unknown_labels(truth: Truth) -> Iterator[str]:
 
 
 def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[str]:
+    empirical = DISCRIMINATORS[settings.discriminator].empirical
     if figures.distinct_rows < _FEW_ROWS:
         yield (
             f"Too few rows: with {figures.distinct_rows} distinct records, f and the flagged share "
             "are rough, and drift is seen late. Aim for 1,000 or more."
         )
-    elif settings.alpha * figures.distinct_rows < 5 and settings.discriminator != "x2":
+    elif settings.alpha * figures.distinct_rows < 5 and empirical:
         yield (
             f"Too few rows for alpha {settings.alpha:g}, whose threshold is extrapolated. "
             f"Aim for {math.ceil(5 / settings.alpha):,} or more."
@@ -120,10 +122,11 @@ def _about_settings(
 ) -> Iterator[str]:
     alpha, flagged = settings.alpha, figures.flagged_fraction
     noise = 3 * math.sqrt(alpha * (1 - alpha) / figures.distinct_rows)
-    if settings.discriminator == "x2" and flagged > 1.5 * alpha + noise:
+    if not DISCRIMINATORS[settings.discriminator].empirical and flagged > 1.5 * alpha + noise:
         yield (
-            f"x2 is over-flagging: {flagged:.0%} of held-out records get g > 0, where alpha "
-            f"promises {alpha * 100:g}%. Use --discriminator fused, which keeps that promise."
+            f"{settings.discriminator} is over-flagging: {flagged:.0%} of held-out records get "
+            f"g > 0, where alpha promises {alpha * 100:g}%. Use --discriminator fused, which keeps "
+            "that promise."
         )
     if settings.calibrator == "temperature" and not reference.inferences.class_counts.all():
         yield "Temperature scaling needs every class's score. Without them, f is histogram-binned."
@@ -131,6 +134,6 @@ def _about_settings(
         share_below = float((confidences < settings.ignorance).mean())
         if share_below > _MAX_SHARE_BELOW_IGNORANCE:
             yield (
-                f"{share_below:.0%} of the reference has f below {settings.ignorance:g}, where a high g "
-                "raises the confidence. Consider --ignorance chance."
+                f"{share_below:.0%} of the reference has f below {settings.ignorance:g}, where a "
+                "high g raises the confidence. Consider --ignorance chance."
             )

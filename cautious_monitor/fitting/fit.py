@@ -17,7 +17,7 @@ from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.directions import main_variance_share, unit_length
-from cautious_monitor.scoring.discriminators import fit_discriminator
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
@@ -193,7 +193,7 @@ def profile_of(
     return ReferenceProfile(
         rows=null_rows,
         alpha=settings.alpha,
-        adaptable=settings.discriminator != "x2",
+        adaptable=DISCRIMINATORS[settings.discriminator].empirical,
         ecaue=own_ecaue,
         cell_mass=counts / len(cells),
         cell_accuracy=np.bincount(cells, correct, CELLS) / np.maximum(counts, 1),

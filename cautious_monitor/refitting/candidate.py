@@ -11,7 +11,7 @@ from cautious_monitor.fitting.keeping import keep_reference
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.calibration_error import cell_index
-from cautious_monitor.scoring.discriminators import fit_discriminator
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.p_values import ood_probability
 
@@ -54,7 +54,7 @@ def fit_candidate(
     usable = old if g_alone else old.take(fittable_rows(old, layout))
     typical_old = round(len(recent) * (1 - share) / share)
     wanted = max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))
-    if serving.head or serving.settings.discriminator == "x2":
+    if serving.head or DISCRIMINATORS[serving.settings.discriminator].needs_many_rows:
         wanted = len(old)  # these suffer more from few rows than from old ones
     used = usable.take(np.arange(len(usable)) < min(wanted, max_rows - len(recent)))
 

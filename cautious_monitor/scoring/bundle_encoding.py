@@ -11,6 +11,8 @@ import numpy as np
 
 from cautious_monitor.scoring.bundle_files import Arrays
 from cautious_monitor.scoring.bundle_schema import KINDS, Field
+from cautious_monitor.scoring.ranked import Ranked
+from cautious_monitor.scoring.stored_ranked import StoredRanked
 
 
 class SchemaError(ValueError):
@@ -49,6 +51,8 @@ def _encode(value: Any, arrays: Arrays, path: str) -> Any:
         return [_encode(item, arrays, f"{path}.{index}") for index, item in enumerate(value)]
     if isinstance(value, dict):
         return {"json": value}
+    if isinstance(value, Ranked):
+        value = StoredRanked.of(value)
     for name, kind in KINDS.items():
         if type(value) is kind.cls:
             return {"kind": name} | encode_fields(value, kind.fields, arrays, f"{path}.")
@@ -64,4 +68,5 @@ def _decode(value: Any, arrays: Arrays) -> Any:
         return arrays[value["array"]] if "array" in value else value["json"]
     if (kind := KINDS.get(value["kind"])) is None:
         raise SchemaError(f"kind {value['kind']!r}")
-    return kind.cls(**decode_fields(value, kind.fields, arrays))
+    part = kind.cls(**decode_fields(value, kind.fields, arrays))
+    return part.restore() if isinstance(part, StoredRanked) else part

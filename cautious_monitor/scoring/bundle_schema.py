@@ -12,15 +12,18 @@ from dataclasses import dataclass
 from cautious_monitor.records import Expected, Truth
 from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature
 from cautious_monitor.scoring.directions import Sphere
-from cautious_monitor.scoring.discriminators import Fusion, Ranked
-from cautious_monitor.scoring.distances import Mahalanobis, Neighbours
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
-from cautious_monitor.scoring.lengths import LengthRange
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.ranked import Fusion
 from cautious_monitor.scoring.settings import FitSettings
+from cautious_monitor.scoring.signals.entropy import Entropy
+from cautious_monitor.scoring.signals.lengths import LengthRange
+from cautious_monitor.scoring.signals.mahalanobis import Mahalanobis
+from cautious_monitor.scoring.signals.neighbours import Neighbours
+from cautious_monitor.scoring.stored_ranked import StoredRanked
 from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
 
@@ -108,13 +111,14 @@ KINDS: dict[str, Kind] = {
     "temperature": _kind(Temperature, "temperature", "fallback"),
     # Discriminators
     "ranked": _kind(
-        Ranked,
+        StoredRanked,
         "sphere",
         "mahalanobis",
         "neighbours",
-        "without_entropy",
-        "with_entropy",
+        Field("without_entropy", "embedding_fusion"),
+        Field("with_entropy", "full_fusion"),
         "lengths",
+        _optional("signals"),
     ),
     "fusion": _kind(Fusion, "centres", "spreads", "null"),
     "null_distribution": _kind(NullDistribution, "scores", "p_values", "tail_scale"),
@@ -126,5 +130,6 @@ KINDS: dict[str, Kind] = {
         Mahalanobis, "whitening", "means", Field("pulls", "centred_means"), "offsets"
     ),
     "neighbours": _kind(Neighbours, "bank", "rank"),
+    "entropy": _kind(Entropy),
     "length_range": _kind(LengthRange, "shortest", "longest"),
 }

@@ -59,6 +59,11 @@ class Sphere:
         spread = embeddings.std(axis=0, dtype=np.float64)
         return cls(embeddings.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1))
 
+    @property
+    def keeps_length(self) -> bool:
+        """Whether an embedding's length still affects its projection."""
+        return self.centre is not None
+
     def project(self, embeddings: Floats) -> Floats:
         if self.centre is None or self.spread is None:
             return unit_length(embeddings)

@@ -13,6 +13,8 @@ from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
 from cautious_monitor.scoring.bundle_migrations import MIGRATIONS, current_format
 from cautious_monitor.scoring.bundle_schema import BUNDLE_FIELDS, KINDS, Field, Kind
 from cautious_monitor.scoring.calibrators import Histogram
+from cautious_monitor.scoring.ranked import Ranked
+from cautious_monitor.scoring.stored_ranked import StoredRanked
 from testing.synthetic import task
 
 RELEASED = Path(__file__).parents[1] / "formats" / "released"
@@ -41,6 +43,10 @@ def test_the_schema_lists_every_field_of_a_kind_once(name):
 def test_the_schema_lists_every_field_of_the_bundle():
     stored = {field.attribute for field in BUNDLE_FIELDS}
     assert stored == attributes_of(Bundle) - {"name", "_origin"}
+
+
+def test_a_ranked_discriminator_has_no_field_that_is_not_stored():
+    assert attributes_of(Ranked) <= attributes_of(StoredRanked)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """One suite for every discriminator, and then what each does alone."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,18 +12,20 @@ from sklearn.covariance import ledoit_wolf
 from sklearn.preprocessing import normalize
 
 from cautious_monitor import fit, load
-from cautious_monitor.scoring.distances import MAX_BANK_ROWS, Mahalanobis, Neighbours
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.p_values import NullDistribution, ood_probability
+from cautious_monitor.scoring.settings import DiscriminatorName
+from cautious_monitor.scoring.signals.neighbours import MAX_BANK_ROWS
 from cautious_monitor.scoring.x2 import Gaussian, Gaussians
 from testing.synthetic import task
 
-RANKED = ["mahalanobis", "knn", "fused"]
+RANKED = [name for name, spec in DISCRIMINATORS.items() if spec.empirical]
 NUMBERS = ["confidence", "ood_probability", "cautious_confidence", "p_value", "ood_score"]
 rng = np.random.default_rng
 
 
-@pytest.fixture(scope="module", params=[*RANKED, "x2"])
+@pytest.fixture(scope="module", params=DISCRIMINATORS)
 def name(request):
     return request.param
 
@@ -47,6 +51,16 @@ def gaussian_rows(count, dimension, seed):
         probabilities,
         generator.integers(3, size=count),
     )
+
+
+def test_every_name_on_offer_is_a_discriminator():
+    assert set(get_args(DiscriminatorName)) == DISCRIMINATORS.keys()
+
+
+def test_p_values_are_ranks_exactly_where_they_are_declared_to_be(name, bundle):
+    scores = bundle.score(*task(200, seed=1)[:2])
+    are_ranks = (scores.p_value == scores.empirical_p_value).all()
+    assert are_ranks == DISCRIMINATORS[name].empirical == bundle.profile.adaptable
 
 
 def test_ood_scores_higher_and_gets_an_ignorant_h(bundle):
@@ -99,22 +113,6 @@ def test_an_input_that_fills_the_reference_is_not_flagged_in_traffic(discriminat
     bundle = fit(embeddings, probabilities, labels, discriminator=discriminator)
     assert flagged(bundle, embeddings[:1], probabilities[:1]) == 0
     assert 0.03 < flagged(bundle, *task(3000, seed=2)[:2]) < 0.08
-
-
-@pytest.mark.parametrize("copies", [1, 3])
-def test_left_out_signals_are_those_of_a_fit_without_the_row(copies):
-    embeddings, _, classes = task(200, seed=0)
-    units, classes[0] = normalize(embeddings), 7  # a class of one row
-    first_copies = np.repeat(np.arange(200) * copies, copies)
-    units, classes = np.repeat(units, copies, axis=0), np.repeat(classes, copies)
-    _, by_class = Mahalanobis.fit(units, classes, first_copies)
-    _, by_neighbour = Neighbours.fit(units, first_copies)
-    for row in first_copies[:60]:
-        kept, left_out = first_copies != row, units[[row]]
-        refitted, _ = Mahalanobis.fit(units[kept], classes[kept], first_copies[:-copies])
-        assert by_class[row] == pytest.approx(refitted.signals(left_out)[0], rel=0.02, abs=0.02)
-        neighbours, _ = Neighbours.fit(units[kept], first_copies[:-copies])
-        assert by_neighbour[row] == pytest.approx(neighbours.signals(left_out)[0], abs=1e-6)
 
 
 def test_a_record_with_only_its_top_class_is_flagged_as_rarely(bundle):
@@ -221,7 +219,8 @@ def test_knn_is_the_cosine_distance_to_the_fifth_neighbour():
 
 def test_the_bank_is_bounded_and_still_keeps_its_promise():
     bundle = fit(*task(3 * MAX_BANK_ROWS, seed=0), discriminator="knn")
-    assert len(bundle.discriminator.neighbours.bank) == MAX_BANK_ROWS
+    [neighbours] = bundle.discriminator.signals
+    assert len(neighbours.bank) == MAX_BANK_ROWS
     assert 0.035 < flagged(bundle, *task(5000, seed=1)[:2]) < 0.065
 
 

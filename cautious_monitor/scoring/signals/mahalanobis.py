@@ -1,49 +1,51 @@
-"""How far a unit-length embedding is from the reference. Higher is more out of distribution.
+"""The Mahalanobis distance to the nearest class, as a signal.
 
-Each `fit` also measures the reference's own rows, each as if it and its copies had been left out.
-Five folds would not do: a fit on four fifths puts rows further away than the full fit puts fresh
-ones, and with more dimensions than rows only a tenth of α would then be flagged.
+The reference's own rows are measured by leaving out one at a time. Five folds would not do: a fit
+on four fifths puts rows further away than the full fit puts fresh ones, and with more dimensions
+than rows only a tenth of α would then be flagged.
 """
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.signals.chunks import chunks
+from cautious_monitor.scoring.signals.protocol import MIN_DISTANCE_SPREAD, Role, SignalReference
 
-MAX_BANK_ROWS = 4096
-NEIGHBOUR = 5
 _MIN_VARIANCE = 1e-9
-# Bounds the tables of distances, whatever the size of the batch.
-_CHUNK_ROWS = 1024
 _BLOCK_COLUMNS = 64
 _FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
 class Mahalanobis:
-    """Two signals, under one Ledoit-Wolf covariance that the classes share.
+    """Two columns, under one Ledoit-Wolf covariance that the classes share.
 
-    The first is the distance to the nearest class mean. The second, the margin, is its square less
-    that of the distance to the centre of the means. This cancels the many directions in which
-    classes do not differ, and shows up an input that is ordinary in those but belongs to no class.
+    The first is the distance to the nearest class mean. The second, the margin, is that distance
+    squared, minus the squared distance to the centre of the means. The subtraction cancels the many
+    directions in which classes do not differ, and so exposes an input that is ordinary in those
+    directions but belongs to no class.
     """
 
+    role: ClassVar[Role] = "embedding"
+    min_spread: ClassVar[float] = MIN_DISTANCE_SPREAD
+
     whitening: Floats
-    """(d, d), lower triangular, which nearly halves the product."""
+    """(d, d), lower triangular, which nearly halves the cost of multiplying by it."""
     means: Floats
     """(classes, d), whitened."""
     centred_means: Floats
-    """(classes, d) The whitened means, less their centre."""
+    """(classes, d) The whitened means, minus their centre."""
     offsets: Floats
-    """(classes,) With `centred_means`, one product then ranks the means by their closeness to a row."""
+    """(classes,) Such that x·centred_mean − offset is −½ of whitened x's margin to that class."""
 
     @classmethod
-    def fit(cls, units: Floats, classes: Ints, first_copies: Ints) -> tuple[Self, Floats]:
-        """`first_copies` gives each row the index of the first row that is identical to it."""
+    def fit(cls, reference: SignalReference) -> tuple[Self, Floats]:
+        units, first_copies = reference.units, reference.folds.first_copies
+        classes = np.zeros(len(units), np.int64) if reference.classes is None else reference.classes
         _, classes, counts = np.unique(
             classes[first_copies], return_inverse=True, return_counts=True
         )
@@ -60,9 +62,9 @@ class Mahalanobis:
         copies = np.bincount(first_copies)[first_copies]
         rows_left = len(units) - len(units) / np.count_nonzero(np.bincount(first_copies))
         weight = (1 - shrinkage) / rows_left
-        left_out = _LeftOut(whitening_with(weight * len(units)), means, counts, weight)
-        signals = [left_out.signals(units[c], classes[c], copies[c]) for c in _chunks(len(units))]
-        return cls._of(whitening_with(1 - shrinkage), means), np.concatenate(signals)
+        left_out = _LeaveOneOut(whitening_with(weight * len(units)), means, counts, weight)
+        held_out = [left_out.measure(units[c], classes[c], copies[c]) for c in chunks(len(units))]
+        return cls._of(whitening_with(1 - shrinkage), means), np.concatenate(held_out)
 
     @classmethod
     def _of(cls, whitening: Floats, means: Floats) -> Self:
@@ -76,20 +78,19 @@ class Mahalanobis:
             *(a.astype(np.float32, order="C") for a in (whitening, means, centred_means, offsets))
         )
 
-    def signals(self, units: Floats) -> Floats:
-        """(n, 2)"""
-        signals = np.empty((len(units), 2))
-        for rows in _chunks(len(units)):
+    def measure(self, units: Floats, inferences: Inferences) -> Floats:
+        values = np.empty((len(units), 2))
+        for rows in chunks(len(units)):
             whitened = _times_lower_triangle(units[rows], self.whitening)
             closeness = whitened @ self.centred_means.T - self.offsets
             whitened -= self.means[closeness.argmax(axis=1)]
-            signals[rows, 0] = np.sqrt(_dots(whitened, whitened))
-            signals[rows, 1] = -2 * closeness.max(axis=1)
-        return signals
+            values[rows, 0] = np.sqrt(_dots(whitened, whitened))
+            values[rows, 1] = -2 * closeness.max(axis=1)
+        return values
 
 
-class _LeftOut:
-    """Mahalanobis's signals for a reference row without that row, and without fitting again.
+class _LeaveOneOut:
+    """Measures a reference row as a fit without that row would, but without fitting again.
 
     Taking it out moves its class's mean, and takes a multiple of rrᵀ off the covariance, r being
     its residual. By Sherman and Morrison's formula, a whitened |v|² then grows by γ(v·r)².
@@ -103,12 +104,12 @@ class _LeftOut:
         self._counts = counts
         self._row_weight = row_weight
 
-    def signals(self, units: Floats, classes: Ints, copies: Ints) -> Floats:
+    def measure(self, units: Floats, classes: Ints, copies: Ints) -> Floats:
         x = (units - self._centre) @ self._whitening
         r = x - self._means[classes]
         rr, xr = _dots(r, r), _dots(x, r)
         counts, class_count = self._counts[classes], len(self._counts)
-        alone = counts == copies  # its class goes with it
+        alone = counts == copies  # leaving it out removes its whole class
         stretch = counts / np.maximum(counts - copies, 1)
         taken = self._row_weight * copies * stretch
         gamma = taken / np.maximum(1 - taken * rr, 1e-9)
@@ -126,52 +127,14 @@ class _LeftOut:
         return np.column_stack([np.sqrt(nearest), nearest - _dots(v, v) - gamma * _dots(v, r) ** 2])
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """One signal: the cosine distance to the fifth nearest reference row, from a bounded bank."""
-
-    bank: Floats
-    rank: int
-
-    @classmethod
-    def fit(cls, units: Floats, first_copies: Ints) -> tuple[Self, Floats]:
-        """`first_copies` gives each row the index of the first row that is identical to it."""
-        banked = np.random.default_rng(0).permutation(len(units))[:MAX_BANK_ROWS]
-        others = len(banked) - int(np.bincount(first_copies[banked]).max())
-        # In a sample, a nearer rank reaches as far. The fifth could be another class's.
-        rank = math.ceil(NEIGHBOUR * len(banked) / len(units))
-        fitted = cls(units[banked], max(min(rank, others), 1))
-        signals = np.empty((len(units), 1))
-        for rows in _chunks(len(units)):
-            similarities = units[rows] @ fitted.bank.T
-            similarities[first_copies[rows, None] == first_copies[banked]] = -1
-            signals[rows, 0] = fitted._distances(similarities)
-        return fitted, signals
-
-    def signals(self, units: Floats) -> Floats:
-        """(n, 1)"""
-        signals = np.empty((len(units), 1))
-        for rows in _chunks(len(units)):
-            signals[rows, 0] = self._distances(units[rows] @ self.bank.T)
-        return signals
-
-    def _distances(self, similarities: Floats) -> Floats:
-        rows = np.arange(len(similarities))
-        # A few passes of argmax take a fraction of the time of one partition.
-        for _ in range(self.rank - 1):
-            similarities[rows, similarities.argmax(axis=1)] = -np.inf
-        distances: Floats = 1 - similarities.max(axis=1)
-        return distances
-
-
 def _ledoit_wolf(units: Floats, means: Floats, classes: Ints) -> tuple[Floats, float]:
-    """The rows' covariance about their class means, and how far to shrink it to a sphere.
+    """The rows' covariance about their class means, and how far to shrink it to a scaled identity.
 
     The same estimate as scikit-learn's, in half the arithmetic and without a copy of the rows.
     """
     count, dimension = units.shape
     sample, fourth_moment = np.zeros((dimension, dimension)), 0.0
-    for rows in _chunks(count):
+    for rows in chunks(count):
         residuals = units[rows] - means[classes[rows]]
         sample += residuals.T @ residuals / count
         fourth_moment += np.square(_dots(residuals, residuals)).sum() / count
@@ -189,10 +152,6 @@ def _times_lower_triangle(rows: Floats, triangle: Floats) -> Floats:
         block = slice(start, start + _BLOCK_COLUMNS)
         np.matmul(rows[:, start:], triangle[start:, block], out=product[:, block])
     return product
-
-
-def _chunks(count: int) -> Iterator[slice]:
-    return (slice(start, start + _CHUNK_ROWS) for start in range(0, count, _CHUNK_ROWS))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

@@ -1,0 +1,134 @@
+"""The discriminator behind `mahalanobis`, `knn` and `fused`: a sum of signals, and its rank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.scoring.directions import Sphere
+from cautious_monitor.scoring.folds import Folds
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.p_values import NullDistribution, OodScores
+from cautious_monitor.scoring.signals.protocol import Role, Signal, SignalReference
+
+# Signals of the class scores get a null distribution of their own, from the rows that have scores.
+# With fewer rows than this share, it would be worse than the one without them.
+_MIN_SCORED_SHARE = 0.9
+
+_Measured = Sequence[tuple[Signal, Floats]]
+"""Signals, each with its (n, columns) values."""
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Standardises columns of signal values, sums them, and gives the sum's p-value."""
+
+    centres: Floats
+    spreads: Floats
+    null: NullDistribution
+
+    @classmethod
+    def fit(cls, values: Floats, min_spreads: list[float]) -> Self:
+        """`values` is (n, columns), held out. A lone column keeps its own units."""
+        centres, spreads = values.mean(axis=0), np.maximum(values.std(axis=0), min_spreads)
+        if values.shape[1] == 1:
+            centres, spreads = np.zeros(1), np.ones(1)
+        scores = ((values - centres) / spreads).sum(axis=1)
+        return cls(centres, spreads, NullDistribution.fit(scores))
+
+    def rank(self, values: Floats, penalties: Floats) -> tuple[Floats, Floats]:
+        """Scores and their p-values."""
+        scores = ((values - self.centres) / self.spreads).sum(axis=1) + penalties
+        return scores, self.null.p_value(scores)
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A record's p-value is its score's rank among the reference's held-out scores."""
+
+    sphere: Sphere
+    signals: tuple[Signal, ...]
+    embedding_fusion: Fusion
+    """Of the embedding signals alone."""
+    full_fusion: Fusion | None
+    """Of those and the signals of the class scores, for the records that have class scores."""
+
+    @classmethod
+    def fit(
+        cls,
+        signal_types: Sequence[type[Signal]],
+        inferences: Inferences,
+        classes: Ints | None,
+        folds: Folds,
+    ) -> tuple[Self, OodScores]:
+        """The discriminator, and the held-out scores of the reference's rows."""
+        sphere = Sphere.fit(inferences.embeddings)
+        units = sphere.project(inferences.embeddings)
+        reference = SignalReference(inferences, sphere, units, classes, folds)
+        in_null = folds.in_null
+        scored = in_null & (inferences.class_counts > 1)
+        if scored.sum() < _MIN_SCORED_SHARE * in_null.sum():
+            signal_types = [each for each in signal_types if each.role != "class_scores"]
+        held_out = [found for each in signal_types if (found := each.fit(reference)) is not None]
+
+        embedding, class_scores = _embedding_signals(held_out), _having("class_scores", held_out)
+        fitted = cls(
+            sphere,
+            tuple(signal for signal, _ in held_out),
+            _fit_fusion(embedding, in_null),
+            _fit_fusion([*embedding, *class_scores], scored) if class_scores else None,
+        )
+        # An input that repeats in the reference will repeat in traffic, where it is not left out.
+        copies, measured = ~folds.distinct, []
+        repeated = units[copies], inferences.take(copies)
+        for signal, values in held_out:
+            values = values.copy()
+            values[copies] = signal.measure(*repeated)
+            measured.append((signal, values))
+        return fitted, fitted._combine(measured, inferences.class_counts)
+
+    def score(self, inferences: Inferences) -> OodScores:
+        units = self.sphere.project(inferences.embeddings)
+        measured = [(signal, signal.measure(units, inferences)) for signal in self.signals]
+        return self._combine(measured, inferences.class_counts)
+
+    def _combine(self, measured: _Measured, class_counts: Ints) -> OodScores:
+        embedding, penalties = _embedding_signals(measured), np.zeros(len(class_counts))
+        for _, values in _having("penalty", measured):
+            penalties += values[:, 0]
+        if self.full_fusion is None:
+            scores, p_values = self.embedding_fusion.rank(_columns(embedding), penalties)
+        else:
+            every = _columns([*embedding, *_having("class_scores", measured)])
+            scores, p_values = self.full_fusion.rank(every, penalties)
+            if (unscored := class_counts <= 1).any():
+                scores[unscored], p_values[unscored] = self.embedding_fusion.rank(
+                    _columns(embedding)[unscored], penalties[unscored]
+                )
+        return OodScores(scores, p_values, p_values)
+
+
+def _having(role: Role, measured: _Measured) -> _Measured:
+    return [each for each in measured if each[0].role == role]
+
+
+def _embedding_signals(measured: _Measured) -> _Measured:
+    """A signal that stands alone is used without its supporting columns."""
+    found = _having("embedding", measured)
+    if len(found) > 1:
+        return found
+    [(signal, values)] = found
+    return [(signal, values[:, :1])]
+
+
+def _columns(measured: _Measured) -> Floats:
+    if len(measured) == 1:
+        return measured[0][1]
+    return np.concatenate([values for _, values in measured], axis=1)
+
+
+def _fit_fusion(held_out: _Measured, rows: Bools) -> Fusion:
+    min_spreads = [signal.min_spread for signal, values in held_out for _ in range(values.shape[1])]
+    return Fusion.fit(_columns(held_out)[rows], min_spreads)

@@ -1,0 +1,58 @@
+"""The distance to the nearest reference rows, as a signal."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.signals.chunks import chunks
+from cautious_monitor.scoring.signals.protocol import MIN_DISTANCE_SPREAD, Role, SignalReference
+
+MAX_BANK_ROWS = 4096
+NEIGHBOUR = 5
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The cosine distance to the fifth nearest reference row."""
+
+    role: ClassVar[Role] = "embedding"
+    min_spread: ClassVar[float] = MIN_DISTANCE_SPREAD
+
+    bank: Floats
+    """(rows, d) The reference at unit length, or a random sample of a large one."""
+    rank: int
+    """Which neighbour in the bank is measured, counting from 1."""
+
+    @classmethod
+    def fit(cls, reference: SignalReference) -> tuple[Self, Floats]:
+        units, first_copies = reference.units, reference.folds.first_copies
+        banked = np.random.default_rng(0).permutation(len(units))[:MAX_BANK_ROWS]
+        others = len(banked) - int(np.bincount(first_copies[banked]).max())
+        # A sample is sparser, so its fifth neighbour could lie in another class. Scaling the rank
+        # with the sample keeps the radius about the same.
+        rank = math.ceil(NEIGHBOUR * len(banked) / len(units))
+        fitted = cls(units[banked], max(min(rank, others), 1))
+        held_out = np.empty((len(units), 1))
+        for rows in chunks(len(units)):
+            similarities = units[rows] @ fitted.bank.T
+            similarities[first_copies[rows, None] == first_copies[banked]] = -1
+            held_out[rows, 0] = fitted._distances(similarities)
+        return fitted, held_out
+
+    def measure(self, units: Floats, inferences: Inferences) -> Floats:
+        values = np.empty((len(units), 1))
+        for rows in chunks(len(units)):
+            values[rows, 0] = self._distances(units[rows] @ self.bank.T)
+        return values
+
+    def _distances(self, similarities: Floats) -> Floats:
+        rows = np.arange(len(similarities))
+        # A few passes of argmax take a fraction of the time of one partition.
+        for _ in range(self.rank - 1):
+            similarities[rows, similarities.argmax(axis=1)] = -np.inf
+        distances: Floats = 1 - similarities.max(axis=1)
+        return distances
