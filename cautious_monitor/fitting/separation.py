@@ -1,6 +1,10 @@
-"""How well a score tells OoD records from in-distribution ones. OoD is the positive class."""
+"""How well a score tells OoD records from in-distribution ones. OoD is the positive class.
+
+scikit-learn is imported only when a figure is asked for, because it is slow to load.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,35 +14,49 @@ from cautious_monitor.arrays import Bools, Floats
 
 @dataclass(frozen=True)
 class Separation:
-    """The ROC and precision-recall curves: a point for each distinct score, highest first."""
-
-    false_positive_rate: Floats
-    true_positive_rate: Floats
-    precision: Floats
+    scores: Floats
+    ood: Bools
 
     @classmethod
     def of(cls, scores: Floats, ood: Bools) -> Self | None:
         """None unless there are records of both kinds."""
-        if ood.all() or not ood.any():
-            return None
-        _, places = np.unique(-scores, return_inverse=True)
-        caught, wronged = (np.bincount(places, kind).cumsum() for kind in (ood, ~ood))
-        return cls(wronged / wronged[-1], caught / caught[-1], caught / (caught + wronged))
+        return cls(scores, ood) if ood.any() and not ood.all() else None
+
+    @cached_property
+    def roc_curve(self) -> tuple[Floats, Floats]:
+        """False and true positive rates: (0, 0), then a point per distinct score, highest first."""
+        from sklearn.metrics import roc_curve
+
+        false_positives, true_positives, _ = roc_curve(
+            self.ood, self.scores, drop_intermediate=False
+        )
+        return false_positives, true_positives
+
+    @property
+    def precision_recall_curve(self) -> tuple[Floats, Floats]:
+        """Precision and recall: a point per distinct score, highest first."""
+        from sklearn.metrics import precision_recall_curve
+
+        precision, recall, _ = precision_recall_curve(self.ood, self.scores)
+        # scikit-learn starts at the lowest score, and appends a point that no threshold gives.
+        return precision[-2::-1], recall[-2::-1]
 
     @property
     def auroc(self) -> float:
-        return float(
-            np.trapezoid(
-                np.append(0, self.true_positive_rate), np.append(0, self.false_positive_rate)
-            )
-        )
+        from sklearn.metrics import auc
+
+        # roc_auc_score drops points first, which changes the last digit, and so a bundle's version.
+        return float(auc(*self.roc_curve))
 
     @property
     def prauc(self) -> float:
         """Average precision."""
-        return float(np.diff(self.true_positive_rate, prepend=0) @ self.precision)
+        from sklearn.metrics import average_precision_score
+
+        return float(average_precision_score(self.ood, self.scores))
 
     @property
     def fpr95(self) -> float:
         """The share of in-distribution records flagged where 95% of the OoD ones are."""
-        return float(self.false_positive_rate[np.searchsorted(self.true_positive_rate, 0.95)])
+        false_positives, true_positives = self.roc_curve
+        return float(false_positives[np.searchsorted(true_positives, 0.95)])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from cautious_monitor.evaluation.evaluate import Evaluated, evaluation_figures
 from cautious_monitor.evaluation.reports.evaluation import accuracy_by_coverage
@@ -25,13 +24,20 @@ def test_the_worked_auroc():
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), max_size=60))
-def test_separation_agrees_with_scikit_learn_despite_ties(rows):
+def test_separation_agrees_with_counting_despite_ties(rows):
     scores, ood = map(np.array, zip((3, True), (4, False), *rows, strict=True))
     separation = Separation.of(scores, ood)
-    false_positive_rate, true_positive_rate, _ = roc_curve(ood, scores, drop_intermediate=False)
-    assert separation.auroc == pytest.approx(roc_auc_score(ood, scores))
-    assert separation.prauc == pytest.approx(average_precision_score(ood, scores))
-    assert separation.fpr95 == false_positive_rate[true_positive_rate >= 0.95].min()
+    flagged = scores >= np.unique(scores)[::-1, None]
+    false_positives, recall = flagged[:, ~ood].mean(axis=1), flagged[:, ood].mean(axis=1)
+    precision = flagged[:, ood].sum(axis=1) / flagged.sum(axis=1)
+    np.testing.assert_allclose(separation.roc_curve, [[0, *false_positives], [0, *recall]])
+    np.testing.assert_allclose(separation.precision_recall_curve, [precision, recall])
+    wins = (np.sign(scores[ood, None] - scores[~ood]) + 1) / 2
+    assert separation.auroc == pytest.approx(wins.mean())
+    assert separation.prauc == pytest.approx(
+        np.mean([ood[scores >= s].mean() for s in scores[ood]])
+    )
+    assert separation.fpr95 == false_positives[recall >= 0.95].min()
 
 
 def test_twenty_right_answers_of_one_class():

@@ -178,11 +178,8 @@ def _histograms(evaluated: Evaluated) -> list[Chart]:
 
 
 def _roc(separation: Separation) -> Chart:
-    points = _thinned(len(separation.true_positive_rate))
-    x, y = (
-        np.append(0, rate[points])
-        for rate in (separation.false_positive_rate, separation.true_positive_rate)
-    )
+    # The origin is always drawn, and the rest is thinned.
+    x, y = (np.append(0, rate[1:][_thinned(len(rate) - 1)]) for rate in separation.roc_curve)
     return Chart(
         "ROC curve",
         f"Flagging by OoD score, with OoD as the positive class. AUROC {separation.auroc:.3f}.",
@@ -192,16 +189,14 @@ def _roc(separation: Separation) -> Chart:
 
 
 def _precision_recall(separation: Separation) -> Chart:
-    points, base_rate = (
-        _thinned(len(separation.true_positive_rate)),
-        float(separation.precision[-1]),
-    )
+    precision, recall = separation.precision_recall_curve
+    points, base_rate = _thinned(len(recall)), float(precision[-1])
     return Chart(
         "Precision and recall",
         f"OoD is the positive class, and the dotted line its share. PRAUC {separation.prauc:.3f}.",
         [
             _guide([0, 1], [base_rate, base_rate]),
-            _line("", separation.true_positive_rate[points], separation.precision[points], BLUE),
+            _line("", recall[points], precision[points], BLUE),
         ],
         axes("Recall", "Precision", x_axis=_PERCENT, y_axis=_PERCENT) | {"showlegend": False},
     )
