@@ -37,14 +37,14 @@ class Backbone(Protocol):
     device: str
 
     def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
-        """Every input ends in exactly one of the two results."""
+        """Each input is either embedded or refused."""
 
     def warm_up(self) -> None:
-        """Pays the cost of the first call before any record waits for it."""
+        """Runs the network on examples, so that no record waits for a slow first call."""
 
 
 def embed_records(records: Records, backbone: Backbone) -> tuple[Records, list[Refusal], int]:
-    """The records with what they lacked, those refused, and how many texts were truncated.
+    """Returns the records with embeddings and scores, the refusals, and the number truncated.
 
     A record keeps the embedding and the model output that it came with.
     """

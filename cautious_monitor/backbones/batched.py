@@ -39,7 +39,7 @@ class BatchedBackbone(ABC, Generic[T]):
 
     raw_input: RawInput
     _batch_divisor = 1
-    """What batch sizes are divided by, since memory ran out."""
+    """Batch sizes are divided by this. It grows when memory runs out."""
 
     def __init__(
         self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
@@ -65,11 +65,11 @@ class BatchedBackbone(ABC, Generic[T]):
 
     @abstractmethod
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[T]]]:
-        """Batches that are not empty. An input that is left out is noted in `faults`."""
+        """Yields non-empty batches. An input that is left out is recorded in `faults`."""
 
     @abstractmethod
     def _forward(self, values: list[T]) -> Output:
-        """An `InputError` says that one of the values is at fault."""
+        """Runs the network. Raises InputError if one of the values is at fault."""
 
     def _try_example(self) -> Output:
         batch = next(self._batches(self._examples(1), Faults(1)))
@@ -91,6 +91,7 @@ class BatchedBackbone(ABC, Generic[T]):
         return Embedded.concatenate(parts), faults.refusals()
 
     def _run(self, batch: list[Prepared[T]], faults: Faults, divisor: int) -> list[Embedded]:
+        """Runs a batch. If it fails, runs each half, until the bad record is alone or it fits."""
         try:
             with torch.inference_mode():
                 return [self._checked(batch, self._forward([p.value for p in batch]), faults)]

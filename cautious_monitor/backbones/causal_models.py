@@ -103,7 +103,7 @@ class CausalBackbone(BatchedBackbone[_Question]):
             yield [prepared[row] for row in rows]
 
     def _encode_choices(self, choices: list[str]) -> Iterator[tuple[list[int], bool]]:
-        """Encoded after a stand-in for the prompt, since the start of a text is special."""
+        """Tokenises each choice after a dummy prompt, as the start of a text gets other tokens."""
         lead, gap = ("A\n", "") if self._template.endswith("\n") else ("A:", " ")
         skipped = len(self._tokenizer(lead, add_special_tokens=False)["input_ids"])
         self._tokenizer.truncation_side = "right"
@@ -136,28 +136,34 @@ class CausalBackbone(BatchedBackbone[_Question]):
 
         counts = torch.tensor([len(question.choices) for question in values])
         choices = [choice for question in values for choice in question.choices]
-        owners = self._runtime.send(torch.arange(len(values)).repeat_interleave(counts))
+        question_rows = self._runtime.send(torch.arange(len(values)).repeat_interleave(counts))
         firsts = self._runtime.send(torch.tensor([choice[0] for choice in choices]))
-        totals = output.logits[:, -1].log_softmax(dim=1)[owners, firsts]
+        totals = output.logits[:, -1].log_softmax(dim=1)[question_rows, firsts]
         cache = getattr(output, self._cache_name)
         for group in group_by_length(
             {index: len(choice) - 1 for index, choice in enumerate(choices) if len(choice) > 1},
             int(self._batch_tokens * _CHOICE_SHARE_OF_BATCH),
             max(1, self._batch_tokens * _CACHED_TOKENS_PER_BATCH_TOKEN // mask.shape[1]),
         ):
-            totals[group] += self._continue([choices[i] for i in group], owners[group], cache, mask)
+            totals[group] += self._continue(
+                [choices[i] for i in group], question_rows[group], cache, mask
+            )
         logits = torch.full((len(values), int(counts.max())), -torch.inf)
         logits[torch.arange(logits.shape[1]) < counts[:, None]] = totals.cpu()
         return embeddings, logits
 
     def _continue(
-        self, choices: list[list[int]], owners: torch.Tensor, cache: Any, prompt_mask: torch.Tensor
+        self,
+        choices: list[list[int]],
+        question_rows: torch.Tensor,
+        cache: Any,
+        prompt_mask: torch.Tensor,
     ) -> torch.Tensor:
         """The log-likelihood of each choice from its second token on."""
         tokens, mask = padded(choices, self._runtime)
         cache = copy.deepcopy(cache)  # a forward pass appends to it
-        cache.reorder_cache(owners)
-        whole_mask = torch.cat([prompt_mask[owners], mask[:, 1:]], dim=1)
+        cache.reorder_cache(question_rows)
+        whole_mask = torch.cat([prompt_mask[question_rows], mask[:, 1:]], dim=1)
         logits = self._call(
             input_ids=tokens[:, :-1],
             attention_mask=whole_mask,
@@ -190,7 +196,7 @@ class _Float32(torch.nn.Module):
 
 
 def _keep_sums_precise(model: Any) -> None:
-    """Leaves 16 bits to the layers' matrix products, and gives the residuals and logits 32.
+    """Keeps the layers' matrix products in 16 bits, and the residuals and logits in 32.
 
     A bf16 logit near 20 moves in steps of 1/8, and an answer's likelihood adds up many of them.
     """

@@ -15,7 +15,7 @@ from cautious_monitor.records import Refusal
 
 
 class Checkpoints:
-    """A result is filed under a hash of its inputs and the pin, so none can be stale."""
+    """Each result is stored under a hash of its inputs and the backbone's pin, so none is stale."""
 
     def __init__(self, backbone: Backbone, folder: Path) -> None:
         self._backbone = backbone

@@ -61,7 +61,7 @@ def load(name: str, revision: str | None, options: BackboneOptions) -> ImageBack
         "templates": templates,
     }
     simplify_clip_transformer(model.visual)
-    network = _Network(model.visual, class_vectors)  # the text tower is let go
+    network = _Network(model.visual, class_vectors)  # drops the text tower, to free its memory
     return ImageBackbone(network, Preprocessing.of(pipeline), runtime, pin, names)
 
 
@@ -102,7 +102,7 @@ def _locate(name: str, revision: str | None) -> tuple[str, Weights, dict[str, An
             raise InputError(f"{name} is not on the Hugging Face Hub; give its checkpoint's path")
         repository, _, filename = config["hf_hub"].rpartition("/")
         weights = find_weights(repository, revision, [filename] if filename else _WEIGHT_FILES)
-        # Given a file in place of the tag, open_clip forgets what goes with the tag.
+        # Given a file in place of the tag, open_clip does not apply the tag's own settings.
         source |= {
             "force_quick_gelu": config.get("quick_gelu", False),
             **{f"image_{key}": config.get(key) for key in ("mean", "std", "interpolation")},

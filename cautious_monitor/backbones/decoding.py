@@ -1,4 +1,4 @@
-"""Encoded bytes to an upright 8-bit RGB image, or the reason why not."""
+"""Decodes bytes to an upright 8-bit RGB image, or raises an InputError that says why not."""
 
 import io
 import warnings
@@ -12,7 +12,7 @@ from cautious_monitor.errors import InputError
 MAX_PIXELS = 64_000_000
 """Room for a 60-megapixel photograph, which takes 256 MB to decode."""
 MAX_ASPECT_RATIO = 64
-"""Models scale the short side up, so that a thin strip of a few bytes would take gigabytes."""
+"""Models scale the short side up, so a thin strip of a few bytes could take gigabytes."""
 
 # Pillow knows dozens more, among them EPS, which it hands to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
@@ -25,7 +25,7 @@ def decode_image(data: bytes) -> Image.Image:
     try:
         image = _open(data)
         image.load()
-        with suppress(Exception):  # damaged metadata need not cost a sound image
+        with suppress(Exception):  # damaged metadata is no reason to refuse an image
             ImageOps.exif_transpose(image, in_place=True)
         return _as_rgb(image)
     except InputError:
@@ -47,7 +47,7 @@ def pixel_count(data: bytes) -> int:
 
 
 def example_image() -> bytes:
-    """Something to try a network on."""
+    """A small encoded image, for trying a network."""
     ramp = Image.linear_gradient("L")
     encoded = io.BytesIO()
     Image.merge("RGB", [ramp, ramp.rotate(90), Image.radial_gradient("L")]).save(encoded, "BMP")

@@ -22,11 +22,11 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.records.refusals import Faults
 
 _MAX_TOKENS = 8192
-"""For a model that states no limit, or one that no batch would survive."""
+"""The limit for a model that states none, or states one too large to fit in memory."""
 
 
 class _Head:
-    """A classifier's scores, and as its embedding what its last linear layer reads."""
+    """Gives a classifier's logits, and the input of its last linear layer as the embedding."""
 
     def __init__(self, model: Any, options: BackboneOptions) -> None:
         count = model.config.num_labels
@@ -93,7 +93,7 @@ class TextBackbone(BatchedBackbone[list[int]]):
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[list[int]]]]:
         texts = [self._template.replace("{}", text) for text in inputs.to_pylist()]
         texts = [text.lower() for text in texts] if self._lower_case else texts
-        # A classifier may look for its end token, so a text that spells one must not make one.
+        # A classifier may look for its end token, so text such as "</s>" must stay plain text.
         tokens, cut = tokenise(self._tokenizer, texts, self._limit, split_special_tokens=True)
         faults.where(np.array([not ids for ids in tokens], bool), "text", "is empty")
         lengths = {row: len(ids) for row, ids in enumerate(tokens) if ids}
@@ -123,7 +123,7 @@ def _padding_token(config: Any, tokenizer: Any) -> int:
 def _position_count(model: Any) -> int:
     stated = max(getattr(model.config, "max_position_embeddings", 0), 0) or _MAX_TOKENS
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    # RoBERTa and its kin count positions from after the padding token's.
+    # Models like RoBERTa number their positions from just after the padding token's index.
     reserved = getattr(table, "padding_idx", None)
     return int(stated if reserved is None else stated - reserved - 1)
 
@@ -140,7 +140,7 @@ class _ImageNetwork(torch.nn.Module):
         if self.head is not None:
             features, logits = self.head.run(lambda: self.model(pixels, **self.settings))
             return features.flatten(1), logits
-        # A model with two towers has a method for the one that we want.
+        # A model with two towers, such as CLIP, has a method that runs only the image tower.
         output = getattr(self.model, "get_image_features", self.model)(pixels, **self.settings)
         if getattr(output, "pooler_output", None) is not None:
             return output.pooler_output.flatten(1), None

@@ -1,4 +1,4 @@
-"""A backbone from its spec, or from the pin that a bundle keeps."""
+"""Loads a backbone from its spec, or from a bundle's pin: JSON that identifies it exactly."""
 
 import importlib
 import json
@@ -32,7 +32,7 @@ _EXTRA_MODULES = {*_EXTRA, "huggingface_hub", "open_clip"}
 
 
 def load_backbone(spec: str, options: BackboneOptions) -> Backbone:
-    """The spec is the user's own word, so a `python:` one runs without `allow_code`."""
+    """The user typed this spec, so a `python:` one may run without `allow_code`."""
     return _load(spec, None, options)
 
 
@@ -78,8 +78,8 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
     if kind not in _MODULES or not name:
         raise InputError(f"backbone {spec!r} is none of {_FORMS}")
     if "OMP_WAIT_POLICY" not in os.environ:
-        # Read when torch loads. Its threads would spin for milliseconds at each layer, on a core
-        # that the thread they wait for needs whenever decoding or a server runs beside them.
+        # Read when torch loads. By default its idle threads spin for milliseconds at each layer,
+        # which starves the working thread whenever decoding or a server shares the cores.
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     try:
         module = importlib.import_module(f"{__package__}.{_MODULES[kind]}")
@@ -93,7 +93,7 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
         backbone: Backbone = module.load(name, revision, options)
     except MonitorError:
         raise
-    except Exception as error:  # the model libraries raise anything at a model that they dislike
+    except Exception as error:  # the model libraries raise many types for a model they cannot load
         reason = next(iter(str(error).strip().splitlines()), "")
         raise InputError(f"cannot load {spec}: {type(error).__name__}: {reason}") from error
     _check_options_apply(spec, options, backbone)
@@ -101,7 +101,7 @@ def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone
 
 
 def _install_command() -> str:
-    """Names the extra's packages. Our own name, on an index, could be anybody's package."""
+    """Lists the extra's packages, since this project's name on an index may be somebody else's."""
     declared: list[str] = []
     with suppress(metadata.PackageNotFoundError):
         declared = metadata.requires("cautious-monitor") or []

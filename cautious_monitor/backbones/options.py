@@ -53,7 +53,7 @@ class BackboneOptions:
                 raise InputError(f"--template {template!r} has no {{}} to fill in")
 
     def with_found_classes(self, names: tuple[str, ...]) -> Self:
-        """With the names found in labels or folders, unless the user listed some."""
+        """Uses the class names found in labels or folders, unless the user listed some."""
         return (
             self if self.class_names else replace(self, class_names=names, class_order_known=False)
         )
@@ -63,7 +63,7 @@ class BackboneOptions:
         return {name: flag for name, flag in _INPUT_FLAGS.items() if getattr(self, name)}
 
     def check_unused(self) -> None:
-        """For a job with no backbone, which would pass over these in silence."""
+        """Raises InputError for options that need a backbone, so that none is silently ignored."""
         if flags := [*self.input_flags().values(), *["--own-head"] * bool(self.own_head)]:
             raise InputError(f"{flags[0]} applies only with a --backbone")
 

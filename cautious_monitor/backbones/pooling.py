@@ -59,7 +59,7 @@ class Pooling:
 
 
 def read_pooling(source: Pretrained) -> Pooling:
-    """The mean over tokens, for a model that does not say."""
+    """The pooling that the model's files describe, or else the mean over tokens."""
     pooling = Pooling()
     for module in source.settings("modules.json") or []:
         kind, folder = module["type"].rpartition(".")[2], module["path"]

@@ -20,10 +20,10 @@ class Pretrained:
 
     @classmethod
     def find(cls, name: str, revision: str | None) -> "Pretrained":
-        # What its load reports say is checked in `model`, or harmless.
+        # Its warnings on loading are either harmless or checked in `model`.
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        # Or else it asks a web service to convert any model that has only a .bin file.
+        # Otherwise transformers asks a web service to convert a model that has only a .bin file.
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         return cls(find_weights(name, revision, ["config.json"]))
 

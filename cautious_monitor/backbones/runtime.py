@@ -36,7 +36,7 @@ class Runtime:
         return torch.autocast(self.device.type, self.dtype if enabled else None, enabled)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
-        """To the device. CUDA copies faster from pinned memory, and without making us wait."""
+        """Copies to the device. From pinned memory, CUDA does so faster and asynchronously."""
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
@@ -77,7 +77,7 @@ def _fastest_precision(device: torch.device) -> str:
 
 
 def _reuse_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and the next layer faults it in again."""
+    """Stops glibc from returning large tensors to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)

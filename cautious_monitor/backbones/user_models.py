@@ -23,12 +23,12 @@ from cautious_monitor.records.refusals import Faults
 
 _BATCH_SIZE = 32
 _PROBE_VALUES = 32
-_LEAST_LOGIT = -30  # or a class that is ruled out would outweigh the rest of the probe
+_LEAST_LOGIT = -30  # otherwise a class at -inf would dominate the probe
 
 
 class UserBackbone(BatchedBackbone[Any]):
     def __init__(self, name: str, options: BackboneOptions) -> None:
-        if options.precision == "auto":  # nothing says that this model can bear less
+        if options.precision == "auto":  # the model may not work in lower precision
             options = replace(options, precision="fp32")
         runtime = choose_runtime(options)
         factory = _import(name)
@@ -54,7 +54,7 @@ class UserBackbone(BatchedBackbone[Any]):
             raise InputError(f"{name} has {len(names)} class_names but {class_count or 0} logits")
         self._widths = embeddings.shape[1], class_count
         self._with_scores = class_count is not None and options.wants_head(class_count, names)
-        # The weights are out of our sight, so the model is known by its answer to one input.
+        # The weights cannot be hashed, so the model is identified by its output on one input.
         pin: dict[str, Any] = {"spec": f"python:{name}", "probe": _probe(embeddings)}
         if logits is not None and self._with_scores:  # a head is often retrained on its own
             pin |= {
@@ -74,7 +74,7 @@ class UserBackbone(BatchedBackbone[Any]):
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[Any]]]:
         size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._batch_divisor)
         if self.raw_input == "image":
-            # These images wait at full size, where the other backbones' are already scaled down.
+            # These images are held at full size, unlike other backbones', so batches are capped.
             largest = max((pixel_count(image.as_py()) for image in inputs), default=1)
             yield from self._decoder.batches(inputs, faults, min(size, MAX_PIXELS // largest))
             return

@@ -33,7 +33,7 @@ class Weights:
 
     @property
     def identity(self) -> dict[str, str]:
-        """For the pin."""
+        """The revision or checksums by which a pin identifies these weights."""
         if self.revision is not None:
             return {"revision": self.revision}
         path = Path(self.location)

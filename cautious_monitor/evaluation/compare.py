@@ -106,7 +106,8 @@ def _run(
         if ood_set is id_set:
             continue
         ood = ood_set.dataset.take(generator.permutation(len(ood_set.dataset))[: len(test)])
-        # Entropy over another number of classes would give the data set away.
+        # With another number of classes, the entropy alone would reveal which data set a record is
+        # from, so class scores are then hidden from the discriminators.
         if trial.head or ood_set.layout.expected.class_count == id_set.layout.expected.class_count:
             yield ood_set, trial.measure(seen, trial.score(ood, same_classes=True))
         else:

@@ -1,4 +1,4 @@
-"""How a bundle does on records: what a window would show, and what only the truth can tell."""
+"""A bundle's figures on some records: those that a window shows, and those that need labels."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +26,7 @@ class Evaluated(Columnar):
 
     @classmethod
     def gather(cls, batches: Iterable[tuple[Scores, Truth | None]]) -> Self:
-        """Drops the ids, which would outweigh the numbers."""
+        """Joins batches. Drops the ids, which would take more memory than the numbers."""
         return cls.concatenate(
             [
                 cls(replace(scores, id=scores.bundle_version), truth or Truth.unknown(len(scores)))
@@ -35,7 +35,7 @@ class Evaluated(Columnar):
         )
 
     def judged(self) -> Judged:
-        """The records of which enough is known to count in ECauE."""
+        """The records that count in ECauE: those known to be right, wrong or OoD."""
         known = self.take(self.truth.judged)
         scores, truth = known.scores, known.truth
         return Judged(

@@ -20,7 +20,7 @@ class Dataset(Columnar):
 
     @classmethod
     def of_records(cls, records: Records, *, keep_probabilities: bool) -> Self:
-        """With many classes the probabilities outweigh the rest, and few fits need them."""
+        """With many classes the probabilities take most of the memory, and few fits need them."""
         inferences = Inferences.of_records(records)
         if not keep_probabilities:
             inferences = replace(inferences, probabilities=np.zeros((len(records), 0)))
@@ -35,7 +35,7 @@ class Dataset(Columnar):
         return self.truth.correct(self.inferences.predictions)
 
     def with_probabilities(self, probabilities: Floats) -> Self:
-        """With another model's output. What was said to be `correct` was not about that model."""
+        """With another model's output. Drops the `correct` flags, which were about the old one."""
         return replace(
             self,
             inferences=Inferences.of_probabilities(self.inferences.embeddings, probabilities),

@@ -27,7 +27,8 @@ from cautious_monitor.records.rows import select_columns
 _CHECKPOINT_ROWS = 256
 _OUTPUT_FIELDS = ("probabilities", "logits", "prediction", "confidence")
 _REPLACED_FIELDS = ("image", "embedding", "error")
-# A head is not the labels' if it agrees with them this rarely, over at least this many.
+# A head is taken to be for other classes if it agrees with less than this share of the labels,
+# and there are at least this many.
 _FOREIGN_AGREEMENT = 0.05
 _FOREIGN_LABELS = 10
 
@@ -100,7 +101,7 @@ def _limited(batches: Iterator[Rows], limit: int | None) -> Iterator[Rows]:
 def _embed(
     rows: Rows, backbone: Backbone, checkpoints: Checkpoints
 ) -> tuple[Embedded, list[Refusal]]:
-    """The results in row order, and the other rows' refusals."""
+    """The usable rows' results in row order, and refusals for the rest."""
     raw = select_columns(rows, lambda name: name in (backbone.raw_input, "choices"))
     expected = Expected(raw_input=backbone.raw_input, scores_from="backbone")
     records, invalid = validate_records(raw, expected)
@@ -111,7 +112,7 @@ def _embed(
 
 
 def _is_foreign(backbone: Backbone, embedded: Embedded, columns: Columns) -> bool:
-    """Such as labels 0 to 9 of the user's own classes, beside ImageNet's thousand scores."""
+    """Whether the labels are of other classes than the head's, such as 0 to 9 beside ImageNet's."""
     if backbone.class_count is None:
         return False
     labels, _ = read_classes(columns, "label", backbone.class_names, backbone.class_count)

@@ -20,7 +20,7 @@ _CLASSES_NAMED = 5
 
 @dataclass(frozen=True)
 class ReferenceFigures:
-    """Whatever depends on the fit is measured on held-out rows."""
+    """Figures of the reference. Those that depend on the fit are measured on held-out rows."""
 
     rows: int
     """The labelled in-distribution rows that were fitted."""
@@ -38,7 +38,7 @@ class ReferenceFigures:
 
 def warnings_about(
     figures: ReferenceFigures,
-    offered: Dataset,
+    dataset: Dataset,
     reference: Dataset,
     confidences: Floats,
     layout: Layout,
@@ -46,7 +46,7 @@ def warnings_about(
 ) -> list[str]:
     return [
         *_about_size(figures, settings),
-        *_about_labels(figures, offered, reference, layout),
+        *_about_labels(figures, dataset, reference, layout),
         *_about_model(figures, reference, layout),
         *_about_settings(figures, reference, confidences, settings),
     ]
@@ -77,11 +77,11 @@ def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[st
 
 
 def _about_labels(
-    figures: ReferenceFigures, offered: Dataset, reference: Dataset, layout: Layout
+    figures: ReferenceFigures, dataset: Dataset, reference: Dataset, layout: Layout
 ) -> Iterator[str]:
     if figures.unlabelled_rows:
         yield f"{figures.unlabelled_rows:,} records have no label, and were left out."
-    yield from about_unknown_labels(offered.truth)
+    yield from about_unknown_labels(dataset.truth)
     labels, expected = reference.truth.labels, layout.expected
     seen = np.where(labels >= 0, labels, reference.inferences.predictions)
     missing = np.setdiff1d(np.arange(expected.class_count or 0), seen).tolist()

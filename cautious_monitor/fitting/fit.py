@@ -26,8 +26,9 @@ from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.settings import FitSettings
 
 MIN_ROWS = 2 * FOLDS
-# Checking a calibrator copies its rows, which is dear with a thousand probabilities in each.
-_ENOUGH_TO_CHECK = 25_000
+# About the most rows that a calibrator is cross-validated on. Each fold copies them, which is
+# costly with a thousand probabilities in each.
+_MAX_CROSS_VALIDATION_ROWS = 25_000
 
 
 def fit_bundle(
@@ -42,9 +43,9 @@ def fit_bundle(
 ) -> Bundle:
     """Fits on the labelled in-distribution rows. OoD rows only measure AUROC.
 
-    If only some rows are `typical` of the traffic to come, the others shape the distances and the
-    head, and nothing else. The same rows always give the same bundle. Raises InputError if they
-    cannot be fitted.
+    `typical` marks the rows that are like the traffic to come. The others help to fit the distances
+    and the head, but not f, the p-values or the profile. The same rows always give the same bundle.
+    Raises InputError if they cannot be fitted.
     """
     fittable = fittable_rows(dataset, layout)
     whole = dataset.take(fittable)
@@ -107,13 +108,14 @@ def fit_bundle(
 
 
 def fittable_rows(dataset: Dataset, layout: Layout) -> Bools:
-    """In distribution, with enough of the truth: a head needs the class itself."""
+    """The labelled in-distribution rows. Training a head needs the class, not just `correct`."""
     truth = dataset.truth
     known = truth.labels >= 0 if layout.expected.scores_from == "head" else truth.judged
     return known & ~truth.ood
 
 
 def checked_folds(reference: Dataset, offered: Dataset) -> Folds:
+    """Raises InputError if there are too few rows. `offered` is all the user's, for messages."""
     if len(reference) < MIN_ROWS:
         ood = offered.truth.ood.sum()
         why = f" ({ood:,} are marked OoD, or labelled as none of the classes)" if ood else ""
@@ -133,7 +135,7 @@ def checked_folds(reference: Dataset, offered: Dataset) -> Folds:
 def fit_head(
     reference: Dataset, layout: Layout, folds: Folds, progress: Progress = no_progress
 ) -> tuple[LinearHead, Dataset]:
-    """The head, and the reference as heads that had not seen each row scored it.
+    """The head fitted on all rows, and the reference with out-of-fold predictions.
 
     A head is too sure of its own training rows for f to be calibrated on them.
     """
@@ -168,7 +170,7 @@ def _held_out_confidences(reference: Dataset, settings: FitSettings, folds: Fold
     outputs: Inferences = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
 
     def calibrate_fold(kept: Bools, held_out: Bools) -> Floats:
-        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _ENOUGH_TO_CHECK]
+        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _MAX_CROSS_VALIDATION_ROWS]
         fitted = fit_calibrator(
             settings.calibrator, outputs.take(rows), correct[rows], labels[rows]
         )

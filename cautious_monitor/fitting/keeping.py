@@ -17,7 +17,7 @@ _ROWS_PER_OOD_ROW = 10
 def keep_reference(
     sources: Sequence[Dataset], ood: Dataset, multiple_choice: bool, settings: FitSettings
 ) -> KeptReference:
-    """A bounded random sample of the sources, of which the earlier ones get the room first."""
+    """A random sample of bounded size, filled from the sources in order, plus some OoD rows."""
     first, with_probabilities = sources[0].inferences, settings.calibrator == "temperature"
     row_bytes = first.embeddings[0].nbytes + with_probabilities * first.probabilities[0].nbytes
     room = min(_MAX_ROWS, _MAX_BYTES // row_bytes)

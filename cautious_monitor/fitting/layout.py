@@ -14,7 +14,8 @@ from cautious_monitor.records import Expected, Rows
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.outputs import MAX_CHOICES
 
-# Fewer rows than this with an unusual number of scores are mistakes, not multiple choice.
+# If a smaller share of rows has an unusual number of scores, they are bad rows, not a sign of
+# multiple choice.
 _RAGGED_SHARE = 0.05
 _LIKE_SCORES = re.compile("prob|logit|score|softmax|confidence", re.IGNORECASE)
 _COLUMNS_NAMED = 8
@@ -22,17 +23,17 @@ _COLUMNS_NAMED = 8
 
 @dataclass
 class Survey:
-    """A first pass over the rows, before anything is known that they could be validated against."""
+    """Counts from a first pass over the rows, made before there is a layout to validate with."""
 
     rows: int = 0
     columns: set[str] = field(default_factory=set)
     dimensions: Counter[int] = field(default_factory=Counter)
     score_counts: Counter[int] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
-    """As written, of the rows not marked OoD."""
+    """The labels as text, of the rows not marked OoD."""
     predictions: Counter[str] = field(default_factory=Counter)
     first_fault: str = ""
-    """The likely cause, if a field seems to be absent."""
+    """The first parsing error, which is the likely cause if a field seems to be absent."""
 
     @classmethod
     def of(cls, batches: Iterable[Rows]) -> Self:
@@ -86,7 +87,7 @@ class Survey:
             )
 
     def about_unread_scores(self) -> Iterator[str]:
-        """A linear head in place of the user's model would pass unnoticed."""
+        """Warns of unread columns that look like scores, as a head would silently replace them."""
         if not self.has_outputs and (alike := set(filter(_LIKE_SCORES.search, self.columns))):
             yield (
                 f"not read as class scores: {_listed(alike)}. To monitor your own model, give "
@@ -124,7 +125,7 @@ class Layout:
 def infer_layout(
     survey: Survey, class_names: Sequence[str] = (), *, multiple_choice: bool = False
 ) -> Layout:
-    """The layout of records that bring their embedding. Without model outputs it has a head."""
+    """The layout of records that carry embeddings. Without model outputs, a head is trained."""
     names = checked_class_names(class_names)
     dimension = _commonest(survey.dimensions)
     if multiple_choice and names:

@@ -1,9 +1,9 @@
-"""How long jobs say where they are."""
+"""Progress reports from long-running jobs."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Is told the step in hand, how many of its parts are done, and how many it has, if known."""
+"""Called with the current step's name, the parts of it done, and their total if known."""
 
 
 def no_progress(step: str, done: int, total: int | None) -> None:

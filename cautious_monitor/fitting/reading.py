@@ -1,4 +1,4 @@
-"""Files as validated, embedded records, with an account of those that could not be used."""
+"""Reads files as validated, embedded records, and counts the rows that could not be used."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class Batch:
 
 @dataclass
 class Account:
-    """What became of the rows read so far."""
+    """Counts of the rows read so far, with examples of those refused."""
 
     rows: int = 0
     refused: int = 0
@@ -52,7 +52,7 @@ def _located(refusal: Refusal, path: Path, start: int) -> str:
 
 
 def check_exist(paths: Sequence[Path]) -> None:
-    """Before any slow work, so that a mistyped last file does not waste it."""
+    """Call this before any slow work, so that a mistyped last file does not waste it."""
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")

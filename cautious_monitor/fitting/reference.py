@@ -18,11 +18,11 @@ LoadBackbone = Callable[[str, BackboneOptions], Backbone]
 
 @dataclass(frozen=True)
 class Source:
-    """What the user said about their files."""
+    """The user's options for reading a reference."""
 
     backbone: str | None = None
     options: BackboneOptions = BackboneOptions()  # noqa: RUF009  (it is frozen)
-    """Its `class_names` hold with or without a backbone."""
+    """Its `class_names` apply with or without a backbone."""
     multiple_choice: bool = False
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ def read_reference(
     if source.backbone is not None:
         progress(f"Loading {source.backbone}", 0, None)
         options = source.options.with_found_classes(layout.expected.class_names)
-        backbone = _load_with_head_if_fitting(source.backbone, options, survey, load)
+        backbone = _load_with_head_if_suitable(source.backbone, options, survey, load)
         expected = layout.expected
         if backbone.gives_scores and not source.options.class_names:
             names = _in_head_order(expected.class_names, backbone) or expected.class_names
@@ -93,21 +93,25 @@ def read_reference(
 def _names_of_embedded_scores(
     spec: str, options: BackboneOptions, survey: Survey, load: LoadBackbone
 ) -> tuple[str, ...]:
-    """`embed` writes a head's scores beside named labels, and only the head knows their order."""
+    """The class names in score order, for a file that `embed` wrote.
+
+    Such a file has a head's scores beside named labels, and only the head knows their order.
+    """
     if not (survey.dimensions and survey.score_counts and survey.written_names):
         return ()
     backbone = load(spec, options)
     return _in_head_order(survey.written_names, backbone)
 
 
-def _load_with_head_if_fitting(
+def _load_with_head_if_suitable(
     spec: str, options: BackboneOptions, survey: Survey, load: LoadBackbone
 ) -> Backbone:
-    """A backbone's own head is kept only if it can be the model that the reference is about."""
+    """Loads the backbone, with its own head only if that can be the model to be monitored."""
     if options.own_head is not None or survey.is_multiple_choice:
         return load(spec, options)
     headless = replace(options, own_head=False)
-    # Raw inputs with scores are the user's own model's, and embeddings alone get no scores.
+    # Scores beside raw inputs come from the user's own model, and a head cannot score ready-made
+    # embeddings. In both cases it has no use.
     if survey.has_outputs != bool(survey.dimensions):
         return load(spec, headless)
     backbone = load(spec, options)
@@ -116,16 +120,18 @@ def _load_with_head_if_fitting(
     if survey.has_outputs:  # written by `embed`, if the numbers agree
         fits = survey.score_counts[backbone.class_count] > 0
     elif options.class_names or spec.startswith("python:") or not survey.labels:
-        fits = True  # it has compared the names itself, or is the user's model, or the only one
+        # The backbone has compared the class names itself, or it is the user's own model, or
+        # there are no labels to compare it with.
+        fits = True
     else:
         fits = backbone.class_count / 2 < survey.labelled_class_count <= backbone.class_count
     return backbone if fits else load(spec, headless)
 
 
 def _in_head_order(names: tuple[str, ...], backbone: Backbone) -> tuple[str, ...]:
-    """Names taken from labels or folders are merely sorted, and a head has an order of its own.
+    """Reorders names from labels or folders, which are merely sorted, to match the head's scores.
 
-    Empty if they are not the head's.
+    Empty if the head does not have all of those classes.
     """
     spelling = {name.casefold(): name for name in names}
     if not spelling.keys() <= {name.casefold() for name in backbone.class_names}:

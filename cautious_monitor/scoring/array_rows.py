@@ -1,4 +1,4 @@
-"""Arrays from Python callers as rows, so that they are validated like any other records."""
+"""Turns a Python caller's arrays into rows, so that they are validated like any other records."""
 
 import math
 from collections.abc import Sequence
@@ -30,9 +30,9 @@ def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
 
 
 def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> Inferences | None:
-    """A short cut past the table, which for one record costs several times what scoring does.
+    """Skips the table and its validation, which for one record cost several times the scoring.
 
-    It refuses nothing: whatever leaves any doubt gives None, and is for validation to judge.
+    Returns None unless the arrays are clearly valid. The caller then validates them in full.
     """
     if not (type(embeddings) is type(probabilities) is np.ndarray and embeddings.size):
         return None
@@ -55,7 +55,7 @@ def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> 
 
 
 def raise_first(refusals: Sequence[Refusal]) -> None:
-    """A caller with arrays gets arrays of the same length back, so no row can be left out."""
+    """Raises for the first bad row. Results line up with the arrays, so none can be left out."""
     if refusals:
         others = f" (and {len(refusals) - 1:,} more rows)" if len(refusals) > 1 else ""
         raise InputError(f"row {refusals[0].position}: {refusals[0].message}{others}")

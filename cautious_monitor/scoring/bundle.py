@@ -57,11 +57,11 @@ class Bundle:
     settings: FitSettings
     expected: Expected
     backbone: dict[str, Any] | None
-    """The pin of the backbone that made the reference's embeddings."""
+    """The pin (JSON that identifies it) of the backbone that made the reference's embeddings."""
     figures: dict[str, Any]
     """What `fit` measured on the reference, and its warnings."""
     usual_class_count: int
-    """Sets the chance level of a record that does not show how many classes it had."""
+    """The number of classes assumed for a record without class scores, if ignorance is "chance"."""
     head: LinearHead | None
     calibrator: Calibrator
     discriminator: Discriminator
@@ -150,7 +150,7 @@ class Bundle:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a folder. It may replace a bundle, but nothing else."""
+        """Writes a folder. It overwrites an existing bundle, and refuses any other content."""
         folder = Path(path)
         named = self if self.name else replace(self, name=default_name(folder))
         bundle_files.write_folder(folder, named.to_files())

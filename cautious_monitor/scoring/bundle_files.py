@@ -110,7 +110,7 @@ def read_folder(folder: Path) -> dict[str, bytes]:
 
 
 def check_replaceable(folder: Path) -> None:
-    """Only nothing, an empty folder or a bundle may be written over."""
+    """Raises InputError unless the path is free, an empty folder or a bundle."""
     try:
         if not folder.exists():
             return
@@ -129,7 +129,7 @@ def check_replaceable(folder: Path) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes aside and then renames, so that a failure leaves what was there."""
+    """Writes a temporary folder and renames it, so that a failure leaves the old bundle intact."""
     check_replaceable(folder)
     target = folder.resolve()
     aside = target.with_name(f".bundle-{secrets.token_hex(6)}")
@@ -141,11 +141,11 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-        _sync_names(aside)
+        _sync_folder(aside)
         if target.exists():
             target.rename(previous)
         aside.rename(target)
-        _sync_names(target.parent)
+        _sync_folder(target.parent)
     except OSError as error:
         raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
     finally:
@@ -155,8 +155,8 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
-def _sync_names(folder: Path) -> None:
-    """A journal may name the bundle next, so its files must still be found after a power cut."""
+def _sync_folder(folder: Path) -> None:
+    """Syncs a folder's entries: a journal may refer to the bundle, even after a power cut."""
     with suppress(OSError):  # some network file systems cannot sync a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -17,7 +17,7 @@ def bin_index(values: Floats, bins: int = BINS) -> Ints:
 
 
 def cell_index(f: Floats, g: Floats, bins: int = BINS) -> Ints:
-    """The place on the joint grid: rows are bins of f, columns bins of g."""
+    """The cell's index in the flattened (f, g) grid: rows are bins of f, columns bins of g."""
     return bin_index(f, bins) * bins + bin_index(g, bins)
 
 

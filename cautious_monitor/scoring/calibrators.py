@@ -14,7 +14,7 @@ from cautious_monitor.scoring.settings import CalibratorName
 _BINS_PER_CUBE_ROOT = 0.75
 # A model that is never wrong would otherwise drive the temperature to zero.
 _TEMPERATURE_RANGE = (0.05, 200.0)
-# One number needs no more of the reference than this.
+# Fitting a single temperature needs no more probabilities (rows × classes) than this.
 _MAX_TEMPERATURE_VALUES = 5_000_000
 _CHUNK_ROWS = 4096
 
@@ -74,7 +74,7 @@ class Temperature:
 
     @classmethod
     def fit(cls, inferences: Inferences, correct: Bools, labels: Ints) -> Self:
-        """Maximum likelihood of what is known: the true class, or else only `correct`."""
+        """Maximises the likelihood of the true class, or of `correct` where that is not known."""
         from scipy.optimize import minimize_scalar
 
         rows = np.flatnonzero(inferences.class_counts > 0)
@@ -104,7 +104,7 @@ class Temperature:
 
 
 def _shifted_logits(probabilities: Floats) -> Floats:
-    """Logits less the largest. Padding, like any probability of zero, stays impossible."""
+    """Logits minus each row's largest. A probability of zero, such as padding, gives -inf."""
     with np.errstate(divide="ignore"):
         logits: Floats = np.log(probabilities / probabilities.max(axis=1, keepdims=True, initial=0))
     return logits

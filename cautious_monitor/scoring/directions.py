@@ -1,4 +1,4 @@
-"""Embeddings at unit length."""
+"""Scales embeddings to unit length, so that only their directions are compared."""
 
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ FOLDS = 5
 
 @dataclass(frozen=True)
 class Folds:
-    """A row held out beside a copy of itself would look far more familiar than fresh rows do."""
+    """Copies share a fold, or a held-out row would look far more familiar than fresh rows do."""
 
     fold: Ints
     """(n,) Each row's fold."""
@@ -24,7 +24,7 @@ class Folds:
 
     @classmethod
     def assign(cls, embeddings: Floats, strata: Ints) -> "Folds":
-        """Deals each stratum's rows out evenly, in an order that their content decides."""
+        """Spreads each stratum evenly over the folds, ordering rows by their embeddings' hashes."""
         _, first, copy_of = np.unique(
             fingerprints(embeddings), return_index=True, return_inverse=True
         )
@@ -40,7 +40,7 @@ class Folds:
 
     @property
     def in_null(self) -> Bools:
-        """(n,) The rows that say how fresh ones will score. Copies are no further evidence."""
+        """(n,) The rows that make up the null distribution: typical ones, without copies."""
         return self.distinct & self.typical
 
     def of_typical(self) -> "Folds":
@@ -68,7 +68,7 @@ class Folds:
 
 
 def fingerprints(embeddings: Floats) -> Ints:
-    """(n,) Equal for equal rows, and otherwise as good as random."""
+    """(n,) A 64-bit hash of each row."""
     # Adding zero turns -0.0 into 0.0.
     digests = (hashlib.sha256((row + 0.0).tobytes()).digest()[:8] for row in embeddings)
     return np.frombuffer(b"".join(digests), "<i8")

@@ -10,8 +10,8 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.directions import Sphere
 
-# What the features' variances sum to. More weakens the L2 penalty, whose own parameter has another
-# name from scikit-learn 1.10 on.
+# Features are scaled so that their variances sum to this; a larger sum weakens the L2 penalty.
+# The penalty is set this way because its own parameter is renamed in scikit-learn 1.10.
 _TOTAL_VARIANCE = 10.0
 _MAX_ITERATIONS = 200
 
@@ -48,7 +48,7 @@ class LinearHead:
         if len(seen) > 1:
             model = LogisticRegression(max_iter=_MAX_ITERATIONS)
             with warnings.catch_warnings():
-                # The calibrator measures the head as it is, so stopping early misleads nobody.
+                # Stopping early is harmless: the calibrator is fitted to the head as it is.
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 warnings.filterwarnings("ignore", "The number of unique classes")
                 model.fit(features, labels)

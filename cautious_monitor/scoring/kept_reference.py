@@ -9,7 +9,7 @@ from cautious_monitor.scoring.inferences import Inferences
 @dataclass(frozen=True)
 class KeptReference:
     inferences: Inferences
-    """With a linear head, as it scored each row when held out."""
+    """With a linear head, the model outputs are its out-of-fold predictions."""
     truth: Truth
-    """Rows marked OoD are kept too, to judge a candidate."""
+    """Includes rows marked OoD, on which a refit checks that its candidate still detects them."""
     multiple_choice: bool

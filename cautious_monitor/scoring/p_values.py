@@ -18,7 +18,7 @@ def ood_probability(p_values: Floats, alpha: float) -> Floats:
 
 @dataclass(frozen=True)
 class OodScores(Columnar):
-    """What a discriminator says of each record; see `Scores` for the fields."""
+    """A discriminator's output for each record. `Scores` describes the fields."""
 
     ood_score: Floats
     p_value: Floats

@@ -8,10 +8,10 @@ from cautious_monitor.arrays import Floats
 @dataclass(frozen=True)
 class ReferenceProfile:
     rows: int
-    """How many out-of-fold scores stand behind the p-values."""
+    """The number of held-out scores in the p-values' null distribution."""
     alpha: float
     adaptable: bool
-    """Whether the adaptive g may be applied: not to `x2`."""
+    """Whether the adaptive g may be applied, which needs empirical p-values."""
     ecaue: float
     """The reference's own ECauE."""
     cell_mass: Floats
@@ -21,6 +21,6 @@ class ReferenceProfile:
     mean_direction: Floats
     """(d,) The mean of its unit-length embeddings."""
     class_mix: Floats
-    """(K,) The share predicted as each class; empty where classes mean nothing."""
+    """(K,) The share predicted as each class. Empty without a fixed set of classes."""
     main_variance_share: float
     """The share of the unit embeddings' variance that lies along their main direction."""

@@ -65,7 +65,7 @@ class Gaussians:
 class X2:
     gaussians: Gaussians
     null: NullDistribution
-    """For the windows and the drift test, which need p-values that hold on real embeddings."""
+    """Gives empirical p-values for the windows and drift tests: real embeddings are not χ²."""
 
     @classmethod
     def fit(cls, embeddings: Floats, correct: Bools, folds: Folds) -> tuple[Self, OodScores]:
