@@ -17,7 +17,7 @@ from cautious_monitor.scoring.signals.protocol import Role, Signal, SignalRefere
 # With fewer rows than this share, it would be worse than the one without them.
 _MIN_SCORED_SHARE = 0.9
 
-_Measured = Sequence[tuple[Signal, Floats]]
+_Measured = list[tuple[Signal, Floats]]
 """Signals, each with its (n, columns) values."""
 
 
@@ -73,12 +73,12 @@ class Ranked:
             signal_types = [each for each in signal_types if each.role != "class_scores"]
         held_out = [found for each in signal_types if (found := each.fit(reference)) is not None]
 
-        embedding, class_scores = _embedding_signals(held_out), _having("class_scores", held_out)
+        embedding, class_scores, _ = _by_role(held_out)
         fitted = cls(
             sphere,
             tuple(signal for signal, _ in held_out),
             _fit_fusion(embedding, in_null),
-            _fit_fusion([*embedding, *class_scores], scored) if class_scores else None,
+            _fit_fusion(embedding + class_scores, scored) if class_scores else None,
         )
         # An input that repeats in the reference will repeat in traffic, where it is not left out.
         copies, measured = ~folds.distinct, []
@@ -95,13 +95,14 @@ class Ranked:
         return self._combine(measured, inferences.class_counts)
 
     def _combine(self, measured: _Measured, class_counts: Ints) -> OodScores:
-        embedding, penalties = _embedding_signals(measured), np.zeros(len(class_counts))
-        for _, values in _having("penalty", measured):
+        embedding, class_scores, penalty_signals = _by_role(measured)
+        penalties = np.zeros(len(class_counts))
+        for _, values in penalty_signals:
             penalties += values[:, 0]
         if self.full_fusion is None:
             scores, p_values = self.embedding_fusion.rank(_columns(embedding), penalties)
         else:
-            every = _columns([*embedding, *_having("class_scores", measured)])
+            every = _columns(embedding + class_scores)
             scores, p_values = self.full_fusion.rank(every, penalties)
             if (unscored := class_counts <= 1).any():
                 scores[unscored], p_values[unscored] = self.embedding_fusion.rank(
@@ -110,17 +111,16 @@ class Ranked:
         return OodScores(scores, p_values, p_values)
 
 
-def _having(role: Role, measured: _Measured) -> _Measured:
-    return [each for each in measured if each[0].role == role]
-
-
-def _embedding_signals(measured: _Measured) -> _Measured:
-    """A signal that stands alone is used without its supporting columns."""
-    found = _having("embedding", measured)
-    if len(found) > 1:
-        return found
-    [(signal, values)] = found
-    return [(signal, values[:, :1])]
+def _by_role(measured: _Measured) -> tuple[_Measured, _Measured, _Measured]:
+    """The embedding signals, those of the class scores, and the penalties."""
+    groups: dict[Role, _Measured] = {"embedding": [], "class_scores": [], "penalty": []}
+    for each in measured:
+        groups[each[0].role].append(each)
+    embedding, class_scores, penalties = groups.values()
+    if len(embedding) == 1:  # a signal that stands alone is used without its supporting columns
+        [(signal, values)] = embedding
+        embedding = [(signal, values[:, :1])]
+    return embedding, class_scores, penalties
 
 
 def _columns(measured: _Measured) -> Floats:
