@@ -38,8 +38,8 @@ class BatchedBackbone(ABC, Generic[T]):
     """A subclass sets itself up and then calls this constructor, which tries the network once."""
 
     raw_input: RawInput
-    _shrinkage = 1
-    """What batch sizes are divided by, since memory ran out."""
+    _batch_divisor = 1
+    """Batch sizes are divided by this. It grows when memory runs out."""
 
     def __init__(
         self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
@@ -65,11 +65,11 @@ class BatchedBackbone(ABC, Generic[T]):
 
     @abstractmethod
     def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[T]]]:
-        """Batches that are not empty. An input that is left out is noted in `faults`."""
+        """Yields non-empty batches. An input that is left out is recorded in `faults`."""
 
     @abstractmethod
     def _forward(self, values: list[T]) -> Output:
-        """An `InputError` says that one of the values is at fault."""
+        """Runs the network. Raises InputError if one of the values is at fault."""
 
     def _try_example(self) -> Output:
         batch = next(self._batches(self._examples(1), Faults(1)))
@@ -85,12 +85,13 @@ class BatchedBackbone(ABC, Generic[T]):
         no_rows = np.zeros(0, int)
         no_embeddings = np.zeros((0, self.dimension), np.float32)
         parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
-        shrinkage = self._shrinkage
+        divisor = self._batch_divisor
         for batch in self._batches(inputs, faults):
-            parts += self._run(batch, faults, shrinkage)
+            parts += self._run(batch, faults, divisor)
         return Embedded.concatenate(parts), faults.refusals()
 
-    def _run(self, batch: list[Prepared[T]], faults: Faults, shrinkage: int) -> list[Embedded]:
+    def _run(self, batch: list[Prepared[T]], faults: Faults, divisor: int) -> list[Embedded]:
+        """Runs a batch. If it fails, runs each half, until the bad record is alone or it fits."""
         try:
             with torch.inference_mode():
                 return [self._checked(batch, self._forward([p.value for p in batch]), faults)]
@@ -105,14 +106,14 @@ class BatchedBackbone(ABC, Generic[T]):
             faults.add(batch[0].row, reason, detail)
             return []
         half = (len(batch) + 1) // 2
-        before, shrinkage = self._shrinkage, 2 * shrinkage
-        parts = self._run(batch[:half], faults, shrinkage)
-        parts += self._run(batch[half:], faults, shrinkage)
+        before, divisor = self._batch_divisor, 2 * divisor
+        parts = self._run(batch[:half], faults, divisor)
+        parts += self._run(batch[half:], faults, divisor)
         if not all(faults.usable[prepared.row] for prepared in batch):
-            self._shrinkage = before  # a record was at fault, and not the size of its batch
-        elif reason == "scorer" and shrinkage > self._shrinkage:
-            self._shrinkage = shrinkage
-            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, shrinkage)
+            self._batch_divisor = before  # a record was at fault, and not the size of its batch
+        elif reason == "scorer" and divisor > self._batch_divisor:
+            self._batch_divisor = divisor
+            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, divisor)
         return parts
 
     def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:

@@ -1,4 +1,4 @@
-"""How a bundle does on records: what a window would show, and what only the truth can tell."""
+"""A bundle's figures on some records: those that a window shows, and those that need labels."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +26,7 @@ class Evaluated(Columnar):
 
     @classmethod
     def gather(cls, batches: Iterable[tuple[Scores, Truth | None]]) -> Self:
-        """Drops the ids, which would outweigh the numbers."""
+        """Joins batches. Drops the ids, which would take more memory than the numbers."""
         return cls.concatenate(
             [
                 cls(replace(scores, id=scores.bundle_version), truth or Truth.unknown(len(scores)))
@@ -35,7 +35,7 @@ class Evaluated(Columnar):
         )
 
     def judged(self) -> Judged:
-        """The records of which enough is known to count in ECauE."""
+        """The records that count in ECauE: those known to be right, wrong or OoD."""
         known = self.take(self.truth.judged)
         scores, truth = known.scores, known.truth
         return Judged(
@@ -67,16 +67,16 @@ def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[
 
     known = evaluated.take(evaluated.truth.given)
     ood, flagged = known.truth.ood, known.scores.ood_probability > 0
-    apart = Separation.of(known.scores.ood_score, ood)
+    separation = Separation.of(known.scores.ood_score, ood)
     return {
         **asdict(window),
         "ecaue_adaptive": adaptive and adaptive.ecaue,
         "labelled_ood_fraction": _share(ood),
         "id_flagged_fraction": _share(flagged[~ood]),
         "ood_flagged_fraction": _share(flagged[ood]),
-        "auroc": apart and apart.auroc,
-        "prauc": apart and apart.prauc,
-        "fpr95": apart and apart.fpr95,
+        "auroc": separation and separation.auroc,
+        "prauc": separation and separation.prauc,
+        "fpr95": separation and separation.fpr95,
         "positive_class": "ood",
     }
 

@@ -10,16 +10,17 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.records.truth import UNSAID, Truth
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS
+from cautious_monitor.scoring.settings import FitSettings
 
 _FEW_ROWS = 500
-_MANY_UNSURE = 0.25
+_MAX_SHARE_BELOW_IGNORANCE = 0.25
 _CLASSES_NAMED = 5
 
 
 @dataclass(frozen=True)
 class ReferenceFigures:
-    """Whatever depends on the fit is measured on held-out rows."""
+    """Figures of the reference. Those that depend on the fit are measured on held-out rows."""
 
     rows: int
     """The labelled in-distribution rows that were fitted."""
@@ -37,35 +38,36 @@ class ReferenceFigures:
 
 def warnings_about(
     figures: ReferenceFigures,
-    offered: Dataset,
+    dataset: Dataset,
     reference: Dataset,
     confidences: Floats,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
 ) -> list[str]:
     return [
         *_about_size(figures, settings),
-        *_about_labels(figures, offered, reference, layout),
+        *_about_labels(figures, dataset, reference, layout),
         *_about_model(figures, reference, layout),
         *_about_settings(figures, reference, confidences, settings),
     ]
 
 
 def about_unknown_labels(truth: Truth) -> Iterator[str]:
-    if strangers := int((truth.ood & (truth.said_ood == UNSAID)).sum()):
+    if unknown := int((truth.ood & (truth.said_ood == UNSAID)).sum()):
         yield (
-            f"{strangers:,} records have a label that is none of the classes, and were taken as "
+            f"{unknown:,} records have a label that is none of the classes, and were taken as "
             "OoD. If they are not, check the class names, and that indices count from 0."
         )
 
 
-def _about_size(figures: ReferenceFigures, settings: Settings) -> Iterator[str]:
+def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[str]:
+    empirical = DISCRIMINATORS[settings.discriminator].empirical
     if figures.distinct_rows < _FEW_ROWS:
         yield (
             f"Too few rows: with {figures.distinct_rows} distinct records, f and the flagged share "
             "are rough, and drift is seen late. Aim for 1,000 or more."
         )
-    elif settings.alpha * figures.distinct_rows < 5 and settings.discriminator != "x2":
+    elif settings.alpha * figures.distinct_rows < 5 and empirical:
         yield (
             f"Too few rows for alpha {settings.alpha:g}, whose threshold is extrapolated. "
             f"Aim for {math.ceil(5 / settings.alpha):,} or more."
@@ -75,11 +77,11 @@ def _about_size(figures: ReferenceFigures, settings: Settings) -> Iterator[str]:
 
 
 def _about_labels(
-    figures: ReferenceFigures, offered: Dataset, reference: Dataset, layout: Layout
+    figures: ReferenceFigures, dataset: Dataset, reference: Dataset, layout: Layout
 ) -> Iterator[str]:
     if figures.unlabelled_rows:
         yield f"{figures.unlabelled_rows:,} records have no label, and were left out."
-    yield from about_unknown_labels(offered.truth)
+    yield from about_unknown_labels(dataset.truth)
     labels, expected = reference.truth.labels, layout.expected
     seen = np.where(labels >= 0, labels, reference.inferences.predictions)
     missing = np.setdiff1d(np.arange(expected.class_count or 0), seen).tolist()
@@ -116,21 +118,22 @@ def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) 
 
 
 def _about_settings(
-    figures: ReferenceFigures, reference: Dataset, confidences: Floats, settings: Settings
+    figures: ReferenceFigures, reference: Dataset, confidences: Floats, settings: FitSettings
 ) -> Iterator[str]:
     alpha, flagged = settings.alpha, figures.flagged_fraction
     noise = 3 * math.sqrt(alpha * (1 - alpha) / figures.distinct_rows)
-    if settings.discriminator == "x2" and flagged > 1.5 * alpha + noise:
+    if not DISCRIMINATORS[settings.discriminator].empirical and flagged > 1.5 * alpha + noise:
         yield (
-            f"x2 is over-flagging: {flagged:.0%} of held-out records get g > 0, where alpha "
-            f"promises {alpha * 100:g}%. Use --discriminator fused, which keeps that promise."
+            f"{settings.discriminator} is over-flagging: {flagged:.0%} of held-out records get "
+            f"g > 0, where alpha promises {alpha * 100:g}%. Use --discriminator fused, which keeps "
+            "that promise."
         )
     if settings.calibrator == "temperature" and not reference.inferences.class_counts.all():
         yield "Temperature scaling needs every class's score. Without them, f is histogram-binned."
     if settings.ignorance != "chance":
-        unsure = float((confidences < settings.ignorance).mean())
-        if unsure > _MANY_UNSURE:
+        share_below = float((confidences < settings.ignorance).mean())
+        if share_below > _MAX_SHARE_BELOW_IGNORANCE:
             yield (
-                f"{unsure:.0%} of the reference has f below {settings.ignorance:g}, where a high g "
-                "raises the confidence. Consider --ignorance chance."
+                f"{share_below:.0%} of the reference has f below {settings.ignorance:g}, where a "
+                "high g raises the confidence. Consider --ignorance chance."
             )

@@ -17,23 +17,24 @@ from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.directions import main_variance_share, unit_length
-from cautious_monitor.scoring.discriminators import fit_discriminator
+from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.scoring.settings import Settings
+from cautious_monitor.scoring.settings import FitSettings
 
 MIN_ROWS = 2 * FOLDS
-# Checking a calibrator copies its rows, which is dear with a thousand probabilities in each.
-_ENOUGH_TO_CHECK = 25_000
+# About the most rows that a calibrator is cross-validated on. Each fold copies them, which is
+# costly with a thousand probabilities in each.
+_MAX_CROSS_VALIDATION_ROWS = 25_000
 
 
 def fit_bundle(
     dataset: Dataset,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
     *,
     name: str = "",
     backbone: dict[str, Any] | None = None,
@@ -42,9 +43,9 @@ def fit_bundle(
 ) -> Bundle:
     """Fits on the labelled in-distribution rows. OoD rows only measure AUROC.
 
-    If only some rows are `typical` of the traffic to come, the others shape the distances and the
-    head, and nothing else. The same rows always give the same bundle. Raises InputError if they
-    cannot be fitted.
+    `typical` marks the rows that are like the traffic to come. The others help to fit the distances
+    and the head, but not f, the p-values or the profile. The same rows always give the same bundle.
+    Raises InputError if they cannot be fitted.
     """
     fittable = fittable_rows(dataset, layout)
     whole = dataset.take(fittable)
@@ -55,7 +56,7 @@ def fit_bundle(
     if layout.expected.scores_from == "head":
         head, whole = fit_head(whole, layout, folds, progress)
     progress(f"Fitting {settings.discriminator}", 0, None)
-    discriminator, verdicts = fit_discriminator(
+    discriminator, held_out_ood = fit_discriminator(
         settings.discriminator,
         whole.inferences,
         whole.correct,
@@ -65,16 +66,18 @@ def fit_bundle(
     )
 
     progress("Calibrating", 0, None)
-    reference, verdicts = whole.take(folds.typical), verdicts.take(folds.typical)
+    reference, held_out_ood = whole.take(folds.typical), held_out_ood.take(folds.typical)
     inferences, correct = reference.inferences, reference.correct
     class_count = usual_class_count(inferences.class_counts, layout, settings)
     calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
-    f, g = calibrator.confidence(inferences), ood_probability(verdicts.p_value, settings.alpha)
+    f, g = calibrator.confidence(inferences), ood_probability(held_out_ood.p_value, settings.alpha)
     held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
-    unsure = ignorance_levels(settings, inferences.class_counts, class_count)
+    ignorance = ignorance_levels(settings, inferences.class_counts, class_count)
     known_ood = dataset.take(dataset.truth.ood).scored_by(head)
-    scores = [verdicts.ood_score, discriminator.judge(known_ood.inferences).ood_score]
-    apart = Separation.of(np.concatenate(scores), np.repeat([False, True], [*map(len, scores)]))
+    scores = [held_out_ood.ood_score, discriminator.score(known_ood.inferences).ood_score]
+    separation = Separation.of(
+        np.concatenate(scores), np.repeat([False, True], [*map(len, scores)])
+    )
     figures = ReferenceFigures(
         rows=len(whole),
         distinct_rows=int(folds.distinct.sum()),
@@ -83,12 +86,12 @@ def fit_bundle(
         accuracy=float(correct.mean()),
         ece_before=ece(inferences.raw_confidences, correct),
         ece_after=ece(held_out_f, correct),
-        ecaue=ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=unsure),
+        ecaue=ecaue(held_out_f, g, correct, np.zeros(len(f)), ignorance=ignorance),
         flagged_fraction=float((g[folds.distinct[folds.typical]] > 0).mean()),
-        auroc=apart.auroc if apart else None,
+        auroc=separation.auroc if separation else None,
     )
     warnings = warnings_about(figures, dataset, whole, f, layout, settings)
-    cells, null_rows = cell_index(f, g), int(folds.telling.sum())
+    cells, null_rows = cell_index(f, g), int(folds.in_null.sum())
     return Bundle(
         name=name,
         settings=settings,
@@ -105,13 +108,14 @@ def fit_bundle(
 
 
 def fittable_rows(dataset: Dataset, layout: Layout) -> Bools:
-    """In distribution, with enough of the truth: a head needs the class itself."""
+    """The labelled in-distribution rows. Training a head needs the class, not just `correct`."""
     truth = dataset.truth
     known = truth.labels >= 0 if layout.expected.scores_from == "head" else truth.judged
     return known & ~truth.ood
 
 
 def checked_folds(reference: Dataset, offered: Dataset) -> Folds:
+    """Raises InputError if there are too few rows. `offered` is all the user's, for messages."""
     if len(reference) < MIN_ROWS:
         ood = offered.truth.ood.sum()
         why = f" ({ood:,} are marked OoD, or labelled as none of the classes)" if ood else ""
@@ -131,7 +135,7 @@ def checked_folds(reference: Dataset, offered: Dataset) -> Folds:
 def fit_head(
     reference: Dataset, layout: Layout, folds: Folds, progress: Progress = no_progress
 ) -> tuple[LinearHead, Dataset]:
-    """The head, and the reference as heads that had not seen each row scored it.
+    """The head fitted on all rows, and the reference with out-of-fold predictions.
 
     A head is too sure of its own training rows for f to be calibrated on them.
     """
@@ -150,7 +154,7 @@ def fit_head(
     return head, scored
 
 
-def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) -> int:
+def usual_class_count(class_counts: Ints, layout: Layout, settings: FitSettings) -> int:
     if class_counts.any():
         return int(np.bincount(class_counts[class_counts > 0]).argmax())
     if settings.ignorance == "chance" and layout.expected.class_count is None:
@@ -161,12 +165,12 @@ def usual_class_count(class_counts: Ints, layout: Layout, settings: Settings) ->
     return layout.expected.class_count or 2
 
 
-def _held_out_confidences(reference: Dataset, settings: Settings, folds: Folds) -> Floats:
+def _held_out_confidences(reference: Dataset, settings: FitSettings, folds: Folds) -> Floats:
     correct, labels = reference.correct, reference.truth.labels
     outputs: Inferences = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
 
     def calibrate_fold(kept: Bools, held_out: Bools) -> Floats:
-        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _ENOUGH_TO_CHECK]
+        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _MAX_CROSS_VALIDATION_ROWS]
         fitted = fit_calibrator(
             settings.calibrator, outputs.take(rows), correct[rows], labels[rows]
         )
@@ -182,7 +186,7 @@ def profile_of(
     null_rows: int,
     own_ecaue: float,
     layout: Layout,
-    settings: Settings,
+    settings: FitSettings,
 ) -> ReferenceProfile:
     counts = np.bincount(cells, minlength=CELLS)
     units, class_mix = unit_length(inferences.embeddings), np.zeros(0)
@@ -191,7 +195,7 @@ def profile_of(
     return ReferenceProfile(
         rows=null_rows,
         alpha=settings.alpha,
-        adaptable=settings.discriminator != "x2",
+        adaptable=DISCRIMINATORS[settings.discriminator].empirical,
         ecaue=own_ecaue,
         cell_mass=counts / len(cells),
         cell_accuracy=np.bincount(cells, correct, CELLS) / np.maximum(counts, 1),

@@ -15,7 +15,11 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Records, validate_records
 from cautious_monitor.scoring import bundle_files
-from cautious_monitor.scoring.array_rows import plainly_valid, raise_first, rows_of_arrays
+from cautious_monitor.scoring.array_rows import fast_inferences, raise_first, rows_of_arrays
+from cautious_monitor.scoring.bundle_encoding import SchemaError, decode_fields, encode_fields
+from cautious_monitor.scoring.bundle_files import Arrays, StoredBundle
+from cautious_monitor.scoring.bundle_migrations import current_format, migrate
+from cautious_monitor.scoring.bundle_schema import BUNDLE_FIELDS
 from cautious_monitor.scoring.calibrators import Calibrator
 from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
@@ -24,8 +28,20 @@ from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
-from cautious_monitor.scoring.settings import Settings
-from cautious_monitor.scoring.stored_parts import decode_fields, encode_fields
+from cautious_monitor.scoring.settings import FitSettings
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """What a migrated bundle was read from.
+
+    A migration changes the content, and so its hash, but journals know the bundle by the old one.
+    Until one of its parts is replaced, the bundle therefore keeps its version and its stored form.
+    """
+
+    stored: StoredBundle
+    migrated_version: str
+    """The hash of the parts just after the migration, which shows whether any was replaced."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,19 +54,20 @@ class Bundle:
 
     name: str
     """The model's name. If empty, `save` takes the folder's."""
-    settings: Settings
+    settings: FitSettings
     expected: Expected
     backbone: dict[str, Any] | None
-    """The pin of the backbone that made the reference's embeddings."""
+    """The pin (JSON that identifies it) of the backbone that made the reference's embeddings."""
     figures: dict[str, Any]
     """What `fit` measured on the reference, and its warnings."""
     usual_class_count: int
-    """Sets the chance level of a record that does not show how many classes it had."""
+    """The number of classes assumed for a record without class scores, if ignorance is "chance"."""
     head: LinearHead | None
     calibrator: Calibrator
     discriminator: Discriminator
     profile: ReferenceProfile
     reference: KeptReference
+    _origin: _Origin | None = None
 
     def __repr__(self) -> str:
         return f"Bundle(name={self.name!r}, version={self.version!r}, {self.settings})"
@@ -58,7 +75,7 @@ class Bundle:
     @cached_property
     def version(self) -> str:
         """A hash of everything but the name."""
-        return bundle_files.version_of(*self._encoded())
+        return self._stored().version
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -93,7 +110,7 @@ class Bundle:
         `confidences`; a bundle with a linear head needs none. A bad row raises InputError.
         """
         if logits is None and predictions is None and confidences is None:
-            inferences = plainly_valid(embeddings, probabilities, self.expected)
+            inferences = fast_inferences(embeddings, probabilities, self.expected)
             if inferences is not None:
                 return self.score_inferences(inferences, np.arange(len(inferences)))
         rows = rows_of_arrays(
@@ -115,49 +132,55 @@ class Bundle:
         return self.score_inferences(Inferences.of_records(records), ids)
 
     def score_inferences(self, inferences: Inferences, ids: NDArray[Any]) -> Scores:
-        verdicts = self.discriminator.judge(inferences)
+        ood = self.discriminator.score(inferences)
         f = self.calibrator.confidence(inferences)
-        g = ood_probability(verdicts.p_value, self.settings.alpha)
-        unsure = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)
+        g = ood_probability(ood.p_value, self.settings.alpha)
+        ignorance = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)
         return Scores(
             id=ids,
             prediction=inferences.predictions,
             confidence=f,
             ood_probability=g,
-            cautious_confidence=cautious_confidence(f, g, unsure),
-            p_value=verdicts.p_value,
-            ood_score=verdicts.ood_score,
+            cautious_confidence=cautious_confidence(f, g, ignorance),
+            p_value=ood.p_value,
+            ood_score=ood.ood_score,
             bundle_version=np.array([self.version], object).repeat(len(f)),
-            empirical_p_value=verdicts.empirical_p_value,
-            ignorance=unsure,
+            empirical_p_value=ood.empirical_p_value,
+            ignorance=ignorance,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a folder. It may replace a bundle, but nothing else."""
+        """Writes a folder. It overwrites an existing bundle, and refuses any other content."""
         folder = Path(path)
         named = self if self.name else replace(self, name=default_name(folder))
         bundle_files.write_folder(folder, named.to_files())
 
     def to_files(self) -> dict[str, bytes]:
-        return bundle_files.pack(self.name, *self._encoded())
+        return bundle_files.pack(self.name, self._stored())
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], folder: Path = Path()) -> "Bundle":
         """The reverse of `to_files`. `folder` says in messages where the files came from."""
-        name, content, arrays = bundle_files.unpack(files, folder)
+        name, stored = bundle_files.unpack(files, folder, current_format())
         try:
-            return cls(name=name, **decode_fields(content, arrays))
-        except (AttributeError, KeyError, TypeError) as error:
+            current = migrate(stored)
+            bundle = cls(name, **decode_fields(current.content, BUNDLE_FIELDS, current.arrays))
+        except (SchemaError, AttributeError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder / bundle_files.MANIFEST}: has parts unknown to this release ({error}); "
                 "upgrade cautious-monitor"
             ) from None
+        if current is stored:
+            return bundle
+        return replace(bundle, _origin=_Origin(stored, bundle.version))
 
-    def _encoded(self) -> tuple[dict[str, Any], bundle_files.Arrays]:
-        arrays: bundle_files.Arrays = {}
-        content = encode_fields(self, arrays)
-        del content["name"]
-        return content, arrays
+    def _stored(self) -> StoredBundle:
+        arrays: Arrays = {}
+        content = encode_fields(self, BUNDLE_FIELDS, arrays)
+        current = StoredBundle(current_format(), content, arrays)
+        if self._origin is not None and self._origin.migrated_version == current.version:
+            return self._origin.stored
+        return current
 
 
 def load(path: str | os.PathLike[str]) -> Bundle:
@@ -171,7 +194,7 @@ def default_name(folder: Path) -> str:
     return folder.name if folder.name not in ("", "..") else folder.resolve().name
 
 
-def ignorance_levels(settings: Settings, class_counts: Ints, usual_class_count: int) -> Floats:
+def ignorance_levels(settings: FitSettings, class_counts: Ints, usual_class_count: int) -> Floats:
     if settings.ignorance == "chance":
         return 1 / np.where(class_counts > 0, class_counts, usual_class_count)
     return np.full(len(class_counts), settings.ignorance)

@@ -1,4 +1,4 @@
-"""Embeddings at unit length."""
+"""Scales embeddings to unit length, so that only their directions are compared."""
 
 from dataclasses import dataclass
 
@@ -58,6 +58,11 @@ class Sphere:
             return cls()
         spread = embeddings.std(axis=0, dtype=np.float64)
         return cls(embeddings.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1))
+
+    @property
+    def keeps_length(self) -> bool:
+        """Whether an embedding's length still affects its projection."""
+        return self.centre is not None
 
     def project(self, embeddings: Floats) -> Floats:
         if self.centre is None or self.spread is None:
