@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from benchmarks.tasks import evaluated, print_table, read_tasks
 from cautious_monitor.config import DriftSettings, WindowSettings
-from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.verdict import DriftState
 from cautious_monitor.records import Expected, validate_records
 from cautious_monitor.windows.sliding import Windows
@@ -71,7 +71,7 @@ def delays(task, bundle, settings, generator):
         evaluated(bundle, rows).scores.empirical_p_value
         for rows in (task.holdout, task.ood["near"])
     )
-    test = OodTest(bundle.profile.rows, settings)
+    test = Cusums(bundle.profile.rows, settings)
 
     def run(share, limit=GIVE_UP_RECORDS):
         return records_to_alarm(test, clean, ood, share, limit, generator)

@@ -1,12 +1,13 @@
-"""An aggregator on a real journal, fed without Ray."""
+"""A model's state on a real journal, fed by plain calls."""
 
 from functools import cache
 
 import cautious_monitor
-from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.aggregation.aggregator import LabelStatus
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels, validate_records
-from cautious_monitor.serving.results import LabelStatus
+from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
 from testing.synthetic import CLASSES, task
@@ -19,20 +20,30 @@ def bundle(seed=0):
     return cautious_monitor.fit(*task(600, seed))
 
 
-def open_aggregator(path, **settings):
-    folder = ModelFolder(path)
-    folder.shelve(bundle())
-    return Aggregator(folder, ModelSettings(**settings), bundle().version, lock_wait_seconds=0.1)
+def open_state(path, **settings):
+    folder = ModelFolder(path, lock_wait_seconds=0.1)
+    folder.add_bundle(bundle())
+    return ModelState(folder, ModelSettings(**settings), bundle().version)
 
 
-def send(aggregator, rows, now=NOW, scored_by=None):
+def send(state, rows, now=NOW, scored_by=None, table=None):
     scored_by = scored_by or bundle()
     records, refusals = validate_records(rows, scored_by.expected)
-    scored = Scorer(scored_by, None).score(records).scored
-    return aggregator.add_records(scored, [refusal.reason for refusal in refusals], 0, now)
+    batch = ScoredBatch(Scorer(scored_by).score(records, table).scored, refusals)
+    return state.add_records(batch, now)[0]
 
 
-def send_labels(aggregator, rows, now=NOW):
+def send_labels(state, rows, now=NOW):
     labels, refusals = validate_labels(rows, (), CLASSES)
-    statuses = aggregator.add_labels(labels, len(refusals), now)
+    statuses = state.add_labels(labels, len(refusals), now)
     return [LabelStatus(status).name.lower() for status in statuses]
+
+
+class Clock:
+    """Stands still until a test moves it."""
+
+    def __init__(self, now=NOW):
+        self.now = now
+
+    def __call__(self):
+        return self.now

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels, validate_records
-from cautious_monitor.refitting.attempt import attempt_refit, count_vouched
+from cautious_monitor.refitting.attempt import attempt_refit, count_usable
 from cautious_monitor.refitting.data import Request
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
@@ -53,21 +53,21 @@ class Journalled:
             ModelFolder(path),
             ModelSettings(**settings),
         )
-        self.folder.shelve(bundle)
-        self.aggregator = Aggregator(self.folder, self.settings, bundle.version)
+        self.folder.add_bundle(bundle)
+        self.state = ModelState(self.folder, self.settings, bundle.version)
 
     def send(self, table, labelled=False, now=NOW):
         records, _ = validate_records(table, self.bundle.expected)
-        self.aggregator.add_records(Scorer(self.bundle, None).score(records).scored, [], 0, now)
+        self.state.add_records(Scorer(self.bundle).score(records), now)
         if labelled:
             self.label(table)
 
     def label(self, rows):
         labels, _ = validate_labels(rows, self.bundle.class_names, self.bundle.expected.class_count)
-        self.aggregator.add_labels(labels, 0, NOW)
+        self.state.add_labels(labels, 0, NOW)
 
     def vouched(self):
-        return count_vouched(self.folder, Request(self.bundle.version, self.settings.refit))[0]
+        return count_usable(self.folder, Request(self.bundle.version, self.settings.refit))[0]
 
     def refit(self, accept_unlabelled=False):
         """The attempt, and the candidate if it passed the gate."""

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cautious_monitor.formats.bodies import ARROW, encode_arrow
 from testing.command import COMMAND
+
+BACKENDS = {"ray": COMMAND, "local": [sys.executable, "-m", "testing.local_serve"]}
 
 
 def eventually(condition, seconds=60, pause=0.1):
@@ -30,7 +33,8 @@ def eventually(condition, seconds=60, pause=0.1):
 class Server:
     """Use it in a `with` block. `folder` gets the state, the config file and the output."""
 
-    def __init__(self, folder, *arguments, config="", env=None, port=0):
+    def __init__(self, folder, *arguments, config="", env=None, port=0, backend="ray"):
+        self.command = BACKENDS[backend]
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "monitor.toml").write_text(config)
@@ -67,7 +71,7 @@ class Server:
         """Starts it, or after a stop starts it again on the same port and state."""
         with (self.folder / "output.txt").open("w") as output:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", *map(str, self.arguments), "--port", str(self.port)],
+                [*self.command, "serve", *map(str, self.arguments), "--port", str(self.port)],
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 env=self.env,

@@ -1,4 +1,4 @@
-"""A model's status from a real aggregator, with no Ray."""
+"""A model's status from a real journal, with no Ray."""
 
 from dataclasses import replace
 
@@ -7,14 +7,14 @@ from cautious_monitor.serving.status import Activity, ActorPlace, ModelStatus, S
 from testing.aggregation import NOW, bundle
 
 
-def status_of(aggregator, now=NOW, **changes):
+def status_of(state, now=NOW, **changes):
     place = ActorPlace("node", 1)
     status = ModelStatus(
         name="m",
         ready=True,
         bundle=bundle().summary,
         class_names=(),
-        snapshot=aggregator.snapshot(now),
+        snapshot=state.snapshot(now),
         snapshot_age_seconds=0.5,
         aggregator=place,
         scorers=[ScorerStatus(place, "cpu")],

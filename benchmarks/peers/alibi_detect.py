@@ -31,7 +31,7 @@ from benchmarks.tasks import evaluated, print_table
 from benchmarks.timing import medians_in_turns, spent
 from cautious_monitor import fit
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.fitting.dataset import Dataset
 
 SET_UP_TARGET = 20
@@ -86,7 +86,7 @@ def detectors(peer, bundle, pool, run_length):
         return peer.call("records_to_alarm", embeddings=pool.inferences.embeddings[stream])
 
     def ours(settings, stream):
-        test = OodTest(bundle.profile.rows, settings)
+        test = Cusums(bundle.profile.rows, settings)
         place = test.step(test.start(), p_values[stream]).alarm_at
         return None if place is None else place + 1
 

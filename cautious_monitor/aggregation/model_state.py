@@ -155,7 +155,7 @@ class ModelState:
             self._buckets,
             journal.read_document("evaluator"),
         )
-        listeners = (self._windows, self._evaluator, *self._listeners)
+        listeners: list[Listener] = [self._windows, self._evaluator, *self._listeners]
         stored = journal.read_document("aggregator")
         self._aggregator = Aggregator(journal, settings.windows, listeners, stored)
         self._has_uncommitted_changes = False

@@ -45,7 +45,7 @@ def plant_in_database(module):
 def plant_in_scorer(module):
     score = module.Scorer.score
 
-    def poisonable_score(self, records):
+    def poisonable_score(self, records, table=None):
         for id in records.ids.to_pylist():
             if id.startswith("crash"):
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -55,7 +55,7 @@ def plant_in_scorer(module):
                 raise ZeroDivisionError
             if id.startswith("slow"):
                 time.sleep(0.05)
-        return score(self, records)
+        return score(self, records, table)
 
     module.Scorer.score = poisonable_score
 

@@ -8,8 +8,7 @@ import pytest
 from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.storage import ledger
 from cautious_monitor.storage.folder import ModelFolder
-from cautious_monitor.storage.reader import Reader
-from testing.aggregation import NOW, bundle, open_aggregator, send, send_labels
+from testing.aggregation import NOW, bundle, open_state, send, send_labels
 from testing.synthetic import task_table
 
 
@@ -25,59 +24,59 @@ def no_file_may_grow():
 
 def test_ids_with_the_same_hash_stay_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "hash_ids", lambda ids: np.zeros(len(ids), np.int64))
-    aggregator, table = open_aggregator(tmp_path), task_table(30, seed=1)
-    first = send(aggregator, table[:20])
-    again = send(aggregator, table)
+    state, table = open_state(tmp_path), task_table(30, seed=1)
+    first = send(state, table[:20])
+    again = send(state, table)
     assert again.ood_score[:20].tolist() == first.ood_score.tolist()
-    assert aggregator.snapshot(NOW).counters.records == 30
+    assert state.snapshot(NOW).counters.records == 30
 
 
 def test_label_statuses_and_the_bound_on_waiting(tmp_path):
-    aggregator = open_aggregator(tmp_path, journal={"max_waiting_labels": 1})
-    send(aggregator, task_table(1, seed=1))
+    state = open_state(tmp_path, journal={"max_waiting_labels": 1})
+    send(state, task_table(1, seed=1))
     labels = [{"id": id, "label": 0} for id in ("1-0", "early", "surplus")]
-    assert send_labels(aggregator, labels) == ["joined", "waiting", "no_room"]
-    assert send_labels(aggregator, labels) == ["replaced", "waiting", "no_room"]
-    assert aggregator.snapshot(NOW + 86401).counters.expired_labels == 1
-    assert send_labels(aggregator, labels[2:], NOW + 86401) == ["waiting"]
+    assert send_labels(state, labels) == ["joined", "waiting", "no_room"]
+    assert send_labels(state, labels) == ["replaced", "waiting", "no_room"]
+    assert state.tick(NOW + 86401)[0].counters.expired_labels == 1
+    assert send_labels(state, labels[2:], NOW + 86401) == ["waiting"]
 
 
 def test_selected_labels_stay_out_of_the_windows_unless_already_in(tmp_path):
-    aggregator = open_aggregator(tmp_path)
-    send(aggregator, task_table(3, seed=1))
-    send_labels(aggregator, [{"id": "1-0", "label": 0}])
-    send_labels(aggregator, [{"id": f"1-{i}", "ood": True, "selected": True} for i in range(3)])
-    snapshot = aggregator.snapshot(NOW)
+    state = open_state(tmp_path)
+    send(state, task_table(3, seed=1))
+    send_labels(state, [{"id": "1-0", "label": 0}])
+    send_labels(state, [{"id": f"1-{i}", "ood": True, "selected": True} for i in range(3)])
+    snapshot = state.snapshot(NOW)
     assert (snapshot.counters.labels, snapshot.windows["5m"].labels) == (3, 1)
 
 
 def test_a_full_disk_acknowledges_nothing_and_recovers(tmp_path):
-    aggregator, table = open_aggregator(tmp_path), task_table(200, seed=1, ood=True)
-    send_labels(aggregator, [{"id": "1-0", "label": 0}])
+    state, table = open_state(tmp_path), task_table(200, seed=1, ood=True)
+    send_labels(state, [{"id": "1-0", "label": 0}])
     with no_file_may_grow():
         with pytest.raises(RetryLaterError, match=r"journal\.sqlite"):
-            send(aggregator, table)
-        snapshot = aggregator.snapshot(NOW)
+            send(state, table)
+        snapshot, _ = state.tick(NOW)
     assert snapshot.journal.error
     assert (snapshot.counters.records, snapshot.windows["5m"].records) == (0, 0)
     assert snapshot.drift["ood"].state != "firing"
-    send(aggregator, table)
-    snapshot = aggregator.snapshot(NOW)
+    send(state, table)
+    snapshot = state.snapshot(NOW)
     assert snapshot.journal.error is None
     assert (snapshot.counters.records, snapshot.counters.labels) == (200, 1)
 
 
 def test_a_second_writer_waits_and_is_refused(tmp_path):
-    first = open_aggregator(tmp_path)
+    first = open_state(tmp_path)
     with pytest.raises(RetryLaterError, match="still holds"):
-        open_aggregator(tmp_path)
+        open_state(tmp_path)
     first.close()
 
 
 def test_a_superseded_aggregator_cannot_write(tmp_path):
-    old = open_aggregator(tmp_path)
+    old = open_state(tmp_path)
     (tmp_path / "journal.lock").unlink()  # as on a disk where locks do not hold
-    new = open_aggregator(tmp_path)
+    new = open_state(tmp_path)
     with pytest.raises(DeploymentError, match="taken over"):
         send(old, task_table(5, seed=1))
     send(new, task_table(3, seed=2))
@@ -99,38 +98,38 @@ def zero_the_scores(data):
     ids=["empty", "junk", "cut off", "zeroed"],
 )
 def test_a_damaged_journal_is_named_and_left_as_it_is(tmp_path, damage):
-    aggregator, journal = open_aggregator(tmp_path), tmp_path / "journal.sqlite"
-    send(aggregator, task_table(500, seed=1))
-    aggregator.close()
+    state, journal = open_state(tmp_path), tmp_path / "journal.sqlite"
+    send(state, task_table(500, seed=1))
+    state.close()
     journal.write_bytes(damaged := damage(journal.read_bytes()))
     with pytest.raises(DeploymentError, match=r"journal\.sqlite is damaged"):
-        open_aggregator(tmp_path)
+        open_state(tmp_path)
     assert journal.read_bytes() == damaged
 
 
 def test_a_backup_taken_while_it_runs_can_be_served(tmp_path):
-    aggregator, backup, table = (
-        open_aggregator(tmp_path / "live"),
+    state, backup, table = (
+        open_state(tmp_path / "live"),
         tmp_path / "backup",
         task_table(90, 1),
     )
-    send(aggregator, table[:60])
+    send(state, table[:60])
     backup.mkdir()
     with closing(sqlite3.connect(tmp_path / "live" / "journal.sqlite")) as connection:
         connection.execute("VACUUM INTO ?", [str(backup / "journal.sqlite")])
-    restored = open_aggregator(backup)
+    restored = open_state(backup)
     send(restored, table)
-    assert restored.snapshot(NOW).view.windows["5m"].records == 90
+    assert restored.snapshot(NOW).windows["5m"].records == 90
     with closing(sqlite3.connect(backup / "journal.sqlite")) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    open_aggregator(tmp_path).close()
+    open_state(tmp_path).close()
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
         connection.execute("PRAGMA user_version = 99")
     with pytest.raises(DeploymentError, match="has format 99"):
-        open_aggregator(tmp_path)
+        open_state(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -142,27 +141,27 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     ],
 )
 def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits, age, kept):
-    aggregator = open_aggregator(tmp_path, journal=limits | {"max_payload_bytes": 3_000_000})
+    state = open_state(tmp_path, journal=limits | {"max_payload_bytes": 3_000_000})
     for batch in range(20):
-        send(aggregator, task_table(1000, seed=batch), NOW + batch)
+        send(state, task_table(1000, seed=batch), NOW + batch)
     before = bytes_on_disk(tmp_path)
-    snapshot = aggregator.snapshot(NOW + age)
+    snapshot, _ = state.tick(NOW + age)
     assert snapshot.journal.records in kept
     assert bytes_on_disk(tmp_path) < before * (snapshot.journal.records / 20_000 + 0.05)
     assert snapshot.windows["5m"].records == 20_000
     labels = [{"id": id, "label": 0} for id in ("0-0", "19-0")]
-    assert send_labels(aggregator, labels, NOW + age) == ["waiting", "joined"]
+    assert send_labels(state, labels, NOW + age) == ["waiting", "joined"]
 
 
 def test_embeddings_stay_within_their_budget(tmp_path):
-    aggregator = open_aggregator(tmp_path, journal={"max_payload_bytes": 200_000})
+    state = open_state(tmp_path, journal={"max_payload_bytes": 200_000})
     for batch in range(10):
-        send(aggregator, task_table(1000, seed=batch))
+        send(state, task_table(1000, seed=batch))
     files = sorted((tmp_path / "payloads").iterdir())
     assert sum(file.stat().st_size for file in files) <= 200_000
 
     def kept_rows():
-        with closing(Reader(tmp_path / "journal.sqlite")) as reader:
+        with ModelFolder(tmp_path).reading() as reader:
             return reader.with_payloads(reader.latest(10_000, 10)).entries.rows.tolist()
 
     assert kept_rows() == list(range(8000, 10_000))
@@ -171,18 +170,18 @@ def test_embeddings_stay_within_their_budget(tmp_path):
 
 
 def test_a_new_bundle_restarts_the_tests_and_keeps_the_windows(tmp_path):
-    aggregator, successor = open_aggregator(tmp_path), bundle(seed=9)
-    send(aggregator, task_table(300, seed=1, ood=True))
-    assert aggregator.snapshot(NOW).view.drift["ood"].state == "firing"
-    ModelFolder(tmp_path).shelve(successor)
-    aggregator.commit_lineage(aggregator.lineage().followed_by(successor.version), {})
-    send(aggregator, task_table(300, seed=2, ood=True))  # still on its way from the old bundle
-    send(aggregator, task_table(300, seed=3), scored_by=successor)
-    send_labels(aggregator, task_table(300, seed=1, ood=True))
-    aggregator.close()
-    aggregator = open_aggregator(tmp_path)
-    view = aggregator.snapshot(NOW).view
-    assert aggregator.lineage().serving == successor.version
+    state, successor = open_state(tmp_path), bundle(seed=9)
+    send(state, task_table(300, seed=1, ood=True))
+    assert state.snapshot(NOW).drift["ood"].state == "firing"
+    ModelFolder(tmp_path).add_bundle(successor)
+    state.commit_lineage(state.lineage().followed_by(successor.version), {})
+    send(state, task_table(300, seed=2, ood=True))  # still on its way from the old bundle
+    send(state, task_table(300, seed=3), scored_by=successor)
+    send_labels(state, task_table(300, seed=1, ood=True))
+    state.close()
+    state = open_state(tmp_path)
+    view = state.snapshot(NOW)
+    assert state.lineage().serving == successor.version
     assert [verdict.state for verdict in view.drift.values()] == [
         "quiet",
         "quiet",

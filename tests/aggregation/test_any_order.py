@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from testing import recount
-from testing.aggregation import NOW, open_aggregator, send, send_labels
+from testing.aggregation import NOW, open_state, send, send_labels
 from testing.synthetic import task_table
 
 INPUTS = task_table(20, seed=1).to_pylist() + task_table(20, seed=2, ood=True).to_pylist()
@@ -23,17 +23,17 @@ ages = st.sampled_from([None, 0, 200, 400, 4000, 100_000, -500])
 records = st.tuples(ids, st.sampled_from(INPUTS), ages, st.sampled_from([None, "a", "b"]))
 
 
-class Monitor(RuleBasedStateMachine):
+class AnyOrder(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
-        self.aggregator = open_aggregator(self.folder / "restarted", **SETTINGS)
-        self.unbroken = open_aggregator(self.folder / "unbroken", **SETTINGS)
+        self.state = open_state(self.folder / "restarted", **SETTINGS)
+        self.unbroken = open_state(self.folder / "unbroken", **SETTINGS)
         self.now = NOW
         self.answers, self.times, self.segments, self.labels = {}, {}, {}, {}
 
     def teardown(self):
-        self.aggregator.close()
+        self.state.close()
         self.unbroken.close()
         shutil.rmtree(self.folder)
 
@@ -44,7 +44,7 @@ class Monitor(RuleBasedStateMachine):
             for id, row, age, segment in batch
         ]
         send(self.unbroken, rows, self.now)
-        scores = send(self.aggregator, rows, self.now)
+        scores = send(self.state, rows, self.now)
         for place, row in enumerate(rows):
             answer = {name: column[place] for name, column in vars(scores).items()}
             assert self.answers.setdefault(row["id"], answer) == answer
@@ -53,8 +53,8 @@ class Monitor(RuleBasedStateMachine):
 
     @rule(batch=st.lists(st.tuples(ids, st.integers(-1, 2)), min_size=1, max_size=8))
     def send_labels(self, batch):
-        for aggregator in (self.aggregator, self.unbroken):
-            send_labels(aggregator, [{"id": id, "label": label} for id, label in batch], self.now)
+        for state in (self.state, self.unbroken):
+            send_labels(state, [{"id": id, "label": label} for id, label in batch], self.now)
         self.labels.update(batch)
 
     @rule(seconds=st.sampled_from([1, 70, 290, 3000, 11_000]))
@@ -62,15 +62,20 @@ class Monitor(RuleBasedStateMachine):
         self.now += seconds
 
     @rule()
+    def tick(self):
+        for state in (self.state, self.unbroken):
+            state.tick(self.now)
+
+    @rule()
     def restart(self):
-        self.aggregator.close()
-        self.aggregator = open_aggregator(self.folder / "restarted", **SETTINGS)
+        self.state.close()
+        self.state = open_state(self.folder / "restarted", **SETTINGS)
 
     @invariant()
     def equals_a_recount_and_one_that_never_stopped(self):
-        snapshot, unbroken = self.aggregator.snapshot(self.now), self.unbroken.snapshot(self.now)
+        snapshot, unbroken = self.state.snapshot(self.now), self.unbroken.snapshot(self.now)
         assert snapshot.counters == unbroken.counters
-        assert snapshot.drift == unbroken.view.drift
+        assert snapshot.drift == unbroken.drift
         assert snapshot.counters.records == len(self.answers)
         assert snapshot.counters.labels == len(self.labels.keys() & self.answers.keys())
         assert snapshot.journal.waiting_labels == len(self.labels.keys() - self.answers.keys())
@@ -97,5 +102,5 @@ class Monitor(RuleBasedStateMachine):
             assert figures.ecaue is None
 
 
-TestAnyOrder = Monitor.TestCase
+TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(max_examples=25, stateful_step_count=25)

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.detection import flagged, mixed
 from benchmarks.drift_alarms import SETTINGS, records_to_alarm
 from benchmarks.tasks import evaluated, read_tasks
-from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.evaluation.evaluate import evaluation_figures
 from testing.prerequisites import shared_data
 
@@ -40,7 +40,7 @@ def test_g_halves_ecaue_and_separates_ood(fitted):
 def test_the_ood_test_is_quiet_on_clean_records_and_quick_on_near_ood(fitted):
     generator = np.random.default_rng(0)
     for task, bundle in fitted:
-        test = OodTest(bundle.profile.rows, SETTINGS["defaults"])
+        test = Cusums(bundle.profile.rows, SETTINGS["defaults"])
         streams = [evaluated(bundle, d).scores.p_value for d in (task.holdout, task.ood["near"])]
         assert records_to_alarm(test, *streams, 0, 200_000, generator) == np.inf
         assert records_to_alarm(test, *streams, 0.5, 1000, generator) < 600

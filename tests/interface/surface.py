@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cautious_monitor
-from cautious_monitor.client.client import Result, Fields
+from cautious_monitor.client.client import Fields, Result
 from cautious_monitor.client.outbox import Counts
 from cautious_monitor.config import Settings
 from cautious_monitor.config.listing import settings_by_section

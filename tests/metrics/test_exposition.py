@@ -16,7 +16,7 @@ from cautious_monitor.metrics.distributions import MAX_CLASSES, class_mix
 from cautious_monitor.metrics.exposition import Exposition
 from cautious_monitor.serving.status import Activity
 from cautious_monitor.windows.figures import Distributions
-from testing.aggregation import NOW, open_aggregator, send, send_labels
+from testing.aggregation import NOW, open_state, send, send_labels
 from testing.prerequisites import require_program
 from testing.statuses import status_of
 from testing.synthetic import task_table
@@ -37,11 +37,11 @@ def parsed(status, name, **wanted):
 
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
-    aggregator = open_aggregator(tmp_path_factory.mktemp("busy"))
+    state = open_state(tmp_path_factory.mktemp("busy"))
     rows = task_table(500, 1).append_column("segment", [[HOSTILE, "web"] * 250])
-    scores = send(aggregator, rows)
-    send_labels(aggregator, rows.select(["id", "label"]))
-    return status_of(aggregator), scores, rows["label"].to_numpy()
+    scores = send(state, rows)
+    send_labels(state, rows.select(["id", "label"]))
+    return status_of(state), scores, rows["label"].to_numpy()
 
 
 def test_promtool_finds_nothing_wrong(busy):
@@ -62,10 +62,10 @@ def test_a_name_that_utf8_cannot_hold_does_not_fail_the_scrape(busy):
 
 
 def test_reused_lines_give_what_prometheus_client_renders_afresh(busy, tmp_path):
-    aggregator, exposition = open_aggregator(tmp_path), Exposition()
-    empty = status_of(aggregator)
-    send(aggregator, task_table(90, 2).append_column("segment", [["web", "a b\r", "\u2028"] * 30]))
-    other, expired = status_of(aggregator), status_of(aggregator, NOW + 1e6)
+    state, exposition = open_state(tmp_path), Exposition()
+    empty = status_of(state)
+    send(state, task_table(90, 2).append_column("segment", [["web", "a b\r", "\u2028"] * 30]))
+    other, expired = status_of(state), status_of(state, NOW + 1e6)
     named = replace(busy[0], name=HOSTILE)
     for statuses in [], [empty], [busy[0]], [other, named], [named, expired], [busy[0]], []:
         registry = CollectorRegistry()
@@ -104,7 +104,7 @@ def test_distributions_match_a_recount(busy):
 
 
 def test_with_no_records_counts_are_zero_and_figures_are_absent(tmp_path):
-    status = status_of(open_aggregator(tmp_path))
+    status = status_of(open_state(tmp_path))
     assert parsed(status, "window_records", window="5m") == {(): 0}
     assert parsed(status, "drift_state", state="too_few_records", test="ood") == {(): 1}
     for name in (

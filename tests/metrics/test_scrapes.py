@@ -7,7 +7,7 @@ import pytest
 
 from cautious_monitor.metrics.exposition import Exposition
 from cautious_monitor.metrics.scrapes import Scrapes
-from testing.aggregation import open_aggregator
+from testing.aggregation import open_state
 from testing.statuses import status_of
 
 BATCHES = b'cautious_monitor_batch_records_count{model="m"} %d.0\n'
@@ -16,7 +16,7 @@ READY_SCORERS = b'cautious_monitor_scorers{model="m",state="ready"} %d.0\n'
 
 @pytest.fixture
 def status(tmp_path):
-    return status_of(open_aggregator(tmp_path))
+    return status_of(open_state(tmp_path))
 
 
 def test_a_crowd_shares_one_fresh_rendering_and_the_loop_runs_meanwhile(status, monkeypatch):

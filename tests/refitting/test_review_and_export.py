@@ -36,7 +36,7 @@ def test_groups_keep_junk_apart_from_shifted_records_and_leave_once_marked(monit
     assert len(junk) == 400
     monitor.label([{"id": id, "ood": True, "selected": True} for id in junk])
     assert not any(id.startswith("2") for g in review(monitor)["groups"] for id in g["ids"])
-    assert monitor.aggregator.snapshot(NOW).view.windows["5m"].labels == 0
+    assert monitor.state.snapshot(NOW).windows["5m"].labels == 0
 
 
 def test_the_sample_is_of_all_traffic_whatever_was_selected(monitor):

@@ -14,7 +14,7 @@ from PIL import Image
 import cautious_monitor
 from cautious_monitor.serving.replies import status_reply
 from cautious_monitor.serving.replies.status import full_status
-from testing.aggregation import bundle, open_aggregator
+from testing.aggregation import bundle, open_state
 from testing.aggregation import send as aggregate
 from testing.events import kserve, records
 from testing.refits import shifted_table
@@ -102,7 +102,7 @@ def test_a_reply_with_a_field_too_many_or_too_few_does_not_validate():
 
 
 def test_the_status_as_a_dict_is_the_parsed_reply(tmp_path):
-    aggregator = open_aggregator(tmp_path)
+    aggregator = open_state(tmp_path)
     aggregate(aggregator, batch(200))
     status = replace(status_of(aggregator), snapshot_age_seconds=float("nan"))
     reply = status_reply(status)

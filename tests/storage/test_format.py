@@ -1,43 +1,30 @@
-"""Format 1, spelt out. If a test here fails, the change needs a new format and a migration."""
+"""The stored formats, spelt out. A change that fails here needs a new format and a migration."""
 
 import hashlib
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import orjson
 import pytest
 
-from cautious_monitor.aggregation.memory import Memory
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.errors import DeploymentError
-from cautious_monitor.refitting.progress import RefitProgress
+from cautious_monitor.refitting.stored import progress_from, stored_progress
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.storage.checksums import seal
 from cautious_monitor.storage.entries import SCORES, TRUTHS
 from cautious_monitor.storage.folder import ModelFolder
 from cautious_monitor.storage.inbox import pairing_key
-from cautious_monitor.storage.reader import Reader
+from cautious_monitor.storage.migrations import MIGRATIONS
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
 from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
-from testing.aggregation import NOW, bundle, open_aggregator, send, send_labels
+from testing.aggregation import NOW, bundle, open_state, send, send_labels
 from testing.synthetic import task_table
 
-AGGREGATOR = """{
-"lineage": {"given": "a", "versions": ["a", "b"], "generation": 1},
-"counters": {"records": 1, "repeated_records": 2, "rejected_records": {"id": 3}, "labels": 4,
-    "truncated_records": 5, "replaced_labels": 6, "rejected_labels": 7, "expired_labels": 8},
-"windows": {
-    "segments": {"slots": {"north": 2}, "last_seen": {"north": 9.0}},
-    "drift": {
-        "streams": {"-1": {"statistics": [0.5], "records": 1, "last_record": 9.0, "drained": false,
-            "latch": {"since": 1.0, "last_alarm": 2.0}}},
-        "shift": {"since": 3.0, "last_alarm": 4.0},
-        "calibration": {"since": 5.0, "last_alarm": 6.0},
-        "last_label": 7.0}}}"""
 EVENT = """{"time": 1.0, "trigger": "by hand", "decision": "promoted", "reason": "better",
 "previous_version": "a", "version": "b", "data": {"rows": 1}, "figures": {"kappa": 0.5}}"""
 REFITS = f"""{{"state": "waiting_for_approval", "reason": "better", "labels_needed": 1,
@@ -45,18 +32,94 @@ REFITS = f"""{{"state": "waiting_for_approval", "reason": "better", "labels_need
 "outcomes": {{"promoted": 1}}, "history": [{EVENT}]}}"""
 
 
-def known_part(document, known):
-    """Leaves out the fields that were added since."""
-    if isinstance(known, dict):
-        return {name: known_part(document[name], part) for name, part in known.items()}
-    return list(map(known_part, document, known)) if isinstance(known, list) else document
+LATCH = {"since": 1.0, "last_alarm": 2.0}
+STREAM = {"statistics": [0.5] * 28, "records": 1, "last_record": 9.0, "drained": False}
+COUNTERS = {
+    "records": 1,
+    "repeated_records": 2,
+    "rejected_records": {"id": 3},
+    "labels": 4,
+    "truncated_records": 5,
+    "replaced_labels": 6,
+    "rejected_labels": 7,
+    "expired_labels": 8,
+}
+SEGMENTS = {"slots": {"north": 2}, "last_seen": {"north": 9.0}}
 
 
-@pytest.mark.parametrize(("kind", "text"), [(Memory, AGGREGATOR), (RefitProgress, REFITS)])
-def test_documents_are_read_whole_and_may_gain_fields(kind, text):
-    stored = orjson.loads(text)
-    read = kind.from_json(orjson.dumps(stored | {"from_a_later_release": 1}))
-    assert known_part(orjson.loads(read.to_json()), stored) == stored
+def format_1():
+    streams = {"-1": STREAM | {"latch": LATCH}, "2": STREAM | {"records": 8, "latch": LATCH}}
+    latches = {"shift": LATCH | {"since": 3.0}, "calibration": LATCH | {"since": 5.0}}
+    windows = {"segments": SEGMENTS, "drift": {"streams": streams, **latches, "last_label": 7.0}}
+    return {"aggregator": {"lineage": lineage(), "counters": COUNTERS, "windows": windows}}
+
+
+def format_2():
+    tests = {
+        "ood": STREAM | {"latch": LATCH},
+        "shift": {"latch": LATCH | {"since": 3.0}, "last_data": 9.0},
+        "calibration": {"latch": LATCH | {"since": 5.0}, "last_data": 7.0},
+    }
+    return {
+        "lineage": lineage(),
+        "aggregator": {"counters": COUNTERS, "segments": SEGMENTS},
+        "evaluator": {"tests": tests, "segments": {"2": STREAM | {"records": 8, "latch": LATCH}}},
+    }
+
+
+def lineage():
+    return {"given": "a", "versions": ["a", bundle().version], "generation": 1}
+
+
+def write_journal(folder, version, documents):
+    open_state(folder).close()
+    with closing(sqlite3.connect(folder / "journal.sqlite")) as connection, connection:
+        connection.execute(f"PRAGMA user_version = {version}")
+        for name, document in documents.items():
+            connection.execute(
+                "INSERT INTO documents VALUES (?, ?)", (name, seal(orjson.dumps(document)))
+            )
+
+
+def read_journal(folder):
+    with closing(sqlite3.connect(folder / "journal.sqlite")) as connection:
+        rows = connection.execute("SELECT name, body FROM documents").fetchall()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+    return version, {name: orjson.loads(body[:-4]) for name, body in rows}
+
+
+@pytest.mark.parametrize(("version", "documents"), [(1, format_1), (2, format_2)])
+def test_documents_of_each_format_are_read_whole_and_written_in_the_newest(
+    tmp_path, version, documents
+):
+    write_journal(tmp_path, version, documents())
+    with closing(open_state(tmp_path)) as state:
+        state.commit_lineage(state.lineage(), {})
+    assert read_journal(tmp_path) == (2, format_2())
+
+
+def test_a_migration_that_fails_leaves_the_old_format(tmp_path, monkeypatch):
+    def cut_short(database, migration=MIGRATIONS[1]):
+        migration(database)
+        raise MemoryError
+
+    write_journal(tmp_path, 1, format_1())
+    monkeypatch.setitem(MIGRATIONS, 1, cut_short)
+    with pytest.raises(MemoryError):
+        open_state(tmp_path)
+    assert read_journal(tmp_path) == (1, format_1())
+
+
+def test_a_test_that_the_journal_does_not_know_starts_afresh(tmp_path):
+    del (documents := format_2())["evaluator"]["tests"]["shift"]
+    write_journal(tmp_path, 2, documents)
+    drift = open_state(tmp_path).snapshot(9.0).drift
+    assert (drift["ood"].state, drift["shift"].state) == ("firing", "too_few_records")
+
+
+def test_the_refits_document_is_read_whole():
+    stored = orjson.loads(REFITS)
+    assert stored_progress(progress_from(stored | {"from_a_later_release": 1})) == stored
 
 
 @pytest.mark.parametrize(
@@ -86,7 +149,7 @@ def test_the_bytes_of_records_labels_and_events():
     assert SCORES.descr == [*floats, ("prediction", "<i4"), ("slot", "<i4")]
     flags = ("correct", "|i1"), ("ood", "|i1"), ("selected", "|b1")
     assert TRUTHS.descr == [("label", "<i4"), *flags]
-    assert (BUCKETS_PER_WINDOW, len(OodTest(1000, DriftSettings()).start())) == (60, 28)
+    assert (BUCKETS_PER_WINDOW, len(Cusums(1000, DriftSettings()).start())) == (60, 28)
     assert seal(b"123456789") == b"123456789\xcb\xf4\x39\x26"  # CRC-32's check value
     assert pairing_key("a", "é") == hashlib.blake2b(b"a\xff\xc3\xa9", digest_size=16).digest()
     head = b'{"kind":"request","id":"1","scope":"s","time":2.0,"segment":"x","place":["t",3,4]}'
@@ -94,7 +157,7 @@ def test_the_bytes_of_records_labels_and_events():
 
 
 def test_a_moved_folder_gives_the_same_answers(tmp_path):
-    aggregator, table = open_aggregator(tmp_path / "here"), task_table(50, seed=1)
+    aggregator, table = open_state(tmp_path / "here"), task_table(50, seed=1)
     first = send(aggregator, table)
     send_labels(aggregator, table[:30])
     before = aggregator.snapshot(NOW)
@@ -103,24 +166,24 @@ def test_a_moved_folder_gives_the_same_answers(tmp_path):
     aggregator.close()
     shutil.rmtree(tmp_path / "here")
     ModelFolder(there).prepare(bundle())
-    moved = open_aggregator(there)
+    moved = open_state(there)
     after = moved.snapshot(NOW)
-    assert (after.counters, after.view) == (before.counters, before.view)
+    assert replace(after, journal=None) == replace(before, journal=None)
     assert send(moved, table).cautious_confidence.tolist() == first.cautious_confidence.tolist()
-    with closing(Reader(there / "journal.sqlite")) as reader:
+    with ModelFolder(there).reading() as reader:
         assert len(reader.with_payloads(reader.latest(50, 1))) == 50
 
 
 def test_a_newer_releases_folder_is_left_as_it_is(tmp_path):
-    open_aggregator(tmp_path).close()
+    open_state(tmp_path).close()
     (tmp_path / "scratch").mkdir()
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
     before = contents()
-    with pytest.raises(DeploymentError, match=r"journal\.sqlite has format 2"):
+    with pytest.raises(DeploymentError, match=r"journal\.sqlite has format 3"):
         ModelFolder(tmp_path).prepare(bundle(seed=9))
     assert contents() == before

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cautious_monitor.windows.adaptive import adapt
+from cautious_monitor.windows.adaptive import adapt, ood_shares
 from cautious_monitor.windows.estimates import (
     Interval,
     estimated_accuracy,
@@ -90,7 +90,7 @@ def test_the_accuracy_follows_f_when_familiar_inputs_get_harder():
 def test_the_adaptive_g_is_the_share_of_ood_at_that_p_value():
     # Of 10,000 clean records 500 have p ≤ 0.05; 1,500 OoD ones are spread over the same range.
     scores = scores_of(np.append(np.arange(10_000) + 0.5, (np.arange(1500) + 0.5) / 3) / 10_000)
-    g = adapt(scores, TrafficSums.of(scores, 0.05)).ood_probability
+    g = adapt(scores, ood_shares(TrafficSums.of(scores, 0.05).p_values)).ood_probability
     assert g[[400, 700, 7000]] == pytest.approx([0.75, 0, 0], abs=0.001)
     assert g[0] == scores.ood_probability[0] > 0.75
 
@@ -98,9 +98,13 @@ def test_the_adaptive_g_is_the_share_of_ood_at_that_p_value():
 def test_the_adaptive_g_ignores_a_rise_that_chance_explains():
     clean = np.linspace(0.051, 1, 200)
     scores = scores_of(np.append(clean, [0.07] * 3))
-    assert not adapt(scores, TrafficSums.of(scores, 0.05)).ood_probability.any()
+    assert not adapt(
+        scores, ood_shares(TrafficSums.of(scores, 0.05).p_values)
+    ).ood_probability.any()
 
 
 def test_the_adaptive_g_is_one_when_no_record_looks_familiar():
     scores = scores_of([0.07] * 100)
-    assert adapt(scores, TrafficSums.of(scores, 0.05)).ood_probability == pytest.approx(1)
+    assert adapt(
+        scores, ood_shares(TrafficSums.of(scores, 0.05).p_values)
+    ).ood_probability == pytest.approx(1)

@@ -39,7 +39,7 @@ _REMEMBERED_RECORDS = 1_000_000
 class Stretch:
     """A part of the input, for charts."""
 
-    start: Moment
+    middle: Moment
     figures: Figures
 
 
@@ -96,8 +96,10 @@ def replay(
 
     (seconds,), stretches, before = whole.window_seconds, [], 0
     for point in windows.history(seconds, bundle.profile, clock.last):
-        start = clock.moment(before + 1, max(point.time, clock.first))
-        stretches.append(Stretch(start, point.figures))
+        end = min(point.time + seconds / BUCKETS_PER_WINDOW, clock.last)
+        time = (max(point.time, clock.first) + end) / 2
+        middle = clock.moment(before + point.figures.records // 2, time)
+        stretches.append(Stretch(middle, point.figures))
         before += point.figures.records
     figures = windows.view(seconds, bundle.profile, {}, clock.last).figures
     return Replayed(order.span, figures, stretches, tests, segments, repeated)

@@ -82,7 +82,7 @@ def _accuracy_chart(replayed: Replayed) -> Chart:
 
 def _series(replayed: Replayed, figure: str) -> Json:
     return {
-        "x": [_place(stretch.start) for stretch in replayed.stretches],
+        "x": [_place(stretch.middle) for stretch in replayed.stretches],
         "y": [getattr(stretch.figures, figure) for stretch in replayed.stretches],
         "mode": "lines+markers",
         "marker": {"size": 4},

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import cautious_monitor
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.calibration import calibration_evidence
-from cautious_monitor.drift.cusum import OodTest
+from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.shift import shift_evidence, shift_sums
 from cautious_monitor.windows.sums import Judged, LabelSums
 from testing.synthetic import task, uniform_profile
@@ -14,7 +14,7 @@ from testing.synthetic import task, uniform_profile
 
 @given(st.integers(0, 1000), st.integers(1, 400))
 def test_the_first_alarm_does_not_depend_on_batching(seed, batch):
-    rng, test = np.random.default_rng(seed), OodTest(2500, DriftSettings())
+    rng, test = np.random.default_rng(seed), Cusums(2500, DriftSettings())
     p_values = np.where(rng.random(600) < 0.3, 1e-4, rng.random(600))
     statistics, start = test.start(), 0
     while (step := test.step(statistics, p_values[start : start + batch])).alarm_at is None:
@@ -23,7 +23,7 @@ def test_the_first_alarm_does_not_depend_on_batching(seed, batch):
 
 
 def test_the_tolerated_share_of_ood_raises_no_alarm():
-    rng, test = np.random.default_rng(0), OodTest(2500, DriftSettings())
+    rng, test = np.random.default_rng(0), Cusums(2500, DriftSettings())
     p_values = np.where(rng.random(200_000) < 0.02, 1e-4, rng.random(200_000))
     assert test.step(test.start(), p_values).alarm_at is None
 
@@ -31,7 +31,7 @@ def test_the_tolerated_share_of_ood_raises_no_alarm():
 @pytest.mark.parametrize("reference_rows", [100, 100_000])
 def test_clean_runs_last_at_least_the_run_length(reference_rows):
     rng = np.random.default_rng(0)
-    test = OodTest(reference_rows, DriftSettings(run_length=500, ood_tolerance=0))
+    test = Cusums(reference_rows, DriftSettings(run_length=500, ood_tolerance=0))
     lengths = []
     for _ in range(60):
         reference = np.sort(rng.random(reference_rows))

@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+
+from cautious_monitor.refitting.progress import RefitProgress, RefitState
+from cautious_monitor.serving.assessment import assess
+from cautious_monitor.serving.status import ScorerStatus
+from testing.aggregation import NOW, open_state, send, send_labels
+from testing.statuses import status_of
+from testing.synthetic import task_table
+
+
+@pytest.fixture
+def state(tmp_path):
+    return open_state(tmp_path)
+
+
+def verdict(state, **changes):
+    assessment = assess(status_of(state, **changes))
+    return assessment.level, assessment.headline
+
+
+def test_silence_is_never_called_healthy(state):
+    assert verdict(state) == ("unknown", "Waiting for the first record")
+    send(state, task_table(1, 1, ood=True))
+    assert verdict(state) == ("unknown", "Too few records to judge")
+    send(state, task_table(400, 2))
+    assert verdict(state) == ("healthy", "Healthy")
+    assert verdict(state, now=NOW + 400) == ("unknown", "No recent traffic")
+
+
+def test_health_says_whether_labels_back_it(state):
+    send(state, rows := task_table(400, 2))
+    assert "too few recent labels" in assess(status_of(state)).findings[-1]
+    send_labels(state, rows.select(["id", "label"]))
+    assert "labels bear out" in assess(status_of(state)).findings[-1]
+
+
+def test_ood_traffic_is_an_alarm_whose_advice_follows_the_refit(state):
+    send(state, task_table(300, 1, ood=True))
+    assessment = assess(status_of(state))
+    assert (assessment.level, assessment.headline) == ("alarm", "Inputs are unlike the reference")
+    assert assessment.findings[0].startswith("About 100% of the 300 records in the last 5m")
+    waiting = RefitProgress(RefitState.WAITING_FOR_LABELS, labels_needed=120)
+    assert "120 more labels" in assess(status_of(state, refit=waiting)).advice
+
+
+def test_wrong_answers_on_familiar_inputs_are_an_alarm(state):
+    send(state, rows := task_table(400, 2))
+    send_labels(state, pa.table({"id": rows["id"], "correct": [False] * 400}))
+    assert verdict(state) == ("alarm", "Confidence is no longer honest")
+
+
+def test_vanished_classes_are_a_warning(state):
+    rows = task_table(1500, 2)
+    send(state, rows.filter([row[0] > 0.6 for row in rows["probabilities"].to_pylist()]))
+    assert verdict(state) == ("warning", "The traffic has changed")
+
+
+def test_a_small_drifting_segment_is_named(state):
+    junk = task_table(40, 1, ood=True).append_column("segment", [["kiosk"] * 40])
+    for index in range(40):
+        send(state, task_table(100, 10 + index))
+        send(state, junk[index : index + 1])
+    assessment = assess(status_of(state))
+    assert (assessment.level, assessment.headline) == ("warning", "A segment is drifting")
+    assert "“kiosk”" in assessment.findings[0]
+
+
+def test_the_monitors_own_faults_come_before_its_figures(state):
+    send(state, task_table(400, 2))
+    stale = assess(status_of(state, ready=False, snapshot_age_seconds=90))
+    assert (stale.level, stale.findings) == ("alarm", ("These figures are 90 s old.",))
+    idle = assess(status_of(state, ready=False, scorers=[ScorerStatus()]))
+    assert idle.findings[0].startswith("No scorer")
+    snapshot = state.snapshot(NOW)
+    full = replace(snapshot, journal=replace(snapshot.journal, error="the disk is full"))
+    assert verdict(state, snapshot=full) == ("alarm", "Records cannot be stored")
+
+
+def test_a_sender_whose_records_are_all_refused_is_told_why(state):
+    send(state, [{"embedding": [1.0], "probabilities": [1, 0, 0]}] * 2)
+    findings = assess(status_of(state)).findings
+    assert findings[-1] == "Refused so far: 2 records, most often for the embedding."
