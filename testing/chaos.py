@@ -27,9 +27,9 @@ def mostly_clean(count, seed):
     return task_table(count, seed, ood=seed % 7 == 0)
 
 
-def faulty_server(folder, *arguments, config="", env=None):
+def faulty_server(folder, *arguments, config="", env=None, backend="ray"):
     plants = {"PYTHONPATH": str(Path(__file__).parent / "faults"), "FAULT_FOLDER": str(folder)}
-    return Server(folder, *arguments, config=config, env=plants | (env or {}))
+    return Server(folder, *arguments, config=config, env=plants | (env or {}), backend=backend)
 
 
 class Load:

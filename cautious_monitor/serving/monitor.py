@@ -49,6 +49,8 @@ class Monitor:
             raise InputError(
                 f"bundle: expected a Bundle or its folder, got {type(bundle).__name__}"
             )
+        if not callable(clock):
+            raise InputError(f"clock: expected a function like time.time, got {clock!r}")
         given = settings_from(settings)
         self._warnings = ThrottledLog(bundle.name)
         self._lock = threading.Lock()

@@ -31,6 +31,10 @@ def main():
     np.savez("reference.npz", **records(1000, seed=0))
     succeed("fit", "reference.npz", "--out", "mine")
     succeed("evaluate", "mine", "reference.npz", "--report", "report.html")
+    assert "mine: Healthy" in succeed("check", "mine", "reference.npz", "--report", "check.html")
+    with cautious_monitor.Monitor("mine") as monitor:
+        monitor.score(**records(300, seed=1))
+        assert monitor.status()["verdict"]["level"] == "healthy"
     with serving("mine", "--config", "monitor.toml") as url:
         send_records(url)
         fetch_the_status_page(url)
@@ -73,7 +77,7 @@ def send_records(url):
     assert "mine: Healthy" in succeed("status", "--url", url, "--model", "mine")
     metrics = fetch(url, "metrics")
     for counter in ("records_total", "labels_total"):
-        assert f'cautious_monitor_{counter}{{model="mine"}} 300\n' in metrics
+        assert f'cautious_monitor_{counter}{{model="mine"}} 300.0\n' in metrics
 
 
 def fetch_the_status_page(url):

@@ -1,0 +1,170 @@
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from cautious_monitor import fit
+from testing.synthetic import task, task_table
+from tests.cli.file_commands import call, refusal, saved
+
+START = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
+
+
+@pytest.fixture
+def check(toy_bundle, tmp_path):
+    def check(table, *options):
+        return call("check", toy_bundle, saved(table, tmp_path / "records.parquet"), *options)
+
+    return check
+
+
+def timed(table, seconds_apart):
+    return table.append_column("timestamp", [START + seconds_apart * np.arange(len(table))])
+
+
+def with_burst(burst, around=1500):
+    return pa.concat_tables([task_table(around, seed=1), burst, task_table(around, seed=3)])
+
+
+def shuffled(table):
+    return table.take(np.random.default_rng(0).permutation(len(table)))
+
+
+def of_one_class(count):
+    rows = task_table(6 * count, seed=2)
+    return rows.filter([row[0] > 0.6 for row in rows["probabilities"].to_pylist()])[:count]
+
+
+def test_a_clean_file_is_healthy_and_has_evaluates_figures(check, toy_bundle, tmp_path):
+    checked = check(timed(task_table(2000, seed=1), 900), "--json")  # three weeks
+    assert (checked.code, checked.json["verdict"]["level"], checked.err) == (0, "healthy", "")
+    assert {test["state"] for test in checked.json["drift"].values()} == {"quiet"}
+    evaluated = call("evaluate", toy_bundle, tmp_path / "records.parquet", "--json").json
+    figures = checked.json["figures"]
+    assert figures == pytest.approx({name: evaluated[name] for name in figures}, abs=1e-6)
+
+
+@pytest.mark.parametrize("seconds_apart", [0.01, 5, 60, 3600])
+def test_a_short_drift_in_the_middle_is_found_with_its_time(check, seconds_apart):
+    table = timed(with_burst(task_table(120, seed=2, ood=True), 600), seconds_apart)
+    checked = check(table, "--json")
+    assert (checked.code, checked.json["verdict"]["level"]) == (3, "alarm")
+    ood = checked.json["drift"]["ood"]
+    assert 600 <= (ood["firing_since"] - START) / seconds_apart <= 720
+    assert (ood["state"], len(ood["episodes"])) == ("firing", 1)
+    shown = f"{datetime.fromtimestamp(ood['firing_since'], UTC):%Y-%m-%d %H:%M:%S} UTC"
+    assert shown in checked.json["verdict"]["findings"][0]
+
+
+def test_the_order_of_rows_and_files_does_not_matter(check, toy_bundle, tmp_path):
+    table = timed(with_burst(task_table(200, seed=2, ood=True)), 10)
+    halves = [saved(shuffled(table)[at:][:1600], tmp_path / f"{at}.pq") for at in (0, 1600)]
+    assert call("check", toy_bundle, *halves, "--json").json == check(table, "--json").json
+
+
+def test_without_times_a_drift_is_shown_by_its_record(check):
+    checked = check(with_burst(task_table(200, seed=2, ood=True)))
+    assert checked.code == 3
+    assert checked.out.startswith("toy: Inputs are unlike the reference (alarm)\n")
+    start = re.search(r"the ood test fired from record ([\d,]+) to", checked.out)[1]
+    assert 1500 < int(start.replace(",", "")) <= 1700
+    assert "1970" not in checked.out
+
+
+def test_rows_that_lack_a_time_stay_beside_their_neighbours(check):
+    table = timed(with_burst(task_table(200, seed=2, ood=True)), 10)
+    rows = np.arange(len(table))
+    times = pa.array(table["timestamp"].to_numpy(), mask=(rows < 5) | (abs(rows - 1600) <= 100))
+    checked = check(table.set_column(4, "timestamp", times), "--json")
+    assert "206 records have no timestamp" in checked.err
+    assert checked.json["figures"]["records"] == 3200
+    assert checked.json["drift"]["ood"]["firing_since"] == START + 14_990
+
+
+def test_a_warning_fails_only_if_asked_to(check):
+    table = with_burst(of_one_class(1200), around=4000).drop("label")
+    assert check(table).out.startswith("toy: The traffic has changed (warning)")
+    assert (check(table).code, check(table, "--fail-on", "warning").code) == (0, 3)
+
+
+@pytest.mark.parametrize("seconds_apart", [1, 3600], ids=["dense", "too sparse for any window"])
+def test_wrong_answers_on_familiar_inputs_are_an_alarm(check, seconds_apart):
+    table = task_table(600, seed=1).drop("label").append_column("correct", [[False] * 600])
+    checked = check(table := timed(table, seconds_apart), "--json")
+    assert (checked.code, checked.json["drift"]["calibration"]["state"]) == (3, "firing")
+    picked = check(table.append_column("selected", [[True] * 600]), "--json")
+    assert (picked.code, picked.json["figures"]["labels"]) == (0, 0)
+
+
+def test_a_drifting_segment_is_named_as_text(check, tmp_path):
+    name = "<script>alert(1)</script>\x1b[2J"
+    clean = task_table(4000, seed=1).append_column("segment", [["web"] * 4000])
+    junk = task_table(40, seed=2, ood=True).append_column("segment", [[name] * 40])
+    table = shuffled(pa.concat_tables([clean, junk]))
+    checked = check(table, "--report", report := tmp_path / "report.html")
+    assert (checked.code, "A segment is drifting" in checked.out) == (0, True)
+    assert "<script>alert(1)" in checked.out and "\x1b" not in checked.out
+    assert "<script>alert(1)" not in report.read_text()
+
+
+def test_the_report_opens_with_the_conclusion(check, tmp_path):
+    def heading(table):
+        checked = check(table, "--report", tmp_path / "report.html", "--json")
+        page = (tmp_path / "report.html").read_text()
+        return checked.code, re.search(r"<main>\s*<h1[^>]*>(.*)</h1>", page)[1]
+
+    assert heading(task_table(500, seed=1)) == (0, "Healthy: no drift in 500 records")
+    assert heading(task_table(1, seed=1)) == (0, "Too few records to judge")
+    assert heading(timed(task_table(500, seed=1, ood=True), 1)) == (
+        3,
+        "Alarm: inputs are unlike the reference, from 2026-03-01 00:01:39 UTC",
+    )
+
+
+@pytest.mark.parametrize("ood", [False, True])
+def test_a_file_too_short_to_judge_is_never_healthy(check, ood):
+    checked = check(task_table(29, seed=1, ood=ood))
+    assert checked.out.startswith("toy: Too few records to judge\nThe input has 29 usable records")
+    assert "healthy" not in checked.out.lower()
+
+
+def test_repeats_count_once_but_files_may_number_their_rows_alike(check, toy_bundle, tmp_path):
+    clean = task_table(300, seed=1)
+    twice = check(pa.concat_tables([clean, clean]), "--json")
+    assert (twice.json["figures"]["records"], twice.json["repeated"]) == (300, 300)
+    junk = task_table(300, seed=2, ood=True).set_column(0, "id", clean["id"])
+    files = saved(clean, tmp_path / "a.pq"), saved(junk, tmp_path / "b.pq")
+    assert call("check", toy_bundle, *files).code == 3
+
+
+def test_bad_rows_are_left_out_and_a_file_of_them_is_refused(check, toy_bundle, tmp_path):
+    table = task_table(300, seed=1)
+    short = table.set_column(1, "embedding", [[[1.0]] * 300]).cast(table.schema)
+    checked = check(pa.concat_tables([short[:7], table]), "--json")
+    assert (checked.code, checked.json["refused"]) == (0, 7)
+    assert "Refused: 7 records." in checked.json["verdict"]["findings"]
+    assert "no record is usable" in refusal("check", toy_bundle, saved(short, tmp_path / "a.pq"))
+    assert "no records in" in refusal("check", toy_bundle, saved(table[:0], tmp_path / "b.pq"))
+
+
+def test_the_servers_settings_apply(check, tmp_path):
+    (config := tmp_path / "monitor.toml").write_text("[models.toy.drift]\nood_tolerance = 0.5")
+    table = shuffled(pa.concat_tables([task_table(850, 1), task_table(150, 2, ood=True)]))
+    assert (check(table).code, check(table, "--config", config).code) == (3, 0)
+
+
+def test_records_may_differ_in_their_number_of_choices(tmp_path):
+    fit(*task(600, seed=0), multiple_choice=True).save(tmp_path / "questions")
+    table = task_table(2100, seed=1)
+    scores = [
+        row + [0.0] * (at > 1024) for at, row in enumerate(table["probabilities"].to_pylist())
+    ]
+    file = saved(
+        shuffled(timed(table, 1)).set_column(2, "probabilities", [scores]), tmp_path / "a.pq"
+    )
+    figures = call("check", tmp_path / "questions", file, "--json").json["figures"]
+    evaluated = call("evaluate", tmp_path / "questions", file, "--json").json
+    assert figures["records"] == 2100
+    assert figures["flagged_fraction"] == pytest.approx(evaluated["flagged_fraction"])

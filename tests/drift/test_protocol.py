@@ -1,0 +1,82 @@
+"""What every drift test must do, and that a new one needs only its class and a line in the list."""
+
+import orjson
+import pyarrow as pa
+import pytest
+
+from cautious_monitor import Monitor
+from cautious_monitor.drift.registry import TESTS
+from cautious_monitor.drift.verdict import DriftState, Evidence, Level
+from cautious_monitor.drift.windowed import WindowedTest
+from cautious_monitor.metrics.exposition import Exposition
+from testing.aggregation import NOW, Clock, bundle, open_state, send, send_labels
+from testing.statuses import status_of
+from testing.synthetic import task_table
+
+each_test = pytest.mark.parametrize("name", [test.name for test in TESTS])
+
+
+def send_broken(state, now=NOW):
+    """Strange inputs that are answered wrongly, which every test should notice."""
+    send(state, rows := task_table(500, seed=2, ood=True), now)
+    send_labels(state, pa.table({"id": rows["id"], "correct": [False] * 500}), now)
+
+
+@each_test
+def test_it_lacks_data_then_is_quiet_then_fires_then_clears(tmp_path, name):
+    state = open_state(tmp_path)
+    assert state.snapshot(NOW).drift[name].state.startswith("too_few")
+    send(state, clean := task_table(500, seed=1))
+    send_labels(state, clean)
+    quiet = state.snapshot(NOW).drift[name]
+    assert (quiet.state, quiet.statistic < quiet.threshold) == ("quiet", True)
+    send_broken(state, NOW + 400)
+    assert state.snapshot(NOW + 410).drift[name].firing_since == NOW + 400
+    assert state.snapshot(NOW + 800).drift[name].state.startswith("too_few")
+
+
+@each_test
+@pytest.mark.parametrize("seconds", [0, 100, 1000])
+def test_reading_gives_what_a_tick_and_a_restart_would(tmp_path, name, seconds):
+    send_broken(state := open_state(tmp_path))
+    stored = orjson.dumps(state.document("evaluator"))
+    read = state.snapshot(NOW + seconds).drift[name]
+    assert state.snapshot(NOW).drift[name].firing
+    assert orjson.dumps(state.document("evaluator")) == stored
+    assert state.tick(NOW + seconds)[0].drift[name] == read
+    state.close()
+    assert open_state(tmp_path).snapshot(NOW + seconds).drift[name] == read
+
+
+class FloodTest(WindowedTest):
+    name, level, lacking = "flood", Level.ALARM, DriftState.TOO_FEW_RECORDS
+    headline, advice = "Too many records", "Send fewer."
+
+    def add_records(self, records, now):
+        self._add(records.times, lambda rows: rows[:1] * 0.0 + len(rows), now)
+
+    def add_labels(self, labels, now):
+        pass
+
+    @staticmethod
+    def finding(verdict, recent):
+        return f"{verdict.statistic:.0f} have come."
+
+    def _is_enough(self, sums):
+        return len(sums) > 0
+
+    def _evidence(self, sums):
+        return Evidence(float(sums[0]), 50)
+
+
+def test_a_new_test_reaches_the_status_the_journal_and_the_metrics(tmp_path, monkeypatch):
+    for user in ("aggregation.evaluator", "serving.assessment"):
+        monkeypatch.setattr(f"cautious_monitor.{user}.TESTS", (*TESTS, FloodTest))
+    with Monitor(bundle(), state=tmp_path, clock=Clock()) as monitor:
+        rows = task_table(60, seed=1).to_pydict()
+        monitor.score(embedding=rows["embedding"], probabilities=rows["probabilities"])
+        verdict = monitor.status()["verdict"]
+    assert (verdict["headline"], verdict["findings"]) == ("Too many records", ["60 have come."])
+    (folder,) = (tmp_path / "models").iterdir()
+    metrics = Exposition().render([status_of(open_state(folder))]).decode()
+    assert 'cautious_monitor_drift{model="m",test="flood"} 1.0' in metrics
