@@ -39,8 +39,8 @@ class CalibrationTest(WindowedTest):
         figure = f": ECauE is {ecaue:.3f}, against the reference's {reference:.3f}" if ecaue else ""
         return f"Recent labels contradict the confidence{figure}."
 
-    def _is_enough(self, sums: Floats) -> bool:
-        return LabelSums.unpack(sums).labels >= self._context.settings.calibration_min_labels
+    def _min_count(self) -> int:
+        return self._context.settings.calibration_min_labels
 
     def _evidence(self, sums: Floats) -> Evidence | None:
         context = self._context

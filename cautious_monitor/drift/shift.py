@@ -40,8 +40,8 @@ class ShiftTest(WindowedTest):
     def finding(verdict: Verdict, recent: Recent) -> str:
         return "The mean embedding or the class mix has moved from the reference's."
 
-    def _is_enough(self, sums: Floats) -> bool:
-        return len(sums) > 0 and bool(sums[0] >= self._context.settings.shift_min_records)
+    def _min_count(self) -> int:
+        return self._context.settings.shift_min_records
 
     def _evidence(self, sums: Floats) -> Evidence:
         return shift_evidence(sums, self._context.profile, self._context.settings)

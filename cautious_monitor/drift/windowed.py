@@ -16,7 +16,10 @@ class StoredWindowedTest(TypedDict):
 
 
 class WindowedTest(ABC):
-    """It judges the shortest window, reaching further back only until it has enough data."""
+    """It judges the shortest window, reaching further back only until it has enough data.
+
+    Its sums begin with the number of records or labels in them.
+    """
 
     name: ClassVar[str]
     level: ClassVar[Level]
@@ -41,7 +44,7 @@ class WindowedTest(ABC):
         return {"latch": self._latch.stored(), "last_data": self._last_data}
 
     @abstractmethod
-    def _is_enough(self, sums: Floats) -> bool: ...
+    def _min_count(self) -> int: ...
 
     @abstractmethod
     def _evidence(self, sums: Floats) -> Evidence | None:
@@ -51,6 +54,9 @@ class WindowedTest(ABC):
         if len(times):
             self._context.buckets.add(self.name, times, sums_of, now)
             self._last_data = now
+
+    def _is_enough(self, sums: Floats) -> bool:
+        return len(sums) > 0 and bool(sums[0] >= self._min_count())
 
     def _judge(self, now: float) -> tuple[Latch, Evidence | None]:
         context, evidence = self._context, None

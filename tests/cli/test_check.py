@@ -119,7 +119,7 @@ def test_the_report_opens_with_the_conclusion(check, tmp_path):
     assert heading(task_table(1, seed=1)) == (0, "Too few records to judge")
     assert heading(timed(task_table(500, seed=1, ood=True), 1)) == (
         3,
-        "Alarm: inputs are unlike the reference, from 2026-03-01 00:01:39 UTC",
+        "Alarm: inputs are unlike the reference, from 2026-03-01 00:01:00 UTC",
     )
 
 

@@ -20,6 +20,7 @@ READING_ORDER = (
     "README.md",
     "docs/operations.md",
     "docs/reference/python.md",
+    "docs/without-a-server.md",
     "docs/backbones.md",
 )
 

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import os
 import re
+import time
 from functools import reduce
 from pathlib import Path
 from types import SimpleNamespace
@@ -97,4 +98,4 @@ def test_python_md_has_the_real_signatures(name, parameters):
     if parameters or inspect.isfunction(found):
         real = inspect.signature(found).parameters.values()
         bare = [each.replace(annotation=each.empty) for each in real if each.name != "self"]
-        assert parameters == str(inspect.Signature(bare))
+        assert parameters == str(inspect.Signature(bare)).replace(repr(time.time), "time.time")

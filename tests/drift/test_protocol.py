@@ -62,8 +62,8 @@ class FloodTest(WindowedTest):
     def finding(verdict, recent):
         return f"{verdict.statistic:.0f} have come."
 
-    def _is_enough(self, sums):
-        return len(sums) > 0
+    def _min_count(self):
+        return 1
 
     def _evidence(self, sums):
         return Evidence(float(sums[0]), 50)
