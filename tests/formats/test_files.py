@@ -235,6 +235,16 @@ def test_quotes_keep_what_is_inside_them(tmp_path):
     ]
 
 
+def test_a_formula_for_text_gives_its_text_unless_it_is_quoted(tmp_path):
+    path = save(tmp_path, "a.csv", 'id,text,segment\n="007","=""007""",=""\n')
+    assert as_dicts(path) == [{"id": "007", "text": '="007"', "segment": None}]
+
+
+def test_a_quoted_cell_may_be_as_long_as_an_image(tmp_path):
+    image = "QUJD" * 100_000
+    assert as_dicts(save(tmp_path, "a.csv", f'id,image\na,"{image}"'))[0]["image"] == image
+
+
 def test_multiple_choice_rows_differ_in_length(tmp_path):
     numbered = "question,choice_1,choice_2,choice_3,prob_1,prob_2,prob_3\nq,1,NA,,0.5,0.5,\n"
     printed = "question,choices,probabilities\nq,\"['1', 'NA']\",\"[0.5, 0.5]\"\n"
@@ -293,6 +303,10 @@ NOON = 1_706_788_800  # 2024-02-01 12:00 UTC
         ("February 1st, 2024 at 1:00 pm", "", NOON + 3600),
         ("Thu Feb  1 12:00:00 2024", "", NOON),
         ("1-Feb-24", "", NOON - 43_200),
+        ("1 Sept 1999", "", 936_144_000),
+        ("1.9.99", "", 936_144_000),
+        ("Feb 2024", "", "Feb 2024"),
+        ("12:00", "", "12:00"),
         ("20240201", "", NOON - 43_200),
         ("20240201T120000Z", "", NOON),
         ("45323.5", "", NOON),

@@ -1,5 +1,6 @@
 """CSV, with whichever delimiter its header uses. Every cell comes out as text."""
 
+import csv
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -23,12 +24,16 @@ from cautious_monitor.records import Rows, Unreadable
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
-_INSIDE_QUOTES = re.compile(r'[^"]*+(?:""[^"]*+)*+')
+_QUOTES = re.compile(r'""*')  # found much faster than '"+'
+_QUOTE_MARKER = "\ud800"  # a lone surrogate, which no decoded file holds
+_TEXT_FORMULA = re.compile(r'= *"(.*)"')  # ="007" keeps a spreadsheet from dropping the zeros
 
 _Lines = Iterator[tuple[int, str]]
 
 
 def read(path: Path, batch_rows: int) -> Iterator[Rows]:
+    # The module's limit is for the whole process, and by default too small for an image.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD_CHARACTERS))
     with open_text(path) as file:
         lines = numbered_lines(file)
         top = list(islice(lines, _HEADER_WITHIN_LINES))
@@ -87,44 +92,35 @@ def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[ob
 def _split(number: int, line: str, lines: _Lines, delimiter: str) -> list[str]:
     """One row's cells, taking further lines while a quote is open.
 
-    Spaces outside quotes are padding, and those inside belong to the value: a difference that
-    neither Arrow's reader nor the csv module keeps.
+    Spaces outside quotes are padding, and those inside belong to the value. The csv module does
+    not say which are which, so a marker is put after the quotes, and stripping stops at it.
     """
-    cells: list[str] = []
-    start = search = 0
-    while (quote := line.find('"', search)) >= 0:
-        *before, lead = line[start:quote].split(delimiter)
-        cells += map(str.strip, before)
-        if lead.strip() not in ("", "="):  # ="007" is how exports keep zeros from a spreadsheet
-            start = quote - len(lead)
-            search = line.find(delimiter, quote)  # a quote in mid-cell is only a character
-            if search < 0:
-                break
-            continue
-        value, line, after = _quoted(number, line, quote + 1, lines)
-        end = line.find(delimiter, after)
-        cells.append(value + line[after : end if end >= 0 else None].rstrip())
-        if end < 0:
-            return cells
-        start = search = end + 1
-    cells += map(str.strip, line[start:].split(delimiter))
-    return cells
+    if '"' not in line:
+        return list(map(str.strip, line.split(delimiter)))
+    marked = (_QUOTES.sub(_marked, text) for text in _lines_of_row(number, line, lines))
+    cells = map(str.strip, next(csv.reader(marked, delimiter=delimiter, skipinitialspace=True)))
+    return [_unmarked(cell) if _QUOTE_MARKER in cell else cell for cell in cells]
 
 
-def _quoted(number: int, line: str, start: int, lines: _Lines) -> tuple[str, str, int]:
-    """The value, the line on which it ends, and the place after its closing quote."""
-    parts, size = [], 0
-    while True:
-        inside = _INSIDE_QUOTES.match(line, start)
-        assert inside is not None
-        parts.append(inside[0])
-        if inside.end() < len(line):
-            return "\n".join(parts).replace('""', '"'), line, inside.end() + 1
-        size += len(line) + 1
-        following = next(lines, None)
-        if following is None or size > MAX_RECORD_CHARACTERS:
-            raise InputError(f"the quote that opens on line {number} is never closed")
-        line, start = following[1], 0
+def _lines_of_row(number: int, first: str, lines: _Lines) -> Iterator[str]:
+    """The csv module asks for another line only while a quote is open."""
+    yield f"{first}\n"
+    size = len(first)
+    for _, line in lines:
+        if (size := size + len(line) + 1) > MAX_RECORD_CHARACTERS:
+            break
+        yield f"{line}\n"
+    raise InputError(f"the quote that opens on line {number} is never closed")
+
+
+def _marked(quotes: re.Match[str]) -> str:
+    return quotes[0] + _QUOTE_MARKER
+
+
+def _unmarked(cell: str) -> str:
+    text = cell.replace(_QUOTE_MARKER, "")
+    formula = cell.startswith("=") and _TEXT_FORMULA.fullmatch(text)
+    return formula[1].replace('""', '"') if formula else text
 
 
 def _table(rows: list[list[str]], header: list[str]) -> pa.Table:
