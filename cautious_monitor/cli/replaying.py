@@ -1,4 +1,4 @@
-"""Rows to a monitor at a set pace, with their truth held back and sent later."""
+"""Sends rows to a monitor at a set rate, and their labels after a delay."""
 
 import math
 import time
@@ -31,7 +31,7 @@ _OUTAGE_SECONDS = 120.0
 class Tally:
     sent: int = 0
     refused: Counter[str] = field(default_factory=Counter)
-    """By the field at fault."""
+    """Counts by the field at fault."""
     examples: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -96,7 +96,7 @@ class Replay:
 
     def _send_records(self, rows: Rows) -> None:
         columns = Columns(rows)
-        # Here and not in the monitor, so that a retry counts once and a label finds its record.
+        # Ids are generated here, so that a retry counts once and a label finds its record.
         ids = fill_ids(
             pa.nulls(len(rows), pa.string()) if self._fresh_ids else read_names(columns, "id")
         )
@@ -161,14 +161,14 @@ def _note_unsendable(rows: Iterable[object], faults: Faults) -> None:
 def _has_truth(rows: Rows) -> Bools:
     if not isinstance(rows, pa.Table):
         dicts = [row for row in rows if isinstance(row, dict)]
-        return np.array([any(_is_said(row.get(name)) for name in TRUTH_FIELDS) for row in dicts])
-    said = np.zeros(len(rows), bool)
+        return np.array([any(_is_given(row.get(name)) for name in TRUTH_FIELDS) for row in dicts])
+    given = np.zeros(len(rows), bool)
     for name in set(TRUTH_FIELDS).intersection(rows.column_names):
-        said |= ~pc.is_null(rows[name], nan_is_null=True).to_numpy()
-    return said
+        given |= ~pc.is_null(rows[name], nan_is_null=True).to_numpy()
+    return given
 
 
-def _is_said(value: object) -> bool:
+def _is_given(value: object) -> bool:
     return value not in (None, "") and value == value
 
 

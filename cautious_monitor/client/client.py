@@ -51,7 +51,7 @@ class _Fields(TypedDict, total=False):
 
 
 class _Process:
-    """What must not be inherited through a fork: sockets, locks, threads, the run of ids."""
+    """The state that each process needs its own copy of: sockets, locks, threads and ids."""
 
     def __init__(self, connection: Connection, max_buffer_bytes: int, exit_seconds: float) -> None:
         self.connection = connection
@@ -124,7 +124,7 @@ class Client:
                 self.label([record["id"] for record in records], **truth)
             process.outbox.put("predictions", records)
         except Exception as error:
-            process.outbox.lose("refused", 1, error)
+            process.outbox.count_lost("refused", 1, error)
             return None
         return [record["id"] for record in records] if is_batch else records[0]["id"]
 
@@ -156,7 +156,7 @@ class Client:
                 raise InputError("id: missing; a label needs its record's id")
             outbox.put("labels", records)
         except Exception as error:
-            outbox.lose("refused", 1, error)
+            outbox.count_lost("refused", 1, error)
 
     def flush(self, *, timeout_seconds: float = 30.0) -> bool:
         """Waits until all that is queued now is sent, refused or dropped. False if time ran out."""

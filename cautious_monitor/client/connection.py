@@ -1,4 +1,4 @@
-"""Rows to one model of a monitor, and its answer for each. A repeated id makes retries safe."""
+"""Sends rows to one model of a monitor. Retries are safe, since a repeated id counts once."""
 
 import math
 import os
@@ -32,7 +32,7 @@ _LONG_ANSWER_SECONDS = 3600.0  # an export, or a new bundle's backbone
 _FIRST_DELAY_SECONDS = 0.05
 _LONGEST_DELAY_SECONDS = 3.0
 _LONGEST_RETRY_AFTER_SECONDS = 300.0
-_PASSING = (408, 429, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
 # A request that keeps breaking the server must not hold up those behind it.
 _SERVER_ERROR_ATTEMPTS = 3
 _JITTER = random.SystemRandom()  # leaves the caller's seeded generator alone
@@ -79,7 +79,7 @@ class Connection:
         """
         body, media_type = _encode(rows)
         if len(rows) == 1 or (len(body) <= _REQUEST_BYTES and len(rows) <= _REQUEST_ROWS):
-            reply = self._post_patiently(route, body, media_type, deadline, wait)
+            reply = self._post_with_retries(route, body, media_type, deadline, wait)
             if reply.status_code != 413:
                 return self._results(reply, len(rows))
             if len(rows) == 1:
@@ -98,14 +98,14 @@ class Connection:
             with self.open().stream(method, path, timeout=timeout, **options) as reply:
                 if not reply.is_success:
                     reply.read()
-                    passing = reply.status_code in _PASSING or reply.is_server_error
-                    raise (UnavailableError if passing else InputError)(self._describe(reply))
+                    is_transient = reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error
+                    raise (UnavailableError if is_transient else InputError)(self._describe(reply))
                 yield reply
         except httpx.RequestError as error:
             raise self._unreachable(error) from error
 
     def ask(self, method: str, route: str = "", **options: Any) -> Any:
-        """The same, for a reply in JSON."""
+        """Like `streaming`, but returns the parsed JSON reply."""
         with self.streaming(method, route, **options) as reply:
             try:
                 return orjson.loads(reply.read())
@@ -113,7 +113,7 @@ class Connection:
                 raise self._not_a_monitor() from None
 
     def open(self) -> httpx.Client:
-        """Done by `send` if need be: loading certificates takes longer than `log` may."""
+        """The HTTP client. `send` opens it if need be, but loading certificates takes a while."""
         with self._opening:
             if self._http is None:
                 host = self._base.host
@@ -132,7 +132,7 @@ class Connection:
         if http is not None:
             http.close()
 
-    def _post_patiently(
+    def _post_with_retries(
         self,
         route: Route,
         body: bytes,
@@ -145,7 +145,7 @@ class Connection:
             try:
                 return self._post(route, body, media_type, deadline - time.monotonic())
             except UnavailableError as error:
-                server_errors += error.status not in (None, *_PASSING)
+                server_errors += error.status not in (None, *_TRANSIENT_STATUSES)
                 if server_errors == _SERVER_ERROR_ATTEMPTS:
                     raise DeploymentError(str(error)) from None
                 delay = error.retry_after + backoff * _JITTER.uniform(0.5, 1)
@@ -169,7 +169,7 @@ class Connection:
             )
         except httpx.RequestError as error:
             raise self._unreachable(error) from error
-        if reply.status_code in _PASSING or reply.is_server_error:
+        if reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error:
             raise UnavailableError(self._describe(reply), reply.status_code, _retry_after(reply))
         return reply
 

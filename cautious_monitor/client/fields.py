@@ -195,7 +195,10 @@ def size_bytes(record: Record) -> int:
 
 
 def to_tables(records: Sequence[Record]) -> Iterator[pa.Table]:
-    """In order. Classes given by name and by index cannot share a column, and so a table."""
+    """The records as tables, in order.
+
+    A column has one type, so a new table starts wherever classes change between names and indices.
+    """
     for _, run in groupby(records, lambda r: isinstance(r.get("label", r.get("prediction")), str)):
         group = list(run)
         names = sorted(set().union(*group))

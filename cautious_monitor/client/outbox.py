@@ -11,7 +11,7 @@ from multiprocessing.util import Finalize
 from cautious_monitor.client.connection import Connection, Route, UnavailableError
 from cautious_monitor.client.fields import Record, size_bytes, to_tables
 
-# Making a batch holds the interpreter's lock, which the caller's threads are waiting for.
+# Batches are kept small, since building one holds the GIL and so stalls the caller's threads.
 _BATCH_RECORDS = 1024
 _BATCH_BYTES = 8 << 20
 _LINGER_SECONDS = 0.1
@@ -46,7 +46,7 @@ class Outbox:
         self._bytes = 0  # with the batch being sent
         self._queued = 0
         self._settled = 0
-        self._hurry_until = 0
+        self._flush_target = 0
         self._outcomes: Counter[str] = Counter()
         self._warned_at: dict[str, float] = {}
         self._is_running = False
@@ -75,9 +75,9 @@ class Outbox:
                 self._changed.notify_all()
         if taken < len(records):
             cause = "the buffer is full" if room else "the client is closed"
-            self.lose("dropped", len(records) - taken, cause)
+            self.count_lost("dropped", len(records) - taken, cause)
 
-    def lose(self, outcome: str, count: int, cause: object) -> None:
+    def count_lost(self, outcome: str, count: int, cause: object) -> None:
         with self._lock:
             self._outcomes[outcome] += count
             total = self._outcomes[outcome]
@@ -85,7 +85,7 @@ class Outbox:
 
     def flush(self, seconds: float) -> bool:
         with self._lock:
-            self._hurry_until = target = self._queued
+            self._flush_target = target = self._queued
             self._changed.notify_all()
             limit = min(seconds, threading.TIMEOUT_MAX)
             return self._changed.wait_for(lambda: self._settled >= target, limit)
@@ -127,7 +127,7 @@ class Outbox:
         at_exit.cancel()
 
     def _next_batch(self) -> list[tuple[Route, Record, int]]:
-        """Empty when the thread should end, so that a forgotten client can be collected."""
+        """Waits for a batch. An empty one ends the thread, so that an idle client can be freed."""
         batch: list[tuple[Route, Record, int]] = []
         with self._lock:
             if self._changed.wait_for(lambda: self._queue or self._closed.is_set(), _IDLE_SECONDS):
@@ -143,7 +143,7 @@ class Outbox:
         return (
             len(self._queue) >= _BATCH_RECORDS
             or self._bytes >= min(_BATCH_BYTES, self._max_bytes // 4)
-            or self._settled < self._hurry_until
+            or self._settled < self._flush_target
         )
 
     def _send(self, route: Route, records: list[Record], outcomes: Counter[str]) -> None:

@@ -43,7 +43,7 @@ class DriftSettings(Section):
     run_length: float = Field(default=1e9, ge=10)
     """At least this many clean records pass, on average, for each false alarm."""
     hold_seconds: NonNegativeFloat = 60
-    """How long a test stays up after its last alarm, so that a scrape sees it."""
+    """How long a test keeps firing after its last alarm, so that a scrape sees it."""
     ood_tolerance: Share = 0.02
     """The share of OoD records that is no cause for alarm."""
     ood_min_records: PositiveInt = 30
@@ -66,9 +66,9 @@ class JournalSettings(Section):
     max_records: PositiveInt = 20_000_000
     """The oldest records beyond this many are forgotten. Each costs 16 bytes of memory."""
     max_record_bytes: PositiveInt = 4096 * MIB
-    """The disk for ids, scores and labels. The oldest records beyond it are forgotten."""
+    """The disk space for ids, scores and labels. The oldest records beyond it are forgotten."""
     max_payload_bytes: NonNegativeInt = 1024 * MIB
-    """The disk for the newest embeddings and raw inputs, which reviews and refits need."""
+    """The disk space for the newest embeddings and raw inputs, which reviews and refits need."""
     keep_inputs: bool = False
     """Keep raw images and texts with their embeddings, to show on the status page."""
     max_waiting_labels: NonNegativeInt = 100_000
@@ -93,7 +93,7 @@ class ScorerSettings(Section):
     deadline_seconds: PositiveFloat = 60
     """A scorer that takes longer over one call is replaced."""
     idle_seconds: PositiveFloat = 120
-    """How long a scorer must be surplus before it is stopped."""
+    """How long a scorer must go unneeded before it is stopped."""
 
 
 class LimitSettings(Section):
@@ -102,9 +102,9 @@ class LimitSettings(Section):
     max_request_records: PositiveInt = 100_000
     """The most records or labels in one request."""
     max_padded_bytes: PositiveInt = 256 * MIB
-    """One request's records, each with room for a whole embedding and all its class scores."""
+    """The memory for one request's records, each counted with a whole embedding and all scores."""
     max_nesting: int = Field(default=32, ge=8, le=500)
-    """How deep JSON arrays and objects may lie in each other."""
+    """How deeply JSON arrays and objects may be nested."""
     max_queue_bytes: PositiveInt = 256 * MIB
     """The request bodies that one model may hold at once. Beyond it the reply is 429."""
     request_deadline_seconds: PositiveFloat = 180
@@ -115,7 +115,7 @@ class RefitSettings(Section):
     automatic: bool = False
     """Ask for a refit when a drift test fires, with no Alertmanager."""
     cooldown_seconds: NonNegativeFloat = 600
-    """How long after an outcome alerts are ignored. A refit asked for by hand never waits."""
+    """How long alerts are ignored after a refit ends. A refit asked for by hand never waits."""
     min_labels: int = Field(default=250, ge=40)
     """How many recent records must be vouched for as in distribution."""
     max_reference_rows: int = Field(default=20_000, ge=100)
@@ -130,7 +130,10 @@ class RefitSettings(Section):
     """A URL to which an exported Parquet file is posted once a refit is judged."""
 
     def __getstate__(self) -> dict[Any, Any]:
-        """The hooks may hold a secret, and run in `serve` itself: an actor's copy lacks them."""
+        """Leaves the export hooks out of an actor's copy, since they may hold a secret.
+
+        Only `serve` itself runs them.
+        """
         hooks = {"export_command": (), "export_webhook": None}
         return super().__getstate__() | {"__dict__": self.__dict__ | hooks}
 

@@ -54,7 +54,9 @@ class Settings(ModelSettings):
 
     @field_validator("admin_token", "logger_token")
     @classmethod
-    def _is_its_own(cls, token: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+    def _differs_from_other_tokens(
+        cls, token: SecretStr | None, info: ValidationInfo
+    ) -> SecretStr | None:
         for name in _TOKENS:
             if token and token == info.data.get(name):
                 raise ValueError(f"must differ from {name}")
@@ -65,7 +67,7 @@ class Settings(ModelSettings):
         try:
             return ModelSettings.model_validate(_merged(shared, self.models.get(name, {})))
         except ValidationError as error:
-            raise _explained(error, "models", name) from None
+            raise _input_error(error, "models", name) from None
 
 
 class _Environment(BaseSettings, Settings):
@@ -115,7 +117,7 @@ def _validated(values: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise _explained(error) from None
+        raise _input_error(error) from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -141,7 +143,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _explained(error: ValidationError, *prefix: str) -> InputError:
+def _input_error(error: ValidationError, *prefix: str) -> InputError:
     # The value is left out, as it may be a secret.
     first = error.errors()[0]
     name = ".".join(str(part) for part in (*prefix, *first["loc"]) if part != "[key]")

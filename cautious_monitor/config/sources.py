@@ -32,7 +32,7 @@ class EventSettings(Section):
     fields: dict[RecordField, str] = Field(default_factory=dict)
     """The tensor that holds each record field, where it has another name."""
     mode: Literal["all", "request", "response"] = "all"
-    """Which halves make a record, like the logger's own `mode`: all, request or response."""
+    """What makes a record, like the logger's own `mode`: all (both), request or response."""
     component: str | None = Field(default=None, examples=["predictor"])
     """Take only this KServe component's, Seldon graph node's or MLServer model's events."""
     ids: Literal["event", "body"] = "event"
@@ -40,9 +40,9 @@ class EventSettings(Section):
     segment_header: str | None = Field(default=None, examples=["x-tenant"])
     """The caller's header that names the segment."""
     wait_seconds: PositiveFloat = 600
-    """How long a request or response waits for its other half."""
+    """How long a request waits for its response, or a response for its request."""
     max_inbox_bytes: PositiveInt = 1024 * MIB
-    """The disk for events that are not yet scored."""
+    """The disk space for events that are not yet scored."""
 
 
 class TopicSettings(Section):
@@ -95,7 +95,10 @@ class KafkaSettings(Section):
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """TOML reads an unquoted `sasl.password` as a table, and a variable's name holds no dots."""
+    """Gives librdkafka's dotted names, from nested tables and from names with underscores.
+
+    TOML reads an unquoted `sasl.password` as a table, and an environment variable has no dots.
+    """
     for key, value in table.items():
         name = prefix + (key if key == "log_level" else key.replace("_", "."))
         if isinstance(value, dict):

@@ -17,7 +17,7 @@ _FIELD_NAME, _FIELD_TYPE_KIND, _FIELD_TYPE, _FIELD_CHILDREN, _FIELD_METADATA = 0
 _DICTIONARY_DATA, _DICTIONARY_IS_DELTA = 1, 2
 _BATCH_LENGTH, _BATCH_NODES, _BATCH_BUFFERS, _BATCH_COMPRESSION = range(4)
 _TIMESTAMP_KIND, _TIMESTAMP_ZONE = 10, 1
-# What these cost to hold even when they are empty.
+# The memory that a message, and an array or buffer in it, takes even when it is empty.
 _MESSAGE_BYTES = 2048
 _PART_BYTES = 256
 
@@ -41,7 +41,7 @@ class _Table:
         return self._pointed_to(self.place(field))
 
     def length(self, field: int) -> int:
-        """Of a string or a vector."""
+        """The length of a field that is a string or a vector."""
         return self._read("<I", self.table(field).start) if self.place(field) else 0
 
     def items(self, field: int, item_bytes: int) -> range:
@@ -59,8 +59,12 @@ class _Table:
         return int(struct.unpack_from(layout, self.data, place)[0])
 
 
-def claims(body: bytes) -> Iterator[tuple[int, int]]:
-    """Bytes and records, a little at a time. Raises ValueError if the stream is malformed."""
+def claimed_sizes(body: bytes) -> Iterator[tuple[int, int]]:
+    """Yields the (bytes, records) that each part of the stream claims, for the caller to add up.
+
+    The caller can so stop at its limit, however many parts follow. Raises ValueError if the stream
+    is malformed.
+    """
     dictionary_bytes = 0
     try:
         for message in pa.ipc.MessageReader.open_stream(body):
@@ -77,7 +81,7 @@ def claims(body: bytes) -> Iterator[tuple[int, int]]:
                 yield 0, abs(header.number(_BATCH_LENGTH, "<q"))
                 yield from ((size, 0) for size in _batch_sizes(header, contents))
             elif message.type == "dictionary":
-                if header.number(_DICTIONARY_IS_DELTA, "<B"):  # it is copied to be added to
+                if header.number(_DICTIONARY_IS_DELTA, "<B"):  # adding to it copies all of it
                     yield dictionary_bytes, 0
                 for size in _batch_sizes(header.table(_DICTIONARY_DATA), contents):
                     dictionary_bytes += size
@@ -91,13 +95,13 @@ def _batch_sizes(batch: _Table, contents: memoryview) -> Iterator[int]:
     compressed = batch.place(_BATCH_COMPRESSION)
     for place in batch.items(_BATCH_BUFFERS, 16):
         start, size = struct.unpack_from("<QQ", batch.data, place)
-        if compressed and size:  # it then starts with its full size
+        if compressed and size:  # a compressed buffer starts with its uncompressed size
             size = max(size, struct.unpack_from("<q", contents, start)[0])
         yield size
 
 
 def _schema_sizes(schema: _Table) -> Iterator[int]:
-    """Any number of fields may share one long name, which is copied for each."""
+    """Counts each field's name, since many may point to one long string that Arrow then copies."""
     yield from _metadata_sizes(schema, _SCHEMA_METADATA)
     levels = [schema.tables(_SCHEMA_FIELDS)]
     while levels:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.arrow_sizes import claims
+from cautious_monitor.formats.arrow_sizes import claimed_sizes
 from cautious_monitor.formats.inflating import inflates_too_far
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import FIELDS
@@ -25,8 +25,8 @@ _LIST_VIEWS = pa.ListViewType | pa.LargeListViewType
 
 
 def decode_arrow(body: bytes, limits: LimitSettings) -> pa.Table:
-    """Only the columns that are fields are kept."""
-    if body.startswith(FILE_MAGIC):  # a file is a stream between a mark and an index
+    """Decodes a stream or a file, and keeps only the columns that are record fields."""
+    if body.startswith(FILE_MAGIC):  # a file wraps a stream in a magic number and an index
         body = body[max(body.find(STREAM_MAGIC, 0, 128), len(FILE_MAGIC)) :]
     try:
         _check_headers(body, limits)
@@ -41,7 +41,7 @@ def decode_arrow(body: bytes, limits: LimitSettings) -> pa.Table:
 
 def _check_headers(body: bytes, limits: LimitSettings) -> None:
     size = records = 0
-    for more_bytes, more_records in claims(body):
+    for more_bytes, more_records in claimed_sizes(body):
         size, records = size + more_bytes, records + more_records
         check_count(records, limits)
         if size > limits.max_body_bytes:
@@ -60,7 +60,7 @@ def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
         chunks = []
         for chunk in column.chunks:
             chunk.validate()
-            # Before the full check, which walks a dictionary or shared bytes again at each use.
+            # Measured first, since the full check takes time in proportion to the expanded size.
             if (room := room - _expanded_bytes(chunk)) < 0:
                 raise inflates_too_far(max_bytes)
             chunk.validate(full=True)  # or a wrong offset would read beyond its buffer

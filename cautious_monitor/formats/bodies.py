@@ -12,12 +12,12 @@ from cautious_monitor.records import Rows, Unreadable
 
 ARROW = "application/vnd.apache.arrow.stream"
 _JSON_LINES = ("ndjson", "jsonl", "json-lines")
-# Blank lines are no records, but they too must end somewhere.
+# Blank lines are not records, but their number needs a limit too.
 _LINES_PER_RECORD = 4
 
 
 def decode_body(body: bytes, content_type: str, limits: LimitSettings) -> Rows:
-    """The bytes count for more than the content type, since callers often give a wrong one."""
+    """Tells the format from the body before the content type, which callers often get wrong."""
     media_type = content_type.partition(";")[0].strip().lower()
     if media_type == ARROW or body.startswith((STREAM_MAGIC, FILE_MAGIC)):
         return decode_arrow(body, limits)

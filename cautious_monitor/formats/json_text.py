@@ -20,7 +20,7 @@ _SCAN_BYTES = 1 << 20
 
 
 def as_utf8(body: bytes) -> bytes:
-    """Windows tools write a byte-order mark, and some of them UTF-16."""
+    """The body as UTF-8 with no byte-order mark. Windows tools write a mark, and some UTF-16."""
     if not body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return body.removeprefix(codecs.BOM_UTF8)
     try:
@@ -30,7 +30,10 @@ def as_utf8(body: bytes) -> bytes:
 
 
 def check_size(text: bytes, limits: LimitSettings) -> int:
-    """Raises if there is too much to build. Returns at least the number of arrays and objects."""
+    """Raises if the parsed JSON would take too much memory.
+
+    Returns an upper bound on the number of arrays and objects.
+    """
     containers = text.count(b"[") + text.count(b"{")
     most = max(limits.max_body_bytes // _BODY_BYTES_PER_VALUE, _ALWAYS_ALLOWED_VALUES)
     room = most - _VALUES_PER_CONTAINER * containers

@@ -14,7 +14,10 @@ def check_count(records: int, limits: LimitSettings) -> None:
 
 
 def check_padding(records: int, expected: Expected, limits: LimitSettings) -> None:
-    """A batch is held as matrices, so a record of two bytes takes as much room as a full one."""
+    """Raises if the records would take too much memory once validated.
+
+    A batch is held as matrices, so even an empty record takes as much room as a full one.
+    """
     record_bytes = 4 * (expected.dimension or 0) + 8 * (expected.class_count or 0)
     if records * record_bytes > limits.max_padded_bytes:
         raise TooLargeError(

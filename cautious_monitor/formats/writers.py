@@ -41,7 +41,7 @@ class Writer:
     def write(self, table: pa.Table) -> None:
         for field in table.schema:
             self._types[field.name] = _common_type(self._types.get(field.name), field.type)
-        with _naming_failures(self._path):
+        with _write_errors(self._path):
             self._sizes.append(self._spool.write(as_ipc_stream(table)))
 
     def tables(self) -> Iterator[pa.Table]:
@@ -73,7 +73,7 @@ def open_writer(path: Path) -> Iterator[Writer]:
     try:
         writer = Writer(spool, path)
         yield writer
-        with _naming_failures(path):
+        with _write_errors(path):
             with aside.open("xb") as file:
                 save(writer, file)
                 file.flush()
@@ -81,12 +81,12 @@ def open_writer(path: Path) -> Iterator[Writer]:
             aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
-        with _naming_failures(path):
+        with _write_errors(path):
             spool.close()
 
 
 @contextmanager
-def _naming_failures(path: Path) -> Iterator[None]:
+def _write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -134,16 +134,16 @@ def _save_json_lines(writer: Writer, file: IO[bytes]) -> None:
 
 
 def _save_csv(writer: Writer, file: IO[bytes]) -> None:
-    names = _defused(pa.array(writer.schema.names, pa.string())).to_pylist()
+    names = _escape_formulas(pa.array(writer.schema.names, pa.string())).to_pylist()
     pyarrow.csv.write_csv(pa.table([pa.nulls(0, pa.string())] * len(names), names), file)
     no_header = pyarrow.csv.WriteOptions(include_header=False)
     for table in writer.tables():
-        cells = [_defused(_flat(column)) for column in table.columns]
+        cells = [_escape_formulas(_flat(column)) for column in table.columns]
         pyarrow.csv.write_csv(pa.table(cells, names), file, no_header)
 
 
-def _defused(column: pa.Array) -> pa.Array:
-    """An apostrophe before text that a spreadsheet would run as a formula."""
+def _escape_formulas(column: pa.Array) -> pa.Array:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     if column.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return column
     text = column.cast(pa.string())

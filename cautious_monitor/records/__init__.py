@@ -1,4 +1,4 @@
-"""Columnar record batches and their validation, shared by every way in."""
+"""Columnar record batches and their validation, shared by every source."""
 
 from cautious_monitor.records.batch import Expected, RawInput, Records
 from cautious_monitor.records.fields import FIELDS

@@ -28,7 +28,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Records(Columnar):
-    """n usable records. What is still to come from a backbone or a head is zero."""
+    """n usable records. Values that a backbone or a head has yet to supply are zero."""
 
     positions: Ints
     """(n,) Each record's place among the rows that were validated together."""

@@ -23,7 +23,7 @@ _CONVERSION_ERRORS = (KeyError, ValueError, TypeError, OverflowError, pa.ArrowEx
 
 @dataclass(frozen=True)
 class Vectors:
-    """One list of numbers per row, end to end."""
+    """A list of numbers for each row, concatenated in `values`."""
 
     values: Floats
     lengths: Ints
@@ -88,7 +88,7 @@ class Columns:
         return column.cast(pa.string())
 
     def is_text(self, name: str) -> Bools:
-        """Which rows hold a string, where `names` also takes integers."""
+        """Which rows hold a string. `names` writes integers out, and so hides the difference."""
         if self._table is None:
             return np.array([isinstance(row.get(name), str) for row in self._dicts], dtype=bool)
         return np.full(self.count, name in self and _is_string(self._column(name).type))
@@ -154,7 +154,7 @@ class Columns:
         try:
             return list(column.to_pylist())
         except _CONVERSION_ERRORS:
-            pass  # find the rows at fault, which may be another request's
+            pass  # find the rows at fault: the batch may hold other requests' rows too
         values: list[object] = [None] * self.count
         for position in range(self.count):
             try:

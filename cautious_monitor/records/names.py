@@ -31,7 +31,7 @@ def read_names(columns: Columns, field: str) -> pa.Array:
 
 
 def fill_ids(ids: pa.Array) -> pa.Array:
-    """With a new id for each that is missing."""
+    """The ids, with a generated one in place of each null."""
     if ids.null_count == 0:
         return ids
     numbers = pa.array(np.arange(len(ids))).cast(pa.string())
@@ -55,8 +55,8 @@ def read_classes(
     codes = encoded.indices.fill_null(len(distinct)).to_numpy()
 
     named = {name: index for index, name in enumerate(class_names)}
-    if not named.keys() >= set(distinct):  # or a stray space or capital would make a record OoD
-        for fold in (_as_seen, _as_said):
+    if not named.keys() >= set(distinct):  # a stray space or capital must not make it OoD
+        for fold in (_normalised, _case_folded):
             alike = {fold(name): index for index, name in enumerate(class_names)}
             if len(alike) == len(class_names):
                 named |= {
@@ -68,11 +68,11 @@ def read_classes(
     return lookup[columns.is_text(field).astype(int), codes], written
 
 
-def _as_seen(name: str) -> str:
+def _normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
-def _as_said(name: str) -> str:
+def _case_folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from cautious_monitor.arrays import Bools
 
 Rows: TypeAlias = pa.Table | Sequence[object]
-"""What every way in decodes to: a table, or one dict (or `Unreadable`) per record."""
+"""What every source decodes to: a table, or one dict (or `Unreadable`) per record."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def select_rows(rows: Rows, wanted: Bools) -> Rows:
 
 
 def to_json(value: object) -> bytes:
-    """With bytes as base64, which is how an image is read back."""
+    """JSON with bytes as base64, which is how an image is read back."""
     return orjson.dumps(value, default=_as_text)
 
 

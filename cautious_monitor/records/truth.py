@@ -19,9 +19,9 @@ class Truth(Columnar):
     labels: Ints
     """(n,) The true class's index, NO_CLASS if none was given, or UNKNOWN_CLASS."""
     said_correct: Ints
-    """(n,) 1, 0 or UNSAID."""
+    """(n,) The `correct` field: 1, 0, or UNSAID if it was left out."""
     said_ood: Ints
-    """(n,) 1, 0 or UNSAID."""
+    """(n,) The `ood` field: 1, 0, or UNSAID if it was left out."""
 
     @classmethod
     def unknown(cls, count: int) -> "Truth":
@@ -29,26 +29,28 @@ class Truth(Columnar):
 
     @property
     def ood(self) -> Bools:
-        """Left unsaid, a record is OoD only if its label is none of the model's classes."""
-        return _said_or(self.said_ood, self.labels == UNKNOWN_CLASS)
+        """The `ood` field if given, or else whether the label is none of the model's classes."""
+        return _flag_or_default(self.said_ood, self.labels == UNKNOWN_CLASS)
 
     @property
     def given(self) -> Bools:
-        """Whether anything at all was said."""
+        """Whether any of `label`, `correct` and `ood` was given."""
         given: Bools = self.judged | (self.said_ood != UNSAID)
         return given
 
     @property
     def judged(self) -> Bools:
-        """Whether enough was said to count in ECauE: `ood: false` alone is not."""
+        """Whether the record can count in ECauE. `ood: false` alone is not enough for that."""
         judged: Bools = (self.labels != NO_CLASS) | (self.said_correct != UNSAID) | self.ood
         return judged
 
     def correct(self, predictions: Ints) -> Bools:
-        return _said_or(self.said_correct, (self.labels >= 0) & (self.labels == predictions))
+        return _flag_or_default(
+            self.said_correct, (self.labels >= 0) & (self.labels == predictions)
+        )
 
 
-def _said_or(said: Ints, otherwise: Bools) -> Bools:
+def _flag_or_default(said: Ints, otherwise: Bools) -> Bools:
     flags: Bools = np.where(said == UNSAID, otherwise, said == 1)
     return flags
 
@@ -61,7 +63,7 @@ class Labels(Columnar):
     ids: pa.Array
     truth: Truth
     selected: Bools
-    """Labelled for the way it looks, and so no fair sample of the traffic."""
+    """Whether the record was picked for labelling by how it looks, and so is no random sample."""
 
 
 def read_truth(columns: Columns, class_names: tuple[str, ...], class_count: int | None) -> Truth:

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files import arrow, delimited, folder, json_lines, npz
-from cautious_monitor.formats.files.spelling import Spelling
-from cautious_monitor.formats.files.tidy import tidy
+from cautious_monitor.formats.files.normalising import normalise
+from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows
 
 __all__ = ["count_rows", "folder_classes", "read_rows"]
@@ -34,7 +34,7 @@ _COUNTERS: dict[_Reader, Callable[[Path], int]] = {
     folder.read: folder.count,
 }
 # What the libraries raise for a file that is damaged, or is not what its name says.
-_DAMAGE = (
+_DAMAGED_FILE_ERRORS = (
     *(EOFError, NotImplementedError, OSError, OverflowError, ValueError),
     *(pa.ArrowException, zipfile.BadZipFile, zlib.error),
 )
@@ -46,29 +46,29 @@ def read_rows(path: Path, batch_rows: int = 1024) -> Iterator[Rows]:
     A bad row keeps its place, for validation to refuse. A fault of the whole file, such as dates
     that could be read two ways, is an `InputError`.
     """
-    with _naming(path):
+    with _errors_naming(path):
         reader = _reader(path)
-    return _tidy_batches(reader, path, batch_rows)
+    return _normalised_batches(reader, path, batch_rows)
 
 
 def count_rows(path: Path) -> int | None:
     """None if counting would take reading the whole file."""
-    with _naming(path):
+    with _errors_naming(path):
         counter = _COUNTERS.get(_reader(path))
         return counter(path) if counter else None
 
 
 def folder_classes(path: Path) -> tuple[str, ...]:
     """The sorted class names of an image folder, and none for anything else."""
-    with _naming(path):
+    with _errors_naming(path):
         return folder.classes(path) if path.is_dir() else ()
 
 
-def _tidy_batches(reader: _Reader, path: Path, batch_rows: int) -> Iterator[Rows]:
-    spelling = Spelling(lambda: reader(path, batch_rows))
-    with _naming(path):
+def _normalised_batches(reader: _Reader, path: Path, batch_rows: int) -> Iterator[Rows]:
+    parser = TextParser(lambda: reader(path, batch_rows))
+    with _errors_naming(path):
         for rows in reader(path, batch_rows):
-            yield tidy(rows, spelling)
+            yield normalise(rows, parser)
 
 
 def _reader(path: Path) -> _Reader:
@@ -86,12 +86,12 @@ def _reader(path: Path) -> _Reader:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    except _DAMAGE as error:
+    except _DAMAGED_FILE_ERRORS as error:
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{error.filename}: {error.strerror}") from error
         cause = "".join(c if c.isprintable() else " " for c in str(error)[:200]).strip()

@@ -63,7 +63,7 @@ def _informal(text: str, day_first: bool) -> datetime | None:
     if clock := _CLOCK.search(text):
         text = f"{text[: clock.start()]} {text[clock.end() :]}"
     day = _date(text, day_first)
-    return day and datetime.combine(day, _time(clock) if clock else time())
+    return datetime.combine(day, _time(clock) if clock else time()) if day else None
 
 
 def _time(clock: re.Match[str]) -> time:

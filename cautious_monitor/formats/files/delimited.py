@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import batched
-from cautious_monitor.formats.files.fields import field_of, places_of, require_a_field
+from cautious_monitor.formats.files.fields import column_positions, field_of, require_a_field
 from cautious_monitor.formats.files.lines import (
     MAX_RECORD_CHARACTERS,
     is_unicode,
@@ -39,7 +39,7 @@ def read(path: Path, batch_rows: int) -> Iterator[Rows]:
         top = list(islice(lines, _HEADER_WITHIN_LINES))
         start, delimiter = _find_header([line for _, line in top])
         lines = chain(top[start:], lines)
-        header = [_repaired(name) for name in _split(*next(lines), lines, delimiter)]
+        header = [_with_replacements(name) for name in _split(*next(lines), lines, delimiter)]
         while len(header) > 1 and not header[-1]:
             header.pop()
         require_a_field(tuple(header))
@@ -55,7 +55,7 @@ def read(path: Path, batch_rows: int) -> Iterator[Rows]:
 def _find_header(top: list[str]) -> tuple[int, str]:
     """The first line, and its delimiter, among those that name the most record fields."""
 
-    def merit(candidate: tuple[int, str]) -> int:
+    def fields_named(candidate: tuple[int, str]) -> int:
         place, delimiter = candidate
         names = top[place].replace('"', "").split(delimiter, maxsplit=100_000)
         return len({field_of(name) for name in names if name[:1] not in "-0123456789"} - {None})
@@ -63,12 +63,12 @@ def _find_header(top: list[str]) -> tuple[int, str]:
     candidates = [(n, each) for n, line in enumerate(top) if line.strip() for each in _DELIMITERS]
     if not candidates:
         raise InputError("has no header line")
-    return max(candidates, key=merit)
+    return max(candidates, key=fields_named)
 
 
 def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[object, int]]:
     width = len(header)
-    fields = places_of(tuple(header)).of_fields
+    fields = column_positions(tuple(header)).of_fields
     for number, line in lines:
         cells = _split(number, without_marks(line), lines, delimiter)
         if not any(cells) or cells[:width] == header:  # files joined end to end repeat it
@@ -83,9 +83,9 @@ def _rows(lines: _Lines, header: list[str], delimiter: str) -> Iterator[tuple[ob
                 if not is_unicode(cells[place]):
                     raise InputError(
                         f"line {number} is not UTF-8, and its encoding cannot be told "
-                        f"({_repaired(cells[place])[:40]!r}); save the file as CSV UTF-8"
+                        f"({_with_replacements(cells[place])[:40]!r}); save the file as CSV UTF-8"
                     )
-            cells = [_repaired(cell) for cell in cells]
+            cells = [_with_replacements(cell) for cell in cells]
         yield cells, len(text)
 
 
@@ -130,5 +130,5 @@ def _table(rows: list[list[str]], header: list[str]) -> pa.Table:
     return pa.table([filled.take(places + offset) for offset in range(len(header))], header)
 
 
-def _repaired(text: str) -> str:
+def _with_replacements(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")

@@ -18,8 +18,8 @@ _NUMBERED = re.compile(r"([a-z]+)[\s_.\-/:]?[\[(]?([0-9]{1,9})[\])]?")
 
 
 @dataclass(frozen=True)
-class Places:
-    """Places among the columns, by the name that each is read under."""
+class ColumnPositions:
+    """Where each column lies, by the name that it is read under."""
 
     single: dict[str, int]
     """Record fields, and other columns under their own names."""
@@ -41,7 +41,7 @@ def field_of(column: str) -> str | None:
 
 
 @lru_cache(maxsize=64)
-def places_of(columns: tuple[str, ...]) -> Places:
+def column_positions(columns: tuple[str, ...]) -> ColumnPositions:
     whole: dict[str, list[int]] = defaultdict(list)
     parts: dict[str, list[tuple[int, int]]] = defaultdict(list)
     keys = [_key(column) for column in columns]
@@ -55,10 +55,10 @@ def places_of(columns: tuple[str, ...]) -> Places:
         elif key:
             whole[column].append(place)
     for field in FIELDS:
-        rivals = whole.get(field, []) + [place for _, place in parts.get(field, [])[:1]]
-        if len(rivals) > 1:
-            raise _rivalry(field, columns[rivals[0]], columns[rivals[1]])
-    return Places(
+        candidates = whole.get(field, []) + [place for _, place in parts.get(field, [])[:1]]
+        if len(candidates) > 1:
+            raise _conflict(field, columns[candidates[0]], columns[candidates[1]])
+    return ColumnPositions(
         {name: places[0] for name, places in whole.items()},
         {field: _in_order(field, sorted(found), columns) for field, found in parts.items()},
     )
@@ -78,13 +78,13 @@ def _in_order(field: str, found: list[tuple[int, int]], columns: tuple[str, ...]
     for step, (number, place) in enumerate(found):
         expected = min(found[0][0], 1) + step
         if number < expected:
-            raise _rivalry(f"value {number} of {field}", columns[places[step - 1]], columns[place])
+            raise _conflict(f"value {number} of {field}", columns[places[step - 1]], columns[place])
         if number > expected:
             raise InputError(f"{field} has a column {columns[place]!r}, but none for {expected}")
     return places
 
 
-def _rivalry(what: str, first: str, second: str) -> InputError:
+def _conflict(what: str, first: str, second: str) -> InputError:
     return InputError(f"columns {first!r} and {second!r} could both be {what}; rename one")
 
 

@@ -54,7 +54,10 @@ def _record(number: int, text: str) -> object:
 
 
 def _document(file: IO[str]) -> Iterator[tuple[object, int]]:
-    """Without a line for each record, there is no telling where a damaged one ends."""
+    """Records from an array or indented objects.
+
+    A syntax error stops the file, since nothing shows where the damaged record ends.
+    """
     decode = json.JSONDecoder().raw_decode
     text, start, line, open_arrays = "", 0, 1, 0
     while True:

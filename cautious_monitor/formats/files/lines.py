@@ -33,7 +33,7 @@ def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
 
 
 def without_marks(line: str) -> str:
-    """Files joined end to end have byte-order marks between records, and DOS adds Ctrl-Z."""
+    """Strips the byte-order marks that concatenated files have between records, and Ctrl-Z."""
     return line.lstrip("\ufeff\x1a")
 
 

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import BATCH_BYTES
-from cautious_monitor.formats.files.fields import field_of, places_of, require_a_field
+from cautious_monitor.formats.files.fields import column_positions, field_of, require_a_field
 from cautious_monitor.records.fields import VECTOR_FIELDS
 
 
@@ -80,7 +80,7 @@ def _open(path: Path, closing: ExitStack) -> tuple[dict[str, _Member], int]:
     archive = closing.enter_context(zipfile.ZipFile(path))
     names = tuple(name[:-4] for name in archive.namelist() if name.endswith(".npy"))
     require_a_field(names)
-    wanted = [names[place] for place in sorted(places_of(names).of_fields)]
+    wanted = [names[place] for place in sorted(column_positions(names).of_fields)]
     members = {name: _Member(archive, name, closing) for name in wanted}
     lengths = {name: member.shape[0] for name, member in members.items()}
     total = lengths[wanted[0]]
@@ -105,7 +105,7 @@ def _column(name: str, rows: np.ndarray) -> pa.Array:
     elif rows.dtype.kind == "S":
         values = pa.array(rows.ravel().tolist(), pa.binary())
     else:
-        # NumPy's only way to leave a number out. In a vector it stays, as the fault that it is.
+        # NaN is NumPy's only missing value. Inside a vector it is kept, so that it is refused.
         values = pa.array(rows.ravel(), from_pandas=not widths and field not in VECTOR_FIELDS)
     is_list = widths or (rows.ndim > 1 and field in VECTOR_FIELDS)
     return pa.FixedSizeListArray.from_arrays(values, math.prod(widths)) if is_list else values

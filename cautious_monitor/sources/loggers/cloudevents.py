@@ -26,7 +26,7 @@ _STRUCTURED = "application/cloudevents+json"
 def event_from_http(
     headers: Mapping[str, str], body: bytes, settings: ModelSettings, now: float
 ) -> Event | None:
-    """None if it comes from a component that is not watched. Header names are in lower case."""
+    """The event, or None if its component is not watched. Header names are in lower case."""
     if "ce-type" not in headers and _STRUCTURED in headers.get("content-type", "").lower():
         attributes, body = _structured(body, settings)
     else:
@@ -43,7 +43,7 @@ def event_from_attributes(
     wanted = settings.events.component
     if kind != "feedback" and (component != wanted if wanted else component == "explainer"):
         return None
-    # Seldon gives each event an id of its own.
+    # Seldon gives a request and its response different ids; `requestid` is the one they share.
     id_name = "requestid" if type_name.startswith("io.seldon") else "id"
     service = (attributes.get(name, "") for name in ("namespace", "inferenceservicename"))
     return Event(
@@ -57,7 +57,7 @@ def event_from_attributes(
 
 
 def _structured(body: bytes, settings: ModelSettings) -> tuple[dict[str, str], bytes]:
-    """A broker between the logger and the monitor may put the whole event in the body."""
+    """The attributes and data of an event that lies whole in the body, as a broker may send it."""
     event = parse_json(body, settings.limits)
     if not isinstance(event, dict):
         raise InputError("a structured CloudEvent must be a JSON object")
@@ -85,7 +85,7 @@ def _seconds(text: str, now: float) -> float:
 
 
 def _segment(metadata: str, header: str | None) -> str | None:
-    """KServe passes on the headers that its `metadataHeaders` lists, each with a list of values."""
+    """The header's first value, from the headers that KServe's `metadataHeaders` passes on."""
     if header:
         with suppress(ValueError, AttributeError):
             for name, values in orjson.loads(metadata).items():

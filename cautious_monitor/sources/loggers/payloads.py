@@ -14,13 +14,16 @@ from cautious_monitor.sources.loggers.tensors import Payload, Tensor, listed_row
 _V1_KEYS = ("instances", "predictions", "inputs", "outputs")
 _SELDON_KEYS = ("strData", "binData", "jsonData")
 _MAX_NAMES = 10_000
-# Protobuf may start with the same bytes as a line break and a brace, but goes on otherwise.
+# Protobuf can also start with a line break and a brace, so the next character is checked too.
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}]')
 _REGISTRY_HEADER_BYTES = 5
 
 
 def read_payload(body: bytes, limits: LimitSettings) -> Payload:
-    """V1, V2 as JSON, binary or protobuf, or a Seldon message. Any other object gives its keys."""
+    """Reads KServe V1, V2 (JSON, binary or protobuf) or a Seldon message.
+
+    Any other JSON object is read as one tensor for each key.
+    """
     if body.startswith(b"\0") and _JSON_START.match(body, _REGISTRY_HEADER_BYTES):
         body = body[_REGISTRY_HEADER_BYTES:]
     if body and not _JSON_START.match(body):

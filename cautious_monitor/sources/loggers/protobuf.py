@@ -57,7 +57,7 @@ def protobuf_payload(body: bytes, limits: LimitSettings) -> Payload:
             parsed = [_message_class("Tensor").FromString(each) for each in message.tensors]
     if not parsed:
         raise InputError("the body is neither a JSON object nor an inference message in protobuf")
-    # The protocol wants all tensors raw or none. Where they are mixed, order is all there is.
+    # The protocol wants all tensors raw or none. In a mix, raw contents are matched by order.
     raws = message.raw_inputs or message.raw_outputs
     untyped = [tensor for tensor in parsed if not tensor.contents.ListFields()]
     owners = parsed if len(raws) == len(parsed) else untyped
@@ -78,7 +78,7 @@ def _rows(tensor: Any, raw: bytes, limits: LimitSettings) -> list[Any]:
 
 
 def _unframed(body: bytes) -> bytes:
-    """A schema registry's frame is a NUL, a schema id, and a counted list of zigzag numbers."""
+    """Strips a schema registry's header: a NUL, a schema id, a counted list of zigzag numbers."""
     if not body.startswith(b"\0") or len(body) <= _REGISTRY_HEADER_BYTES:
         return body
     # The protocol has fewer than 64 messages, so each number is one byte.

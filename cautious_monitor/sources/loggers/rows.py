@@ -28,7 +28,7 @@ _NAMES_SHOWN = 20
 def records_of(
     events: Sequence[Event], settings: ModelSettings, expected: Expected
 ) -> list[object]:
-    """From a request, a response, or both. A call that was no prediction gives none."""
+    """The records in a request, a response, or both. A call that is no prediction has none."""
     events = sorted(events, key=lambda event: event.kind)  # the request first
     payloads = {event.kind: read_payload(event.body, settings.limits) for event in events}
     # KServe also logs health checks, whose requests are empty, and explanations.
@@ -66,7 +66,7 @@ def records_of(
 
 
 def labels_of(feedback: Event, settings: ModelSettings, expected: Expected) -> list[object]:
-    """Seldon's `truth` holds a class, or a one-hot row, for each row of the prediction."""
+    """The labels in Seldon's feedback, whose `truth` has a class or a one-hot row for each row."""
     message = parse_json(as_utf8(feedback.body), settings.limits)
     if not (isinstance(message, dict) and isinstance(message.get("truth"), dict)):
         raise InputError("the feedback has no truth; a reward alone does not say the class")
@@ -78,7 +78,8 @@ def labels_of(feedback: Event, settings: ModelSettings, expected: Expected) -> l
     id = _at(message, "response", "meta", "puid") or feedback.id
     pairs = list(zip(_row_ids(id, len(truths)), truths, strict=True))
     if len(truths) == expected.class_count and _class_of(truths) is not truths:
-        # One one-hot row, or a class for each of several. The record that exists decides.
+        # This could be one one-hot row, or the classes of several rows. Both readings are sent,
+        # under different ids, and only the right one finds its record.
         pairs.append((id, truths))
     return [{"id": id, "label": _class_of(truth)} for id, truth in pairs]
 

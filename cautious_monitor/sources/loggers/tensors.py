@@ -25,7 +25,7 @@ _MAX_DIMENSIONS = 16
 _OBJECT_BYTES = 8
 
 Tensor = Callable[[], Any]
-"""Gives the values, as JSON would hold them. Most tensors are no record field, and stay unread."""
+"""Decodes a tensor's values when called, so that those that hold no record field cost nothing."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,24 @@ class Payload:
 
     tensors: dict[str, Tensor]
     unnamed: str | None = None
-    """The tensor that the protocol names, and not the model: V1's `instances`, say."""
+    """The tensor that has only the protocol's generic name, such as V1's `instances`."""
     id: str | None = None
     model: str | None = None
 
 
 def listed_rows(values: Any, shape: object, limits: LimitSettings) -> list[Any]:
-    """From values in row-major order, flat or nested."""
+    """Rows from values in row-major order, flat or nested."""
     if not isinstance(values, list):
         values = [values]
     while values and isinstance(values[0], list):
         if not all(isinstance(row, list) and len(row) == len(values[0]) for row in values):
             raise InputError("its rows differ in length")
         values = list(chain.from_iterable(values))
-    return _rows(values, _checked(shape, len(values), limits), limits)
+    return _rows(values, _checked_shape(shape, len(values), limits), limits)
 
 
 def raw_rows(raw: memoryview, datatype: object, shape: object, limits: LimitSettings) -> list[Any]:
-    """From little-endian bytes."""
+    """Rows from little-endian bytes."""
     values: Any
     if datatype == "BYTES":
         values = _byte_strings(raw, limits)
@@ -63,7 +63,7 @@ def raw_rows(raw: memoryview, datatype: object, shape: object, limits: LimitSett
         raise InputError(f"its datatype is {reprlib.repr(datatype)}, which the protocol lacks")
     if len(values) * 4 > limits.max_body_bytes:
         raise InputError("it is too large as float32 for limits.max_body_bytes")
-    return _rows(values, _checked(shape, len(values), limits), limits)
+    return _rows(values, _checked_shape(shape, len(values), limits), limits)
 
 
 def text_or_bytes(value: bytes) -> str | bytes:
@@ -91,7 +91,7 @@ def _byte_strings(raw: memoryview, limits: LimitSettings) -> list[str | bytes]:
     return values
 
 
-def _checked(shape: object, count: int, limits: LimitSettings) -> list[int]:
+def _checked_shape(shape: object, count: int, limits: LimitSettings) -> list[int]:
     if not (
         isinstance(shape, list)
         and len(shape) <= _MAX_DIMENSIONS

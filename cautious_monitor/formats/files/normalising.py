@@ -1,4 +1,4 @@
-"""Rows as a file holds them, to rows as validation reads them."""
+"""Gives a file's rows the field names and the value types that validation expects."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.files.fields import places_of, require_a_field
-from cautious_monitor.formats.files.spelling import Spelling
+from cautious_monitor.formats.files.fields import column_positions, require_a_field
+from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
@@ -30,29 +30,29 @@ _WITHOUT_VIEWS = {
 }
 
 
-def tidy(rows: Rows, spelling: Spelling) -> Rows:
+def normalise(rows: Rows, parser: TextParser) -> Rows:
     if isinstance(rows, pa.Table):
         columns = tuple(rows.column_names)
         require_a_field(columns)
         try:
-            return _table(rows, spelling)
+            return _table(rows, parser)
         except (pa.ArrowException, OverflowError, UnicodeError):
             # Some value does not fit its column. As dicts, it costs only its own row.
             values = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-            return [_record(columns, row, spelling) for row in values]
-    return [_object(row, spelling) for row in rows]
+            return [_record(columns, row, parser) for row in values]
+    return [_object(row, parser) for row in rows]
 
 
-def _table(table: pa.Table, spelling: Spelling) -> pa.Table:
-    places = places_of(tuple(table.column_names))
+def _table(table: pa.Table, parser: TextParser) -> pa.Table:
+    places = column_positions(tuple(table.column_names))
     given = table.columns
-    columns = {name: _column(name, given[at], spelling) for name, at in places.single.items()}
+    columns = {name: _column(name, given[at], parser) for name, at in places.single.items()}
     for field, parts in places.numbered.items():
-        columns[field] = _joined(field, [given[place] for place in parts], spelling)
+        columns[field] = _joined(field, [given[place] for place in parts], parser)
     return pa.table(columns)
 
 
-def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.ChunkedArray:
+def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.ChunkedArray:
     if name not in FIELDS:
         return column
     if pa.types.is_dictionary(column.type):
@@ -65,16 +65,16 @@ def _column(name: str, column: pa.ChunkedArray, spelling: Spelling) -> pa.Chunke
     column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
-    if name in _CLASS_FIELDS and pa.types.is_boolean(column.type):  # a binary model's
-        return column.cast(pa.int8())
+    if name in _CLASS_FIELDS and pa.types.is_boolean(column.type):
+        return column.cast(pa.int8())  # a binary model's classes 0 and 1
     if name in _STRING_FIELDS and column.type in (pa.binary(), pa.large_binary()):
         return column.cast(pa.string())
-    if _is_text(column.type) and (parse := spelling.parser(name)):
+    if _is_text(column.type) and (parse := parser.for_column(name)):
         return _parsed(column, parse, _PARSED_TYPES[FIELDS[name].kind])
     return column
 
 
-def _joined(field: str, parts: list[pa.ChunkedArray], spelling: Spelling) -> pa.Array:
+def _joined(field: str, parts: list[pa.ChunkedArray], parser: TextParser) -> pa.Array:
     """Numbered columns as lists. Empty cells at a row's end shorten its list."""
     count, width = len(parts[0]), len(parts)
     kinds = {part.type for part in parts}
@@ -83,7 +83,7 @@ def _joined(field: str, parts: list[pa.ChunkedArray], spelling: Spelling) -> pa.
     chunks = [chunk for part in parts for chunk in part.chunks]
     values = pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in chunks])
     if is_text and field in VECTOR_FIELDS:
-        values = _numbers(values, spelling)
+        values = _numbers(values, parser)
     values = values.take(np.arange(count * width).reshape(width, count).T.ravel())
     if not values.null_count:
         return pa.FixedSizeListArray.from_arrays(values, width)
@@ -96,20 +96,20 @@ def _joined(field: str, parts: list[pa.ChunkedArray], spelling: Spelling) -> pa.
     )
 
 
-def _numbers(texts: pa.Array, spelling: Spelling) -> pa.Array:
+def _numbers(texts: pa.Array, parser: TextParser) -> pa.Array:
     """All at once if they are plainly written, and otherwise one by one."""
     try:
-        if not _holds(texts, ","):
-            if not _holds(texts, ".") or spelling.decimal_mark != ",":
+        if not _any_contains(texts, ","):
+            if not _any_contains(texts, ".") or parser.decimal_mark != ",":
                 return texts.cast(pa.float64())
-        elif spelling.decimal_mark == "," and not _holds(texts, "."):
+        elif parser.decimal_mark == "," and not _any_contains(texts, "."):
             return pc.replace_substring(texts, ",", ".").cast(pa.float64())
     except pa.ArrowInvalid:
         pass
-    return _parsed(texts, spelling.number, pa.float64())
+    return _parsed(texts, parser.number, pa.float64())
 
 
-def _holds(texts: pa.Array, character: str) -> bool:
+def _any_contains(texts: pa.Array, character: str) -> bool:
     return bool(pc.any(pc.match_substring(texts, character)).as_py())
 
 
@@ -120,23 +120,23 @@ def _parsed(texts: pa.Array, parse: Callable[[str], object], kind: pa.DataType) 
     return pa.array(values, kind)
 
 
-def _object(row: object, spelling: Spelling) -> object:
+def _object(row: object, parser: TextParser) -> object:
     if not isinstance(row, dict):
         return row
     try:
-        places_of(names := tuple(row))
+        column_positions(names := tuple(row))
     except InputError as error:
         return Unreadable(str(error))
-    return _record(names, tuple(row.values()), spelling)
+    return _record(names, tuple(row.values()), parser)
 
 
 def _record(
-    columns: tuple[str, ...], values: tuple[object, ...], spelling: Spelling
+    columns: tuple[str, ...], values: tuple[object, ...], parser: TextParser
 ) -> dict[str, object]:
-    places = places_of(columns)
+    places = column_positions(columns)
     record = {name: values[place] for name, place in places.single.items()}
     for name, value in record.items():
-        if isinstance(value, str) and (parse := spelling.parser(name)):
+        if isinstance(value, str) and (parse := parser.for_column(name)):
             record[name] = parse(value)
         elif name in _CLASS_FIELDS and isinstance(value, bool):
             record[name] = int(value)
@@ -146,16 +146,19 @@ def _record(
             and value
             and isinstance(value[0], str)
         ):
-            record[name] = _list(name, value, spelling)
+            record[name] = _list(name, value, parser)
     for field, parts in places.numbered.items():
-        record[field] = _list(field, [values[place] for place in parts], spelling)
+        record[field] = _list(field, [values[place] for place in parts], parser)
     return record
 
 
-def _list(field: str, items: list[object], spelling: Spelling) -> object:
-    """For a vector with an unreadable number, that number's text, for the refusal to quote."""
+def _list(field: str, items: list[object], parser: TextParser) -> object:
+    """The items as a list, without trailing nulls.
+
+    If a number cannot be read, gives its text in place of the list, for the refusal to quote.
+    """
     if field in VECTOR_FIELDS:
-        items = [spelling.number(item) if isinstance(item, str) else item for item in items]
+        items = [parser.number(item) if isinstance(item, str) else item for item in items]
         if unreadable := [item for item in items if isinstance(item, str)]:
             return unreadable[0]
     while items and items[-1] is None:

@@ -35,8 +35,11 @@ _TIGHT_COMMA = re.compile(r"\d,\d")
 _LOOSE_GAP = re.compile(r"\d,?\s+[-\d]")
 
 
-class Spelling:
-    """One file's conventions. Where a value could be read two ways, the file's others decide."""
+class TextParser:
+    """Parses one file's text values.
+
+    Where a number or a date could be read two ways, the file is read again for one that cannot.
+    """
 
     def __init__(self, read_again: Callable[[], Iterator[Rows]]) -> None:
         self._read_again = read_again
@@ -49,7 +52,7 @@ class Spelling:
             Kind.FLAG: _flag,
         }
 
-    def parser(self, name: str) -> Callable[[str], object] | None:
+    def for_column(self, name: str) -> Callable[[str], object] | None:
         """None for a column whose text stays as written."""
         return self._parsers.get(FIELDS[name].kind) if name in FIELDS else None
 
@@ -67,7 +70,7 @@ class Spelling:
                     "number says which; write numbers as 1.234 or 1234"
                 )
         else:
-            mark = _evident_mark(text) or ("," if text.count(".") > 1 else ".")
+            mark = _unambiguous_mark(text) or ("," if text.count(".") > 1 else ".")
         if _GROUPED[mark].fullmatch(text):
             text = re.sub(rf"[^\d{mark}-]", "", text)
         try:
@@ -78,7 +81,7 @@ class Spelling:
     @cached_property
     def decimal_mark(self) -> str | None:
         texts = self._texts({*fields_of(Kind.NUMBER), *VECTOR_FIELDS})
-        return next(filter(None, (_evident_mark(text.strip()) for text in texts)), None)
+        return next(filter(None, (_unambiguous_mark(text.strip()) for text in texts)), None)
 
     def _time(self, written: str) -> float | str | None:
         text = written.strip()
@@ -97,7 +100,7 @@ class Spelling:
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """None if no date shows the order, or if they disagree."""
+        """Whether dates are day first. None if no date shows the order, or if they disagree."""
         readings = (_readings(text.strip()) for text in self._texts({*fields_of(Kind.TIME)}))
         shown = {month is None for day, month in readings if (day is None) != (month is None)}
         return shown.pop() if len(shown) == 1 else None
@@ -122,7 +125,7 @@ def _readings(text: str) -> tuple[float | None, float | None]:
     return dates.seconds(text, day_first=True), dates.seconds(text, day_first=False)
 
 
-def _evident_mark(text: str) -> str | None:
+def _unambiguous_mark(text: str) -> str | None:
     """The decimal mark of a number that can be read only one way."""
     last = max(text.rfind("."), text.rfind(","))
     if last < 0 or text.count(text[last]) > 1 or _MARK_OR_THOUSANDS.fullmatch(text):
@@ -131,7 +134,7 @@ def _evident_mark(text: str) -> str | None:
 
 
 def _vector(written: str) -> object:
-    """JSON, or how Python, NumPy and databases print a list."""
+    """A list of numbers from JSON, or from the way Python, NumPy or a database prints one."""
     text = written.strip()
     if text.lower() in _MISSING:
         return None
