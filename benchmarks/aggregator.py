@@ -1,4 +1,4 @@
-"""The aggregator alone as its journal fills: its rate, its memory, and the time to restart.
+"""The aggregator and evaluator as its journal fills: its rate, its memory, and time to restart.
 
 python -m benchmarks.aggregator [--records N] [--dimension D]
 """
@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 
 import cautious_monitor
 from benchmarks.tasks import print_table
-from cautious_monitor.aggregation.aggregator import Aggregator
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_records
+from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
 from testing.server import Server
@@ -35,23 +36,24 @@ def made_up(dimension):
     labels = probabilities.argmax(axis=1)
     bundle = cautious_monitor.fit(embeddings[:1000], probabilities[:1000], labels[:1000], name="m")
     rows = pa.table({"embedding": list(embeddings), "probabilities": list(probabilities)})[1000:]
-    return bundle, Scorer(bundle, None).score(validate_records(rows, bundle.expected)[0]).scored
+    return bundle, Scorer(bundle).score(validate_records(rows, bundle.expected)[0]).scored
 
 
 def with_random_ids(scored):
     text = secrets.token_hex(16 * BATCH)
     ids = np.array([text[start : start + 32] for start in range(0, len(text), 32)], object)
-    return replace(scored, scores=replace(scored.scores, id=ids))
+    scores = replace(scored.scores, id=ids)
+    return ScoredBatch(replace(scored, scores=scores, answers=scores))
 
 
-def rate(aggregator, scored, batches):
-    """With the snapshots that `serve` would take meanwhile."""
+def rate(state, scored, batches):
+    """With the ticks that `serve` would make meanwhile."""
     seconds = 0
     for number in range(batches):
         batch, start = with_random_ids(scored), time.perf_counter()
-        aggregator.add_records(batch, [], 0, time.time())
+        state.add_records(batch, time.time())
         if number % 70 == 69:
-            aggregator.snapshot(time.time())
+            state.tick(time.time())
         seconds += time.perf_counter() - start
     return batches * BATCH / seconds
 
@@ -73,19 +75,19 @@ def main():
         bundle.save((folder := Path(name)) / "m")
         empty_start = seconds_to_ready(folder)
         arguments = ModelFolder.of(folder / "state", "m"), ModelSettings(), bundle.version
-        aggregator, rows = Aggregator(*arguments), []
+        state, rows = ModelState(*arguments), []
         for stored in (options.records // 10, options.records):
-            lacking = stored - aggregator.snapshot(time.time()).counters.records
-            rate(aggregator, scored, -(-lacking // BATCH))
-            rows.append((stored, rate(aggregator, scored, MEASURED_BATCHES)))
-        aggregator.close()
+            lacking = stored - state.snapshot(time.time()).counters.records
+            rate(state, scored, -(-lacking // BATCH))
+            rows.append((stored, rate(state, scored, MEASURED_BATCHES)))
+        state.close()
         full_start = seconds_to_ready(folder)
 
         tracemalloc.start()
-        aggregator = Aggregator(*arguments)
+        state = ModelState(*arguments)
         held, peak = tracemalloc.get_traced_memory()
-        journal = aggregator.snapshot(time.time()).journal
-        aggregator.close()
+        journal = state.snapshot(time.time()).journal
+        state.close()
 
     print_table(
         ["Ids stored", "Records a second", "Ratio"],

@@ -7,14 +7,12 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.tasks import evaluated, print_table, read_tasks
-from cautious_monitor.config import DriftSettings, WindowSettings
+from benchmarks.watch import Watch
+from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.verdict import DriftState
-from cautious_monitor.records import Expected, validate_records
-from cautious_monitor.windows.sliding import Windows
 
 SETTINGS = {
     "run length 1,000, no tolerance": DriftSettings(run_length=1000, ood_tolerance=0),
@@ -34,17 +32,15 @@ def false_alarms(task, bundle, records_per_second, generator):
     """How often each test starts to fire, through the windows that `serve` runs."""
     scored = evaluated(bundle, task.holdout)
     embeddings = task.holdout.inferences.embeddings
-    table = pa.table({"embedding": list(embeddings)})
-    records, _ = validate_records(table, Expected(scores_from="head"))
-    judged = scored.judged()
-    windows = Windows(bundle.profile, WindowSettings(), DriftSettings())
+    judged, watch = scored.judged(), Watch(bundle)
     size = min(BATCH, 100 * records_per_second)
     alarms, closest = {}, {}
     for start in range(0, CLEAN_RECORDS, size):
         now, rows = 2e9 + start / records_per_second, generator.integers(len(judged), size=size)
-        counted = windows.add_records(records.take(rows), scored.scores.take(rows), now)
-        windows.add_labels(judged.take(rows), counted.times, counted.slots, rows >= 0, now)
-        for test, verdict in windows.view(now).drift.items():
+        scores = scored.scores.take(rows)
+        watch.add_records(embeddings[rows], scores, scores, now)
+        watch.add_labels(judged.take(rows), now)
+        for test, verdict in watch.tick(now).items():
             alarms.setdefault(test, set())
             if verdict.state == DriftState.FIRING:
                 alarms[test].add(verdict.firing_since)

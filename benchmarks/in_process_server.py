@@ -1,53 +1,47 @@
-"""The baseline for `serving`: the same routes and batching, with no actor, window or journal."""
+"""The baseline for `serving`: the same routes and batching, with no actor, window or journal.
 
-import gc
-import socket
+python -m benchmarks.in_process_server BUNDLE STATE    (prints its URL once it is ready)
+"""
+
 import sys
-import tempfile
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
-import uvicorn
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor import load
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import Settings
-from cautious_monitor.server.app import create_app
-from cautious_monitor.serving import pipeline
-from cautious_monitor.serving.scorer import Scorer
-from cautious_monitor.storage.folder import ModelFolder
+from cautious_monitor.server import run
+from cautious_monitor.serving.local import LocalAggregation, LocalBackend
+from cautious_monitor.storage.store import TransientStore
 
 
-class LocalScorers:
-    ready = 0  # one lane: there is nothing to overlap with
+class NoAggregation(LocalAggregation):
+    """Records go straight back. An empty state in memory answers the pipeline's other calls."""
 
-    def __init__(self, *_):
-        pass
-
-    async def score(self, records, bundle):
-        return Scorer(bundle, None).score(records)
-
-
-class NoAggregator(LocalScorers):
-    async def call(self, method, scored, *_):
-        return scored.scores
+    async def call(self, method, *arguments):
+        if method is ModelState.add_records:
+            return arguments[0].scored.answers, None
+        return await super().call(method, *arguments)
 
 
-class LocalPipeline(pipeline.Pipeline):
-    started = True
+class BareBackend(LocalBackend):
+    def aggregation(self, store, settings, first_version, activity):
+        (memory := TransientStore()).prepare(store.bundle(first_version))
+        return NoAggregation(ModelState(memory, settings, first_version))
 
 
 def main():
+    bundle, state = map(Path, sys.argv[1:])
     threadpool_limits(1)
-    pipeline.ScorerPool, pipeline.AggregatorLink = LocalScorers, NoAggregator
-    bundle, settings = load(sys.argv[1]), Settings()
-    with tempfile.TemporaryDirectory() as folder:
-        local = LocalPipeline(bundle, ModelFolder(Path(folder)), settings, None, "", ())
-        app = create_app(SimpleNamespace(settings=settings, pipelines={bundle.name: local}))
-        gc.freeze()  # as `serve` does
-        config = uvicorn.Config(app, access_log=False, log_level="error", proxy_headers=False)
-        # Not its `fd` option, which takes the socket for a Unix one and leaves Nagle's delay on.
-        uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[2]))])
+    run.serve(
+        [load(bundle)],
+        Settings(port=0, state=state),
+        partial(print, flush=True),
+        running_backend=lambda *_: nullcontext(BareBackend()),
+    )
 
 
 if __name__ == "__main__":

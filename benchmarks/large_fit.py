@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
-from benchmarks.scoring_cost import BATCH, median_seconds
+from benchmarks.scoring_cost import BATCH, ROUNDS
 from benchmarks.tasks import print_table
+from benchmarks.timing import medians_in_turns, spent
 from cautious_monitor import load
 from cautious_monitor.scoring.inferences import softmax
 
@@ -75,8 +77,9 @@ def main():
 
     fresh = made_up(4 * BATCH, np.random.default_rng(2))[:2]
     batch = [part[:BATCH] for part in fresh]
+    jobs = {n: partial(spent, partial(bundle.score, *batch)) for n, bundle in bundles.items()}
     with threadpool_limits(1):
-        seconds = median_seconds({n: lambda b=b: b.score(*batch) for n, b in bundles.items()})
+        seconds = medians_in_turns(jobs, ROUNDS)
     print_table(
         ["Reference rows", "fit", "score of the same file", f"A batch of {BATCH:,}", "Flagged"],
         [

@@ -42,7 +42,7 @@ def refit_as_labels_come(bundle, live, labels):
                 attempt, candidate = monitor.refit()
                 if not (wanted := attempt.labels_wanted):
                     break
-        monitor.aggregator.close()
+        monitor.state.close()
     return candidate, sent
 
 

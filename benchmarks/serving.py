@@ -4,7 +4,6 @@ python -m benchmarks.serving TASK_FOLDER    (with reference.parquet and holdout.
 """
 
 import argparse
-import socket
 import statistics
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.http_load import Request, measure
 from benchmarks.tasks import print_table
+from benchmarks.timing import with_range
 from cautious_monitor import load
 from testing.command import succeed
 from testing.server import Server
@@ -36,16 +37,16 @@ def bare_rate(bundle, embeddings, probabilities, seconds):
 
 
 @contextmanager
-def in_process_server(bundle_folder):
-    with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
-        command = [sys.executable, "-m", "benchmarks.in_process_server", bundle_folder]
-        process = subprocess.Popen([*command, str(listener.fileno())], pass_fds=[listener.fileno()])
-        port = listener.getsockname()[1]
-    try:
-        yield port
-    finally:
-        process.terminate()
-        process.wait()
+def in_process_server(bundle, state):
+    """Yields its port."""
+    command = [sys.executable, "-m", "benchmarks.in_process_server", bundle, state]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            if not (url := process.stdout.readline().strip()):
+                raise SystemExit("The in-process server did not start.")
+            yield urlsplit(url).port
+        finally:
+            process.terminate()
 
 
 def main():
@@ -67,8 +68,8 @@ def main():
         start = time.perf_counter()
         with Server(folder, path, config="[scorers]\nmax = 1") as server:
             print(f"Ready {time.perf_counter() - start:.1f} s after the start.\n")
-            with in_process_server(path) as baseline_port:
-                measure(baseline_port, singles, 1, 1, warm_up_seconds=5)
+            with in_process_server(path, f"{folder}/baseline") as baseline_port:
+                measure(baseline_port, singles, 1, 1)
                 rounds = [
                     (
                         bare_rate(load(path), embeddings, probabilities, options.seconds),
@@ -84,15 +85,12 @@ def main():
 def report(bare, arrow, baseline, single):
     def row(name, runs, against=None):
         rates = [run.records_per_second for run in runs]
-        ratios = sorted(np.divide(rates, against)) if against else None
         return (
             name,
             f"{statistics.median(rates):,.0f}",
             f"{statistics.median(run.p50_ms for run in runs):.0f}",
             f"{statistics.median(run.p99_ms for run in runs):.0f}",
-            f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-            if ratios
-            else "",
+            with_range(np.divide(rates, against)) if against else "",
         )
 
     print_table(

@@ -43,6 +43,9 @@ class Task:
 
 
 def read_tasks(folder: Path) -> list[Task]:
+    """The folder's tasks, or the one task that it is."""
+    if (folder / "reference.parquet").exists():
+        return [read_task(folder)]
     references = sorted(folder.glob("*/reference.parquet"))
     if not references:
         raise SystemExit(f"{folder} has no TASK/reference.parquet")

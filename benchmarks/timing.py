@@ -24,7 +24,23 @@ def spent(call, clock=time.perf_counter):
     return clock() - start
 
 
+def in_turns(jobs, rounds):
+    """Each job's results, by round. They take turns, so that a busy moment slows them all alike.
+
+    Every other round runs backwards, so that a machine that drifts favours none.
+    """
+    results = {name: [] for name in jobs}
+    for number in range(rounds):
+        for name in reversed(jobs) if number % 2 else jobs:
+            results[name].append(jobs[name]())
+    return {name: np.array(each) for name, each in results.items()}
+
+
 def medians_in_turns(jobs, rounds):
-    """Each job's median result. They take turns, so that a busy moment slows them all alike."""
-    results = [[job() for job in jobs.values()] for _ in range(rounds)]
-    return dict(zip(jobs, np.median(results, axis=0).tolist(), strict=True))
+    return {name: float(np.median(each)) for name, each in in_turns(jobs, rounds).items()}
+
+
+def with_range(values, spec=".2f"):
+    """The median, and the range if there are several."""
+    median = format(np.median(values), spec)
+    return f"{median} ({min(values):{spec}} to {max(values):{spec}})" if len(values) > 1 else median

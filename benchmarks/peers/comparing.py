@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.tasks import print_table, read_task, read_tasks
+from benchmarks.tasks import print_table, read_tasks
 
 
 def parse_arguments(description, **counts):
@@ -16,8 +16,7 @@ def parse_arguments(description, **counts):
         flag = f"--{name.replace('_', '-')}"
         parser.add_argument(flag, type=int, default=default, help="default: %(default)s")
     options = parser.parse_args()
-    is_one_task = (options.tasks / "reference.parquet").exists()
-    return options, [read_task(options.tasks)] if is_one_task else read_tasks(options.tasks)
+    return options, read_tasks(options.tasks)
 
 
 class Comparison:

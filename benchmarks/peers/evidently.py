@@ -13,20 +13,17 @@ its processes, with HTTP and the journal, over 50 Arrow batches.
 """
 
 import time
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
-import psutil
 from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.comparing import Comparison, parse_arguments
 from benchmarks.peers.peer import running_peer
 from benchmarks.peers.served import BATCH, MODEL, served, table_of
+from benchmarks.server_cost import cpu_seconds_of
 from benchmarks.timing import spent
-from cautious_monitor.config import DriftSettings, WindowSettings
-from cautious_monitor.records import validate_records
-from cautious_monitor.windows.sliding import Windows
+from benchmarks.watch import Watch
 
 TARGET = 10
 DISCRIMINATORS = ("fused", "mahalanobis")
@@ -36,16 +33,14 @@ OOD_SHARES = (0, 0.3)
 SERVER_BATCHES = 50
 
 
-def watch(bundle, windows, table):
-    records, _ = validate_records(table, bundle.expected)
-    windows.add_records(records, bundle.score_records(records), time.time())
-    return windows.view(time.time())
+def send_and_read(watch, table):
+    watch.send(table, now := time.time())
+    return watch.tick(now), watch.figures(now)
 
 
 def cpu_milliseconds(peer, task, rounds):
     """For each of our discriminators and their methods."""
-    bundles = [task.fit(discriminator=name) for name in DISCRIMINATORS]
-    monitors = [(b, Windows(b.profile, WindowSettings(), DriftSettings())) for b in bundles]
+    watches = [Watch(task.fit(discriminator=name)) for name in DISCRIMINATORS]
     theirs = partial(peer.call, "cpu_seconds", reference=task.reference.inferences.embeddings)
     methods, seconds = (DEFAULT_METHOD, *OTHER_METHODS), []
     generator = np.random.default_rng(0)
@@ -53,19 +48,11 @@ def cpu_milliseconds(peer, task, rounds):
         sample = task.mixed("near", share, BATCH, generator)
         table, current = table_of(sample), sample.inferences.embeddings
         seconds.append(
-            [spent(partial(watch, *monitor, table), time.process_time) for monitor in monitors]
+            [spent(partial(send_and_read, watch, table), time.process_time) for watch in watches]
             + [theirs(method=method, current=current) for method in methods]
         )
     medians = 1000 * np.median(seconds[1:], axis=0)
     return dict(zip((*DISCRIMINATORS, *methods), medians, strict=True))
-
-
-def cpu_seconds_of(server):
-    seconds = 0
-    for process in (psutil.Process(server.process.pid), *server.descendants()):
-        with suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:4])  # its own, and its ended children's
-    return seconds
 
 
 def server_cpu_milliseconds(task):

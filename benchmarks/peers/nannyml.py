@@ -20,10 +20,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.peers.comparing import Comparison, parse_arguments
 from benchmarks.peers.peer import running_peer
 from benchmarks.peers.served import table_of
-from cautious_monitor.config import DriftSettings, WindowSettings
+from benchmarks.watch import Watch
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.records import validate_records
-from cautious_monitor.windows.sliding import Windows
 
 CHUNK_RECORDS = 1000
 NOW = 2e9
@@ -56,10 +54,8 @@ def split_afresh(task, generator):
 
 
 def our_estimate(bundle, chunk):
-    records, _ = validate_records(table_of(chunk), bundle.expected)
-    windows = Windows(bundle.profile, WindowSettings(), DriftSettings())
-    windows.add_records(records, bundle.score_records(records), NOW)
-    return next(iter(windows.view(NOW).windows.values())).accuracy_estimate
+    (watch := Watch(bundle)).send(table_of(chunk), NOW)
+    return watch.figures(NOW)[0].accuracy_estimate
 
 
 def mean_errors(peer, task, chunk_count, generator):

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 from benchmarks.http_load import Request
@@ -27,8 +28,8 @@ def table_of(dataset):
     return pa.table({"embedding": list(rows.embeddings), "probabilities": list(probabilities)})
 
 
-def arrow_batches(task):
-    return [Request(MODEL, table_of(task.holdout)[:BATCH])]
+def arrow_batches(task, size=BATCH):
+    return [Request(MODEL, table_of(task.holdout.take(np.arange(size) % len(task.holdout))))]
 
 
 def json_singles(task):

@@ -1,6 +1,6 @@
 """Records a second through Kafka and a payload logger, beside HTTP, on one server with one scorer.
 
-python -m benchmarks.doors
+python -m benchmarks.sources
 """
 
 import argparse
@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-import psutil
 import pyarrow as pa
 
 from benchmarks.http_load import Request, measure
+from benchmarks.server_cost import counted, with_cost
 from cautious_monitor import fit
 from cautious_monitor.formats.bodies import encode_arrow
 from testing.mock_kafka import MockKafka
@@ -53,21 +53,6 @@ class LoggedPairs:
                 yield head.encode() + body
 
 
-def counted(server):
-    return server.status("m")["counters"]["records"]
-
-
-def with_cost(server, rate):
-    """The rate, and the CPU microseconds that all the server's processes spent on a record."""
-    processes = [psutil.Process(server.process.pid), *server.descendants()]
-
-    def seconds():
-        return sum(sum(each.cpu_times()[:2]) for each in processes if each.is_running())
-
-    before, start = counted(server), seconds()
-    return rate(), 1e6 * (seconds() - start) / (counted(server) - before)
-
-
 def http_rate(server, request, connections, seconds):
     return measure(server.port, [request], connections, seconds).records_per_second
 
@@ -75,7 +60,7 @@ def http_rate(server, request, connections, seconds):
 def kafka_rate(server, kafka, value, records):
     """How fast a backlog is journalled. It is written while the server is paused."""
     each = PARTITION_BYTES // len(value)
-    before, total = counted(server), len(PARTITIONS) * each * records
+    before, total = counted(server, "m"), len(PARTITIONS) * each * records
     server.process.send_signal(signal.SIGSTOP)
     try:
         for topic, partition in PARTITIONS:
@@ -85,17 +70,17 @@ def kafka_rate(server, kafka, value, records):
     finally:
         server.process.send_signal(signal.SIGCONT)
     start = time.perf_counter()
-    eventually(lambda: counted(server) - before == total, pause=0.05)
+    eventually(lambda: counted(server, "m") - before == total, pause=0.05)
     return total / (time.perf_counter() - start)
 
 
 def logger_rate(server, record, seconds):
     """Until the last pair is journalled, and not merely stored."""
     lone = server.metric("pending_events", "m") + 1  # the load may end between two halves
-    before, start = counted(server), time.perf_counter()
+    before, start = counted(server, "m"), time.perf_counter()
     measure(server.port, [LoggedPairs(record)], 64, seconds, warm_up_seconds=0)
     eventually(lambda: server.metric("pending_events", "m") <= lone, pause=0.05)
-    return (counted(server) - before) / (time.perf_counter() - start)
+    return (counted(server, "m") - before) / (time.perf_counter() - start)
 
 
 def main():
@@ -116,19 +101,22 @@ def main():
         bundle.save(path := Path(folder, "m"))
         with Server(folder, path, config=config) as server:
             single, batch = Request("m", table[:1], as_json=True), Request("m", table)
-            doors = (
+            sources = (
                 partial(http_rate, server, single, 64, seconds),
                 partial(kafka_rate, server, kafka, orjson.dumps(record), 1),
                 partial(logger_rate, server, record, seconds),
                 partial(http_rate, server, batch, 4, seconds),
                 partial(kafka_rate, server, kafka, encode_arrow(table), BATCH),
             )
-            rounds = [[with_cost(server, door) for door in doors] for _ in range(options.rounds)]
+            rounds = [
+                [with_cost(server, "m", source) for source in sources]
+                for _ in range(options.rounds)
+            ]
     report(*np.transpose(rounds))
 
 
 def report(rates, costs):
-    """Both are (doors, rounds)."""
+    """Both are (sources, rounds)."""
     names = (
         ("HTTP, one JSON record a request, 64 connections", 0),
         ("Kafka, one JSON record a message", 0),
@@ -136,11 +124,13 @@ def report(rates, costs):
         (f"HTTP, Arrow batches of {BATCH}, 4 connections", 3),
         (f"Kafka, Arrow batches of {BATCH}", 3),
     )
-    print("| Door | Records a second | Against HTTP, each round | Server CPU µs a record |")
+    print("| Source | Records a second | Against HTTP, each round | Server CPU µs a record |")
     print("| --- | ---: | ---: | ---: |")
-    for door, (name, http) in enumerate(names):
-        ratios = ", ".join(f"{ratio:.2f}" for ratio in rates[door] / rates[http] if door != http)
-        rate, cost = np.median(rates[door]), np.median(costs[door])
+    for source, (name, http) in enumerate(names):
+        ratios = ", ".join(
+            f"{ratio:.2f}" for ratio in rates[source] / rates[http] if source != http
+        )
+        rate, cost = np.median(rates[source]), np.median(costs[source])
         print(f"| {name} | {rate:,.0f} | {ratios} | {cost:,.0f} |")
 
 
