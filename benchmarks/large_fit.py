@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from benchmarks.scoring_cost import BATCH, ROUNDS
 from benchmarks.tasks import print_table
 from benchmarks.timing import medians_in_turns, spent
 from cautious_monitor import load
-from cautious_monitor.scoring.inferences import softmax
 
 DIMENSION, CLASSES = 768, 1000
 CHUNK_ROWS = 10_000
@@ -31,7 +31,7 @@ def made_up(count, generator):
     embeddings = CENTRES[labels] + 2 * generator.standard_normal((count, DIMENSION), np.float32)
     logits = 2 * generator.standard_normal((count, CLASSES), np.float32)
     logits[np.arange(count), labels] += 9
-    return embeddings, softmax(logits), labels
+    return embeddings, softmax(logits, axis=1), labels
 
 
 def write_reference(path, count):

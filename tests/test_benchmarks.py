@@ -1,0 +1,38 @@
+"""The benchmarks take too long to run here, but a change that breaks their imports must show."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.__main__ import BENCHMARKS
+from testing.prerequisites import require_module
+
+ROOT = Path(__file__).parents[1]
+# The peers' drivers run in environments of their own.
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in (ROOT / "benchmarks").rglob("*.py")
+    if path.parent.name != "drivers" and path.stem != "__init__"
+}
+NEEDS_TIMM = {"benchmarks.backbone_speed"}
+
+
+def check_imports(modules):
+    command = [sys.executable, "-c", f"import {', '.join(sorted(modules))}"]
+    finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_the_benchmarks_can_be_imported():
+    check_imports(MODULES - NEEDS_TIMM)
+
+
+def test_those_that_need_timm_can_be_imported():
+    require_module("timm")
+    check_imports(NEEDS_TIMM)
+
+
+def test_every_listed_benchmark_exists():
+    for lines in BENCHMARKS.values():
+        for name in (f"benchmarks.{line.split()[0]}" for line in lines):
+            assert {name, f"{name}.__main__"} & MODULES, name
