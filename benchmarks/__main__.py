@@ -37,12 +37,17 @@ BENCHMARKS = {
     ],
     "server": [
         "serving {data}/tasks/fashion",
-        "doors",
+        "against_release {data}/tasks/fashion",
+        "sources",
         "aggregator",
         "scrape_time",
         "alert_delay",
         "client_log",
+    ],
+    "in_process": [
+        "monitor {data}/tasks",
         "score_scaling",
+        "check_scaling {data}/tasks/fashion",
     ],
     "failures": ["kills", "promotions", "soak"],
     "backbones": [

@@ -47,7 +47,7 @@ class Request:
 
 
 def measure(port, requests, connections, seconds, warm_up_seconds=1.0):
-    async def connection(latencies, start, end):
+    async def connection(answers, start, end):
         reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 24)
         while (sent := time.perf_counter()) < end:
             writer.write(next(turns).fresh())
@@ -55,18 +55,18 @@ def measure(port, requests, connections, seconds, warm_up_seconds=1.0):
             body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
             if not head.startswith(b"HTTP/1.1 200"):
                 raise RuntimeError(head + body[:300])
-            if start <= (answered := time.perf_counter()) < end:
-                latencies.append(answered - sent)
+            if (answered := time.perf_counter()) >= start:
+                answers.append((answered - sent, answered < end))
         writer.close()
 
     async def run():
-        latencies, start = [], time.perf_counter() + warm_up_seconds
+        answers, start = [], time.perf_counter() + warm_up_seconds
         await asyncio.gather(
-            *(connection(latencies, start, start + seconds) for _ in range(connections))
+            *(connection(answers, start, start + seconds) for _ in range(connections))
         )
-        return latencies
+        return answers
 
     turns = itertools.cycle(requests)
-    latencies = uvloop.run(run())
+    latencies, in_time = zip(*uvloop.run(run()), strict=True)
     p50, p99 = 1000 * np.percentile(latencies, [50, 99])
-    return Throughput(len(latencies) * requests[0].records / seconds, p50, p99)
+    return Throughput(sum(in_time) * requests[0].records / seconds, p50, p99)
