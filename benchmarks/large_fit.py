@@ -7,17 +7,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from benchmarks.scoring_cost import BATCH, median_seconds
+from benchmarks.scoring_cost import BATCH, ROUNDS
 from benchmarks.tasks import print_table
+from benchmarks.timing import medians_in_turns, spent
 from cautious_monitor import load
-from cautious_monitor.scoring.inferences import softmax
 
 DIMENSION, CLASSES = 768, 1000
 CHUNK_ROWS = 10_000
@@ -29,7 +31,7 @@ def made_up(count, generator):
     embeddings = CENTRES[labels] + 2 * generator.standard_normal((count, DIMENSION), np.float32)
     logits = 2 * generator.standard_normal((count, CLASSES), np.float32)
     logits[np.arange(count), labels] += 9
-    return embeddings, softmax(logits), labels
+    return embeddings, softmax(logits, axis=1), labels
 
 
 def write_reference(path, count):
@@ -75,8 +77,9 @@ def main():
 
     fresh = made_up(4 * BATCH, np.random.default_rng(2))[:2]
     batch = [part[:BATCH] for part in fresh]
+    jobs = {n: partial(spent, partial(bundle.score, *batch)) for n, bundle in bundles.items()}
     with threadpool_limits(1):
-        seconds = median_seconds({n: lambda b=b: b.score(*batch) for n, b in bundles.items()})
+        seconds = medians_in_turns(jobs, ROUNDS)
     print_table(
         ["Reference rows", "fit", "score of the same file", f"A batch of {BATCH:,}", "Flagged"],
         [
