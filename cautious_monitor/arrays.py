@@ -1,6 +1,6 @@
 """Array types and their bytes, and row selection for dataclasses whose fields are columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -21,6 +21,9 @@ def as_ipc_stream(columns: pa.Table | pa.RecordBatch) -> pa.Buffer:
 
 
 def finite_rows(matrix: Floats) -> Bools:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(np.vdot(matrix, matrix)):  # much quicker, and settles the usual case
+            return np.ones(len(matrix), bool)
     return np.asarray(np.isfinite(matrix).all(axis=1))
 
 
@@ -41,12 +44,9 @@ class Columnar:
 
     def split(self, parts: int) -> list[Self]:
         """In order, and of nearly equal lengths."""
+        if parts <= 1:
+            return [self]
         return [self.take(rows) for rows in np.array_split(np.arange(len(self)), parts)]
-
-    def slices(self, max_rows: int) -> Iterator[Self]:
-        """In order, and full but for the last. With no rows, there is one empty slice."""
-        for start in range(0, max(len(self), 1), max_rows):
-            yield self.take(np.arange(start, min(start + max_rows, len(self))))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

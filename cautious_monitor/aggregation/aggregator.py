@@ -163,4 +163,5 @@ def _distinct(chosen_places: Ints) -> Ints:
 
 
 def _at(ids: list[str], places: Ints) -> list[str]:
-    return [ids[place] for place in places.tolist()]
+    """`places` are distinct and in order."""
+    return ids if len(places) == len(ids) else [ids[place] for place in places.tolist()]

@@ -12,6 +12,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 from uuid import UUID
@@ -145,13 +146,16 @@ def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str,
     return {name: value for name, value in fields.items() if name not in TRUTH_FIELDS}, truth
 
 
-def to_batch(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[pa.Table], bool]:
+def to_batch(
+    values: Mapping[str, Any], known: Sequence[str], *, copy: bool = True
+) -> tuple[list[pa.Table], bool]:
     """The records as tables, in order, and whether they were given as a batch.
 
     There is one table, unless the batch is empty or gives classes both by name and by index.
-    Each has a string column `id`, which is null where none was given.
+    Each has a string column `id`, which is null where none was given. Without `copy`, the tables may
+    share the caller's arrays.
     """
-    single, columns = _copy_fields(values, known, _copy_column)
+    single, columns = _copy_fields(values, known, partial(_copy_column, copy=copy))
     is_batch = bool(columns)
     count = _count(single, columns) if is_batch else 1
     columns = {"id": [None] * count} | {name: [v] * count for name, v in single.items()} | columns
@@ -165,9 +169,10 @@ def to_batch(values: Mapping[str, Any], known: Sequence[str]) -> tuple[list[pa.T
 def with_ids(table: pa.Table) -> pa.Table:
     """A table of `to_batch`, with a new id for each that is missing or empty."""
     ids = table["id"].combine_chunks()
-    is_given = pc.binary_length(ids).cast(pa.bool_())
-    ids = fill_ids(pc.if_else(is_given, ids, pa.scalar(None, ids.type)))
-    return table.set_column(table.column_names.index("id"), "id", ids)
+    if ids.null_count < len(ids):
+        is_given = pc.binary_length(ids).cast(pa.bool_())
+        ids = pc.if_else(is_given, ids, pa.scalar(None, ids.type))
+    return table.set_column(table.column_names.index("id"), "id", fill_ids(ids))
 
 
 def ids_of(tables: Sequence[pa.Table]) -> list[str]:
@@ -304,14 +309,14 @@ def _is_batch(value: Any, converter: _Converter) -> bool:
     return value[0] is None or isinstance(_unwrapped(value[0]), (list, tuple, np.ndarray))
 
 
-def _copy_column(values: Any, converter: _Converter) -> list[object] | pa.Array:
-    """Like `_copy_each`, but a matrix of numbers is copied in one piece."""
+def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object] | pa.Array:
+    """Like `_copy_each`, but a matrix of numbers is taken in one piece."""
     is_matrix = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiub"
     if not (is_matrix and isinstance(converter.arrow_type, pa.LargeListType)):
         return _copy_each(values, converter)
     count, width = values.shape
-    copied = values.astype(_item_dtype(converter.arrow_type), order="C")
-    return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, copied.ravel())
+    matrix = values.astype(_item_dtype(converter.arrow_type), order="C", copy=copy)
+    return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, matrix.ravel())
 
 
 def _copy_each(values: Any, converter: _Converter) -> list[object]:

@@ -1,6 +1,6 @@
 """What `score` gives back."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, make_dataclass
 from itertools import repeat
 from typing import Any
 
@@ -26,16 +26,17 @@ class Result:
 
 
 _NAMES = tuple(field.name for field in fields(Result))
+_Unfrozen = make_dataclass("Unfrozen", _NAMES)
 
 
 def results_of(table: pa.Table) -> list[Result]:
     """One for each row. A column that `Result` lacks, as a newer server may send, is ignored."""
-    present = set(table.column_names)
-    columns = [_values(table[name]) if name in present else repeat(None) for name in _NAMES]
-    # A frozen dataclass's constructor sets each field by a call, which takes three times as long.
-    results = [object.__new__(Result) for _ in range(len(table))]
-    for result, row in zip(results, zip(*columns, strict=False), strict=False):
-        result.__dict__.update(zip(_NAMES, row, strict=True))
+    present, count = set(table.column_names), len(table)
+    columns = [_values(table[name]) if name in present else repeat(None, count) for name in _NAMES]
+    # Result's own constructor takes five times as long, because the class is frozen.
+    results: list[Any] = list(map(_Unfrozen, *columns))
+    for result in results:
+        result.__class__ = Result
     return results
 
 

@@ -20,6 +20,7 @@ from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
+from cautious_monitor.serving.batcher import BATCH_RECORDS
 from cautious_monitor.serving.isolation import score_isolating
 from cautious_monitor.serving.status import Activity, ScorerStatus
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -78,9 +79,10 @@ class ScorerPool:
             assert batch is not None
             return batch
 
-        if records.has_embedding.all():
+        size = BATCH_RECORDS if records.has_embedding.all() else self._settings.raw_batch_records
+        parts = records.split(math.ceil(len(records) / size))
+        if len(parts) == 1:
             return await score_isolating(attempt, records, bundle)
-        parts = records.split(math.ceil(len(records) / self._settings.raw_batch_records))
         calls = (score_isolating(attempt, part, bundle) for part in parts)
         return ScoredBatch.merge(await asyncio.gather(*calls))
 

@@ -9,7 +9,7 @@ from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.protocol import Recent
 from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
 from cautious_monitor.drift.windowed import WindowedTest
-from cautious_monitor.scoring.directions import unit_length
+from cautious_monitor.scoring.directions import sum_of_directions
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 
@@ -50,9 +50,8 @@ class ShiftTest(WindowedTest):
 def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile) -> Floats:
     """The count, the sum of unit embeddings, and the count of each predicted class."""
     classes = len(profile.class_mix)
-    directions = np.ones(len(embeddings), np.float32) @ unit_length(embeddings)
     mix = np.bincount(predictions, minlength=classes)[:classes]
-    return np.concatenate([[len(embeddings)], directions, mix], dtype=np.float64)
+    return np.concatenate([[len(embeddings)], sum_of_directions(embeddings), mix], dtype=np.float64)
 
 
 def shift_evidence(sums: Floats, profile: ReferenceProfile, settings: DriftSettings) -> Evidence:

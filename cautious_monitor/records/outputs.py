@@ -27,15 +27,18 @@ class Outputs:
 
 def read_outputs(columns: Columns, expected: Expected) -> Outputs:
     """Probabilities win over logits, and either over a prediction with its confidence."""
-    sent, counts = _read_probabilities(columns, expected.class_count)
-    converted, logit_counts = _read_logits(columns, expected.class_count, wanted=counts == 0)
-    probabilities = np.zeros((columns.count, max(sent.shape[1], converted.shape[1], 1)))
-    probabilities[:, : sent.shape[1]] = sent
-    probabilities[:, : converted.shape[1]] += converted
-    counts = counts + logit_counts
+    probabilities, counts = _read_probabilities(columns, expected.class_count)
+    if "logits" in columns or probabilities.shape[1] == 0:
+        sent = probabilities
+        converted, logit_counts = _read_logits(columns, expected.class_count, wanted=counts == 0)
+        probabilities = np.zeros((columns.count, max(sent.shape[1], converted.shape[1], 1)))
+        probabilities[:, : sent.shape[1]] = sent
+        probabilities[:, : converted.shape[1]] += converted
+        counts = counts + logit_counts
 
-    predictions = np.where(counts > 0, probabilities.argmax(axis=1), NO_CLASS)
-    confidences = probabilities.max(axis=1)
+    top = probabilities.argmax(axis=1)
+    predictions = np.where(counts > 0, top, NO_CLASS)
+    confidences = probabilities[np.arange(columns.count), top]
     if "prediction" in columns:
         top_class, top_confidence = _read_top_class(columns, expected, wanted=counts == 0)
         predictions = np.where(counts > 0, predictions, top_class)
@@ -46,10 +49,11 @@ def read_outputs(columns: Columns, expected: Expected) -> Outputs:
 def _read_probabilities(columns: Columns, class_count: int | None) -> tuple[Floats, Ints]:
     field = "probabilities"
     values, counts = _read_scores(columns, field, class_count, np.ones(columns.count, bool))
-    lowest = values.min(axis=1, initial=0)
-    columns.faults.where(
-        lowest < 0, field, lambda row: f"{lowest[row]:g} is negative; send raw scores as logits"
-    )
+    if values.min(initial=0) < 0:
+        lowest = values.min(axis=1)
+        columns.faults.where(
+            lowest < 0, field, lambda row: f"{lowest[row]:g} is negative; send raw scores as logits"
+        )
     with np.errstate(over="ignore"):
         totals = values.sum(axis=1)
     sums_to_one = np.abs(totals - 1) <= SUM_TOLERANCE

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Bools, Floats
 
 _FEW_DIMENSIONS = 8
 _POLE_HEIGHT = 3
@@ -15,14 +15,27 @@ _POWER_STEPS = 20
 def unit_length(embeddings: Floats) -> Floats:
     """(n, d) float32 rows scaled to length 1. A row of zeros stays zero."""
     rows = np.asarray(embeddings, dtype=np.float32)
-    with np.errstate(over="ignore", under="ignore"):
-        lengths = np.sqrt(np.vecdot(rows, rows))
-    ordinary = (lengths > 1e-15) & (lengths < 1e15)  # their squares stay within float32's range
+    lengths, ordinary = _lengths(rows)
     units: Floats = rows / np.where(ordinary, lengths, np.float32(1))[:, None]
     if not ordinary.all():
         wide = rows[~ordinary].astype(np.float64)
         units[~ordinary] = wide / np.maximum(np.linalg.norm(wide, axis=1, keepdims=True), 1e-300)
     return units
+
+
+def sum_of_directions(embeddings: Floats) -> Floats:
+    """(d,) The sum of `unit_length`'s rows, as a rule without making them."""
+    rows = np.asarray(embeddings, dtype=np.float32)
+    lengths, ordinary = _lengths(rows)
+    total: Floats = (1 / lengths) @ rows if ordinary.all() else unit_length(rows).sum(axis=0)
+    return total
+
+
+def _lengths(rows: Floats) -> tuple[Floats, Bools]:
+    """Each row's length, and whether its square stayed well within float32's range."""
+    with np.errstate(over="ignore", under="ignore"):
+        lengths = np.sqrt(np.vecdot(rows, rows))
+    return lengths, (lengths > 1e-15) & (lengths < 1e15)
 
 
 def main_variance_share(units: Floats) -> float:

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from cautious_monitor.records import Rows
-from cautious_monitor.serving.pipeline import BATCH_RECORDS
 from cautious_monitor.serving.results import result_dicts
 from cautious_monitor.serving.status import Activity
+
+BATCH_RECORDS = 1024
+"""Requests are joined up to this size. A larger request is a batch by itself."""
 
 
 @dataclass(eq=False)

@@ -77,7 +77,7 @@ class Monitor:
         Raises InputError if a single record is refused. In a batch, such a record has an `error`.
         """
         values, truth = split_truth(fields)
-        tables, is_batch = to_batch(values, PREDICTION_FIELDS)
+        tables, is_batch = to_batch(values, PREDICTION_FIELDS, copy=False)
         tables = [with_ids(table) for table in tables]
         results: list[Result] = []
         with self._writing():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.aggregation.counters import UNREADABLE_BODY
@@ -15,7 +14,6 @@ from cautious_monitor.records import Records, Rows, validate_labels, validate_re
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
-from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.results import label_result_table, result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
@@ -24,8 +22,6 @@ from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
 from cautious_monitor.windows.sliding import Point
 
-BATCH_RECORDS = 1024
-"""The most records that are scored with one table, and journalled in one transaction."""
 TICK_SECONDS = 1
 _STALE_SECONDS = 15
 
@@ -79,31 +75,20 @@ class Pipeline:
         await self.aggregation.stop()
 
     async def add_records(self, rows: Rows) -> pa.Table:
-        """One result per row, once it is journalled. All come from one bundle."""
+        """One result per row, once it is journalled. All come from one bundle and one table."""
         bundle, activity = self.bundle, self.activity
         activity.batch_records.observe(len(rows))
         with activity.timing("validate"):
             records, refusals = validate_records(rows, bundle.expected)
-        answers, positions, uncounted, refusals = [], [], refusals, []
-        for part in records.slices(BATCH_RECORDS):
-            with activity.timing("score"):
-                batch = await self.scorers.score(part, bundle, self._table)
-            batch = replace(self._as_kept(batch, part), refusals=[*uncounted, *batch.refusals])
-            with activity.timing("journal"), self._writing():
-                answered, self._table = await self.aggregation.call(
-                    ModelState.add_records, batch, self.clock()
-                )
-            answers.append(answered)
-            positions.append(batch.scored.records.positions)
-            refusals += batch.refusals
-            uncounted = []
-        return result_table(
-            rows,
-            np.concatenate(positions),
-            Scores.concatenate(answers),
-            refusals,
-            bundle.class_names,
-        )
+        with activity.timing("score"):
+            batch = await self.scorers.score(records, bundle, self._table)
+        batch = replace(self._as_kept(batch, records), refusals=[*refusals, *batch.refusals])
+        with activity.timing("journal"), self._writing():
+            answers, self._table = await self.aggregation.call(
+                ModelState.add_records, batch, self.clock()
+            )
+        positions = batch.scored.records.positions
+        return result_table(rows, positions, answers, batch.refusals, bundle.class_names)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected

@@ -40,7 +40,8 @@ def result_table(
     if class_names:
         # A repeated id's first answer may come from a bundle that had more classes.
         named = pa.array(scores.prediction, mask=scores.prediction >= len(class_names))
-        table = table.add_column(2, "predicted_class", pa.array(class_names).take(named))
+        names = pa.array(class_names, pa.string())
+        table = table.add_column(2, "predicted_class", names.take(named))
     return _in_input_order(rows, table, positions, refusals)
 
 
@@ -50,7 +51,7 @@ def label_result_table(
     taken = statuses != LabelStatus.NO_ROOM
     no_room = "is not a known record's, and too many labels are waiting for theirs"
     refusals = [*refusals, *(Refusal(p, "id", no_room) for p in labels.positions[~taken].tolist())]
-    names = pa.array([status.name.lower() for status in LabelStatus])
+    names = pa.array([status.name.lower() for status in LabelStatus], pa.string())
     table = pa.table({"id": labels.ids, "status": names.take(statuses)}).filter(taken)
     return _in_input_order(rows, table, labels.positions[taken], refusals)
 
@@ -69,14 +70,16 @@ def result_dicts(rows: Sequence[object], table: pa.Table) -> list[object]:
 def _in_input_order(
     rows: Rows, answers: pa.Table, positions: Ints, refusals: Sequence[Refusal]
 ) -> pa.Table:
-    places = np.full(len(rows), -1)
-    places[positions] = np.arange(len(positions))
-    table = answers.take(pa.array(places, mask=places < 0))
-    errors: list[str | None] = [None] * len(rows)
-    for refusal in refusals:
-        errors[refusal.position] = refusal.message
+    """`positions` rise, and each row is either among them or refused."""
+    table, errors = answers, pa.nulls(len(rows), pa.string())
+    if refusals:
+        places = np.full(len(rows), -1)
+        places[positions] = np.arange(len(positions))
+        table = answers.take(pa.array(places, mask=places < 0))
+        messages = {refusal.position: refusal.message for refusal in refusals}
+        errors = pa.array(map(messages.get, range(len(rows))), pa.string())
     table = table.set_column(0, "id", _ids_as_sent(rows, table["id"]))
-    return table.append_column("error", pa.array(errors, pa.string()))
+    return table.append_column("error", errors)
 
 
 def _ids_as_sent(rows: Rows, scored_ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.records import Rows
-from cautious_monitor.serving.pipeline import BATCH_RECORDS
+from cautious_monitor.serving.batcher import BATCH_RECORDS
 from cautious_monitor.serving.throttled_log import ThrottledLog
 
 _RETRY_SECONDS = 1

@@ -68,6 +68,8 @@ class Ledger:
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """The places of the ids that are known, and their entries."""
         places, rows = self.index.candidates(hash_ids(ids))
+        if len(rows) == 0:
+            return places, Entries.empty()
         order = np.argsort(rows, kind="stable")[np.count_nonzero(rows < self.first_row) :]
         places, rows = places[order], rows[order]
         found_places, found = [np.zeros(0, int)], [Entries.empty()]

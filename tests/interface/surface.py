@@ -31,7 +31,7 @@ _INTERNAL = {
         *("calibrator", "discriminator", "profile", "reference"),
         *("score_records", "score_inferences", "to_files", "from_files"),
     },
-    Scores: {"empirical_p_value", "ignorance", "take", "split", "slices", "concatenate"},
+    Scores: {"empirical_p_value", "ignorance", "take", "split", "concatenate"},
 }
 
 

@@ -84,16 +84,17 @@ def test_time_is_the_clocks():
     assert (status["verdict"]["headline"], status["ready"]) == ("No recent traffic", True)
 
 
-def test_a_large_batch_is_answered_as_if_it_came_in_parts():
-    table = task_table(3000, seed=1, ood=True).to_batches()[0]
-    whole = Monitor(bundle(), clock=Clock()).score(**fields(table))
-    monitor = Monitor(bundle(), clock=Clock())
-    assert whole == [
-        r for at in (0, 1024, 2048) for r in monitor.score(**fields(table[at:][:1024]))
-    ]
-    own = bundle().score(matrix(table, "embedding"), matrix(table, "probabilities"))
-    raised = np.array([result.ood_probability for result in whole]) > own.ood_probability + 1e-6
-    assert (raised[:1024].any(), raised[1024:].mean() > 0.9) == (False, True)
+def test_the_adaptive_g_begins_after_the_batch_that_raised_the_alarm_and_ends_with_it():
+    def raised(seed):
+        table = task_table(500, seed, ood=True)
+        own = bundle().score(matrix(table, "embedding"), matrix(table, "probabilities"))
+        served = [result.ood_probability for result in monitor.score(**fields(table))]
+        return np.mean(served > own.ood_probability + 1e-6)
+
+    monitor = Monitor(bundle(), clock=(clock := Clock()))
+    assert (raised(1), raised(2) > 0.9) == (0, True)
+    clock.now += 400
+    assert raised(3) == 0
 
 
 @settings(max_examples=15)

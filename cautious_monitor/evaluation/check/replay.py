@@ -4,6 +4,8 @@ import math
 from contextlib import closing
 from dataclasses import dataclass
 
+from threadpoolctl import threadpool_limits
+
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.protocol import Context
@@ -62,7 +64,8 @@ def replay(
     tests: dict[str, Track] = {}
     segments: dict[str, Track] = {}
     table, done = None, 0
-    with closing(state):
+    # On steps this small, more threads would spend their time waiting for each other.
+    with closing(state), threadpool_limits(1):
         for number, (now, step) in enumerate(timeline.steps()):
             done += len(step)
             if number % _STEPS_PER_TICK == 0:
