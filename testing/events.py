@@ -1,4 +1,4 @@
-"""The shared server's settings, and hand-made events for it."""
+"""Settings for a server with every source, and hand-made events for it."""
 
 import json
 import uuid
@@ -15,12 +15,20 @@ ENVIRONMENT = {
     "CAUTIOUS_MONITOR_KAFKA__CLIENT__SASL_PASSWORD": "hunter2-kafka",
 }
 CONFIG = """
-kafka.brokers = "{brokers}"
 scorers.max = 1
 windows.adaptive_g = false
 
 [models.m]
-events.segment_header = "X-Door"
+events.segment_header = "X-Source"
+
+[models.tight]
+limits = { max_body_bytes = 2000000, max_request_records = 5000, max_padded_bytes = 352000 }
+events = { wait_seconds = 3, fields = { embedding = "pooled", logits = "predictions" } }
+windows.max_segments = 5
+"""
+KAFKA_CONFIG = """
+[kafka]
+brokers = "{brokers}"
 
 [models.m.topics]
 predictions = "predictions"
@@ -30,11 +38,6 @@ responses = "outputs"
 events = "seldon"
 results = "results"
 dead_letters = "dead"
-
-[models.tight]
-limits = {{ max_body_bytes = 2000000, max_request_records = 5000, max_padded_bytes = 352000 }}
-events = {{ wait_seconds = 3, fields = {{ embedding = "pooled", logits = "predictions" }} }}
-windows.max_segments = 5
 """
 
 

@@ -1,32 +1,51 @@
-"""One server for all these tests, as a start is dear. They count by difference."""
-
 import pytest
 
 from cautious_monitor import fit
-from testing.events import CONFIG, ENVIRONMENT, TOPICS
+from testing.events import CONFIG, ENVIRONMENT, KAFKA_CONFIG, TOPICS
 from testing.prerequisites import require_module
 from testing.server import Server
 from testing.synthetic import task
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def bundle():
     return fit(*task(1000, seed=0), name="m", classes=["a", "b", "c"])
 
 
-@pytest.fixture(scope="package")
-def kafka():
+@pytest.fixture(scope="session")
+def make_kafka():
     require_module("confluent_kafka")
     from testing.mock_kafka import MockKafka
 
-    return MockKafka(*TOPICS)
+    return lambda: MockKafka(*TOPICS)
 
 
-@pytest.fixture(scope="package")
-def server(bundle, kafka, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("doors")
-    bundle.save(folder / "m")
-    fit(*task(1000, seed=0), name="tight").save(folder / "tight")
-    config = CONFIG.format(brokers=kafka.address)
-    with Server(folder, folder / "m", folder / "tight", config=config, env=ENVIRONMENT) as server:
+@pytest.fixture(scope="session")
+def make_server(bundle, tmp_path_factory):
+    """Makes a server of the models `m` and `tight`, with a state of its own."""
+    bundles = tmp_path_factory.mktemp("bundles")
+    bundle.save(bundles / "m")
+    fit(*task(1000, seed=0), name="tight").save(bundles / "tight")
+
+    def make_server(kafka=None, backend="local"):
+        return Server(
+            tmp_path_factory.mktemp("sources"),
+            bundles / "m",
+            bundles / "tight",
+            config=CONFIG + (KAFKA_CONFIG.format(brokers=kafka.address) if kafka else ""),
+            env=ENVIRONMENT,
+            backend=backend,
+        )
+
+    return make_server
+
+
+@pytest.fixture
+def kafka(make_kafka):
+    return make_kafka()
+
+
+@pytest.fixture
+def server(make_server):
+    with make_server() as server:
         yield server

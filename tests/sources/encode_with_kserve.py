@@ -37,8 +37,8 @@ def pair(id, embedding, probabilities, binary):
 encoded = {}
 for start in range(0, len(embeddings), BATCH):
     arrays = embeddings[start:][:BATCH], probabilities[start:][:BATCH]
-    for door, binary in ("v2", False), ("binary", True), ("structured", False):
-        id = f"{door}-{start}"
+    for source, binary in ("v2", False), ("binary", True), ("structured", False):
+        id = f"{source}-{start}"
         for kind, half in zip(("request", "response"), pair(id, *arrays, binary), strict=True):
             body, json_bytes = half.to_rest()
             assert (json_bytes is not None) == binary
@@ -47,15 +47,15 @@ for start in range(0, len(embeddings), BATCH):
                 "id": id,
                 "source": "m-predictor-0",
                 "component": "predictor",
-                "metadata": json.dumps({"X-Door": [door]}),
+                "metadata": json.dumps({"X-Source": [source]}),
             }
             event = CloudEvent(attributes, gzip.compress(body) if binary else body)
-            convert = to_structured if door == "structured" else to_binary
-            encoded.setdefault(door, []).append(convert(event))
-    for door, binary in ("protobuf", False), ("raw-protobuf", True):
-        id = f"{door}-{start}"
+            convert = to_structured if source == "structured" else to_binary
+            encoded.setdefault(source, []).append(convert(event))
+    for source, binary in ("protobuf", False), ("raw-protobuf", True):
+        id = f"{source}-{start}"
         for topic, half in zip(("inputs", "outputs"), pair(id, *arrays, binary), strict=True):
-            headers = {"x-request-id": id, "pipeline": "p", "x-door": door}
+            headers = {"x-request-id": id, "pipeline": "p", "x-source": source}
             message = topic, half.to_grpc().SerializeToString(), f"0.p.{id}", headers
-            encoded.setdefault(door, []).append(message)
+            encoded.setdefault(source, []).append(message)
 Path(sys.argv[2]).write_bytes(pickle.dumps(encoded))

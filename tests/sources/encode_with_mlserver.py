@@ -36,11 +36,11 @@ async def encoded():
     server = KafkaHandlers(DataPlane(Settings(parallel_workers=0), registry))
     messages = []
     for start in range(0, len(embeddings), BATCH):
-        for name, door in ("m", "mlserver"), ("another", "not-ours"):
+        for name, source in ("m", "mlserver"), ("another", "not-ours"):
             inputs = [NumpyCodec.encode_input("embedding", embeddings[start:][:BATCH])]
-            headers = {"mlserver-model": name, "x-door": door}
+            headers = {"mlserver-model": name, "x-source": source}
             request = KafkaMessage.from_types(
-                f"{door}-{start}", InferenceRequest(id="overridden", inputs=inputs), headers
+                f"{source}-{start}", InferenceRequest(id="overridden", inputs=inputs), headers
             )
             for topic, half in ("inputs", request), ("outputs", await server.infer(request)):
                 messages.append((topic, half.encoded_value, half.encoded_key, half.encoded_headers))

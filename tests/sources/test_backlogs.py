@@ -1,51 +1,64 @@
-"""The doors in this process, before a stand-in for the pipeline that can be held up."""
+"""The background sources of a real model in this process, whose journal can be held up."""
 
 import asyncio
 import json
 import socket
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import Settings
 from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError
-from cautious_monitor.records import Expected
-from cautious_monitor.serving.status import Activity
-from cautious_monitor.sources.attaching import Doors
+from cautious_monitor.serving.local import LocalBackend
+from cautious_monitor.serving.models import Models
+from cautious_monitor.sources.attaching import logger_source, sources_of
 from cautious_monitor.sources.loggers.event import Event
-from cautious_monitor.storage.folder import ModelFolder
+from testing.synthetic import DIMENSION
+
+RECORD = {"embedding": [1] * DIMENSION, "probabilities": [1, 0, 0]}
 
 
-class StandIn:
-    name, bundle = "m", SimpleNamespace(expected=Expected(1, 1))
+class HeldBackend(LocalBackend):
+    """Refuses to journal records while it is `down`, and keeps the `ids` of those it journals."""
 
-    def __init__(self, folder, settings):
-        self.folder, self.settings = ModelFolder(folder), settings.of_model("m")
-        self.activity, self.ids, self.down, self.refusals = Activity(), [], False, 0
+    def __init__(self, down):
+        super().__init__()
+        self.down, self.ids, self.refusals = down, [], 0
 
-    async def add_records(self, rows):
-        if self.down:
-            self.refusals += 1
-            raise RetryLaterError("the disk is full")
-        self.ids += [row["id"] for row in rows]
-        return [{"id": row["id"]} for row in rows]
+    def aggregation(self, *arguments):
+        aggregation = super().aggregation(*arguments)
+        aggregation.call = partial(self._call, aggregation.call)
+        return aggregation
 
-    add_labels = None
+    async def _call(self, call, method, *arguments):
+        if method is ModelState.add_records:
+            if self.down:
+                self.refusals += 1
+                raise RetryLaterError("the disk is full")
+            self.ids += arguments[0].scored.records.ids.to_pylist()
+        return await call(method, *arguments)
 
-    def count_unreadable_body(self):
-        pass
 
+@pytest.fixture
+def running(bundle, tmp_path):
+    """Starts the model, on the same state each time. It gives the model and its back end."""
 
-@asynccontextmanager
-async def running(folder, **settings):
-    pipeline = StandIn(folder, settings := Settings(**settings))
-    doors = Doors(SimpleNamespace(settings=settings, pipelines={"m": pipeline}))
-    doors.start()
-    try:
-        yield pipeline, doors.events["m"]
-    finally:
-        await doors.stop()
+    @asynccontextmanager
+    async def running(down=False, **settings):
+        settings, backend = Settings(**settings), HeldBackend(down)
+        models = Models(settings, tmp_path, backend, partial(sources_of, kafka=settings.kafka))
+        try:
+            started = models.add(bundle)
+            await until(lambda: started.is_set() or models.failure.done())
+            yield models.by_name[bundle.name], backend
+        finally:
+            await models.stop()
+            if models.failure.done():
+                raise models.failure.result()
+
+    return running
 
 
 async def until(condition):
@@ -54,63 +67,64 @@ async def until(condition):
             await asyncio.sleep(0.02)
 
 
-def test_a_full_inbox_turns_events_away_and_loses_none_that_it_took(tmp_path):
-    body, taken = b'{"embedding": [1], "probabilities": [1]}', []
+def test_a_full_inbox_turns_events_away_and_loses_none_that_it_took(running):
+    body, taken = json.dumps(RECORD).encode(), []
 
     async def story():
         events = {"mode": "response", "max_inbox_bytes": 50_000}
-        async with running(tmp_path, events=events) as (pipeline, door):
-            pipeline.down = True
+        async with running(down=True, events=events) as (model, _):
             with pytest.raises(OverloadedError, match=r"events\.max_inbox_bytes is 50000"):
                 for number in range(100):
-                    await door.accept(Event("response", str(number), "s", 1.0, body))
+                    await logger_source(model).accept(
+                        Event("response", str(number), "s", 1.0, body)
+                    )
                     taken.append(str(number))
-        async with running(tmp_path, events=events) as (pipeline, door):
-            assert pipeline.activity.pending_events == len(taken) > 0
-            await until(lambda: pipeline.activity.pending_events == 0)
-            assert pipeline.ids == taken
+        async with running(down=True, events=events) as (model, backend):
+            assert model.activity.pending_events == len(taken) > 0
+            backend.down = False
+            await until(lambda: model.activity.pending_events == 0)
+            assert backend.ids == taken
 
     asyncio.run(story())
 
 
-def test_offsets_wait_for_the_journal(tmp_path, kafka):
-    kafka.send("held", b"{}")
+@pytest.mark.slow
+def test_offsets_wait_for_the_journal(running, kafka):
+    kafka.send("held", json.dumps(RECORD))
     kafka.flush()
 
     async def story():
         settings = {"kafka": {"brokers": kafka.address}, "topics": {"predictions": "held"}}
-        async with running(tmp_path, **settings) as (pipeline, _):
-            pipeline.down = True
-            await until(lambda: pipeline.refusals >= 2)
+        async with running(down=True, **settings) as (model, backend):
+            await until(lambda: backend.refusals >= 2)
             assert kafka.committed("cautious-monitor.m", "held") == 0
-            assert pipeline.activity.kafka_lag == {"held": 1}
-            pipeline.down = False
+            assert model.activity.kafka_lag == {"held": 1}
+            backend.down = False
             await until(lambda: kafka.committed("cautious-monitor.m", "held") == 1)
-            assert len(pipeline.ids) == 1
+            assert len(backend.ids) == 1
 
     asyncio.run(story())
 
 
-def test_starting_at_the_latest_skips_only_what_came_before_the_first_start(tmp_path, kafka):
+@pytest.mark.slow
+def test_starting_at_the_latest_skips_only_what_came_before_the_first_start(running, kafka):
     async def story():
         own = {"brokers": kafka.address, "start": "latest"}
         for id, expected in ("before", []), ("between", ["between"]):
-            kafka.send("late", json.dumps({"id": id}))
+            kafka.send("late", json.dumps(RECORD | {"id": id}))
             kafka.flush()
-            async with running(tmp_path, kafka=own, topics={"predictions": "late"}) as (
-                pipeline,
-                _,
-            ):
-                await until(lambda: pipeline.activity.kafka_lag == {"late": 0})
-                assert pipeline.ids == expected
+            async with running(kafka=own, topics={"predictions": "late"}) as (model, backend):
+                await until(lambda: model.activity.kafka_lag == {"late": 0})
+                assert backend.ids == expected
 
     asyncio.run(story())
 
 
-def test_a_backlog_far_larger_than_the_inbox_still_pairs(tmp_path, kafka):
-    request = json.dumps({"instances": [[1]], "padding": "x" * 1500})
+@pytest.mark.slow
+def test_a_backlog_far_larger_than_the_inbox_still_pairs(running, kafka):
+    request = json.dumps({"instances": [RECORD["embedding"]], "padding": "x" * 1450})
     for number in range(10_000):
-        kafka.send("small", b'{"predictions": [[1]]}', str(number), timestamp=10 * number + 5)
+        kafka.send("small", b'{"predictions": [[1, 0, 0]]}', str(number), timestamp=10 * number + 5)
     for number in range(10_000):
         kafka.send("large", request, str(number), timestamp=10 * number + 1)
         if number % 100 == 99:  # each fetch then brings few of these, and many of the others
@@ -118,39 +132,40 @@ def test_a_backlog_far_larger_than_the_inbox_still_pairs(tmp_path, kafka):
 
     async def story():
         async with running(
-            tmp_path,
             kafka={"brokers": kafka.address, "client": {"max.partition.fetch.bytes": 50_000}},
             topics={"requests": "large", "responses": "small"},
             events={"max_inbox_bytes": 24 << 20},  # 4,400 requests
-        ) as (pipeline, _):
-            await until(lambda: len(pipeline.ids) == 10_000 or pipeline.activity.unpaired_events)
-            assert sorted(map(int, pipeline.ids)) == list(range(10_000))
+        ) as (model, backend):
+            await until(lambda: len(backend.ids) == 10_000 or model.activity.unpaired_events)
+            assert sorted(map(int, backend.ids)) == list(range(10_000))
 
     asyncio.run(story())
 
 
-def test_a_dead_letter_too_large_to_write_keeps_its_place_and_reason(tmp_path, kafka):
+@pytest.mark.slow
+def test_a_dead_letter_too_large_to_write_keeps_its_place_and_reason(running, kafka):
     kafka.send("huge", b"x" * 5000, partition=2)
     kafka.flush()
 
     async def story():
         own = {"brokers": kafka.address, "client": {"message": {"max": {"bytes": 2000}}}}
         topics = {"predictions": "huge", "dead_letters": "huge-dead"}
-        async with running(tmp_path, kafka=own, topics=topics) as (pipeline, _):
-            await until(lambda: pipeline.activity.dead_letters == 1)
+        async with running(kafka=own, topics=topics) as (model, _):
+            await until(lambda: model.activity.dead_letters == 1)
 
     asyncio.run(story())
     (letter,) = kafka.messages("huge-dead")
     assert (letter.value(), dict(letter.headers())["partition"]) == (None, b"2")
 
 
-def test_brokers_that_are_down_are_logged_and_do_not_hold_up_a_stop(tmp_path, kafka, caplog):
+@pytest.mark.slow
+def test_brokers_that_are_down_are_logged_and_do_not_hold_up_a_stop(running, kafka, caplog):
     client = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
     client |= {"sasl.username": "monitor", "sasl.password": "hunter2"}
 
     async def story(address):
         own = {"brokers": address, "client": client}
-        async with running(tmp_path, kafka=own, topics={"predictions": "t"}):
+        async with running(kafka=own, topics={"predictions": "t"}):
             await until(lambda: f"sasl_plaintext://{address}" in caplog.text)
 
     with socket.socket() as closed:
@@ -166,10 +181,11 @@ def test_brokers_that_are_down_are_logged_and_do_not_hold_up_a_stop(tmp_path, ka
         ({"security.protocol": "hunter2", "sasl.password": "hunter2"}, r'Invalid value "\*\*\*"'),
     ],
 )
-def test_a_wrong_client_setting_is_named_without_its_secret(tmp_path, kafka, client, message):
+@pytest.mark.slow
+def test_a_wrong_client_setting_is_named_without_its_secret(running, kafka, client, message):
     async def story():
         own = {"brokers": kafka.address, "client": client}
-        async with running(tmp_path, kafka=own, topics={"predictions": "t"}):
+        async with running(kafka=own, topics={"predictions": "t"}):
             pass
 
     with pytest.raises(InputError, match=message) as caught:

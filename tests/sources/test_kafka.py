@@ -3,8 +3,12 @@ import os
 import signal
 import time
 
+import pytest
+
 from testing.events import GROUP, Growth, kserve, log, records
 from testing.server import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def settled(server, kafka, topic):
@@ -14,21 +18,26 @@ def settled(server, kafka, topic):
     eventually(lambda: server.metric("kafka_lag_messages", "m", topic=topic) == 0)
 
 
+@pytest.fixture
+def server(make_server, kafka, request):
+    with make_server(kafka, backend=getattr(request, "param", "local")) as server:
+        yield server
+
+
 def test_results_labels_and_dead_letters(server, kafka):
     dead, labelled = Growth(server, "dead_letters_total", "m"), Growth(server, "labels_total", "m")
     good, other = records(2, seed=5)
     values = [b"\xff{", json.dumps([other, {"embedding": [1]}]).encode(), json.dumps(good).encode()]
-    before = sum(message.partition() == 0 for message in kafka.messages("predictions"))
     for value in [*values, None]:
         kafka.send("predictions", value, b"user-1", partition=0)
     kafka.send("outputs", b"model failed", headers={"x-request-id": "e"})
-    id = f"predictions:0:{before + 2}"
+    id = "predictions:0:2"
     kafka.send("labels", json.dumps({"id": id, "label": "b"}))
     for topic in "predictions", "labels", "outputs":
         settled(server, kafka, topic)
 
     results = {each.key().decode(): json.loads(each.value()) for each in kafka.messages("results")}
-    assert f"predictions:0:{before + 1}:0" in results
+    assert "predictions:0:1:0" in results
     assert [results[id]] == server.results("m", "predictions", other | {"id": id})
     assert (dead(), labelled()) == (3, 1)
     letters = {each.value(): dict(each.headers()) for each in kafka.messages("dead")}
@@ -36,17 +45,16 @@ def test_results_labels_and_dead_letters(server, kafka):
     assert letters[values[1]] == {
         "topic": b"predictions",
         "partition": b"0",
-        "offset": str(before + 1).encode(),
+        "offset": b"1",
         "error": b"row 1: embedding: has 1 values, expected 16",
     }
     assert b"neither a JSON object" in letters[b"model failed"]["error"]
 
 
+@pytest.mark.parametrize("server", ["ray"], indirect=True)
 def test_a_kill_in_mid_stream_loses_and_doubles_nothing(server, kafka):
-    settled(server, kafka, "predictions")
     accepted = Growth(server, "records_total", "m")
     repeated = Growth(server, "repeated_records_total", "m")
-    before = kafka.committed(GROUP, "predictions")
     *stream, paired = records(3001, seed=6)
     log(server, "m", kserve("request", "across", {"instances": [paired["embedding"]]}))
 
@@ -62,7 +70,7 @@ def test_a_kill_in_mid_stream_loses_and_doubles_nothing(server, kafka):
     kafka.flush()
     lag = 'cautious_monitor_kafka_lag_messages{model="m",topic="predictions"}'
     eventually(lambda: float(server.http.get("/metrics").text.split(lag)[1].split()[0]) >= 999)
-    assert kafka.committed(GROUP, "predictions") - before <= 1001
+    assert kafka.committed(GROUP, "predictions") <= 1001
     server.stop(signal.SIGKILL)
     os.kill(aggregator, signal.SIGKILL)
 

@@ -2,9 +2,12 @@ import gzip
 
 import httpx
 import numpy as np
+import pytest
 
 from testing.events import ENVIRONMENT, Growth, kserve, log, records, seldon
 from testing.server import eventually
+
+pytestmark = pytest.mark.slow
 
 ((EMBEDDING, SCORES),) = (record.values() for record in records(1, seed=3))
 REQUEST, RESPONSE = {"instances": [EMBEDDING]}, {"predictions": [SCORES]}

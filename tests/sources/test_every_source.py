@@ -1,6 +1,7 @@
 """The same 2,500 records give the same h and the same windows, whichever way they come.
 
-Each door's records carry its name as their segment, and so have windows of their own.
+Each source's records carry its name as their segment, and so have windows of their own. That
+lets the tests share a server.
 """
 
 import json
@@ -21,6 +22,8 @@ from testing.events import ENVIRONMENT, Growth, kserve, log, seldon
 from testing.prerequisites import lacking
 from testing.synthetic import task
 
+pytestmark = pytest.mark.slow
+
 COUNT, BATCH = 2500, 100
 STARTS = range(0, COUNT, BATCH)
 ENCODERS = Path(__file__).parents[2] / ".venv" / "encoders" / "bin" / "python"
@@ -29,19 +32,30 @@ EMBEDDINGS, PROBABILITIES, LABELS = map(
 )
 
 
-def ids_of(door):
-    return [f"{door}-{start}:{row}" for start in STARTS for row in range(BATCH)]
+def ids_of(source):
+    return [f"{source}-{start}:{row}" for start in STARTS for row in range(BATCH)]
 
 
-def table_of(door):
+def table_of(source):
     arrays = {"embedding": list(EMBEDDINGS), "probabilities": list(PROBABILITIES)}
-    return pa.table({"id": ids_of(door), **arrays, "segment": [door] * COUNT})
+    return pa.table({"id": ids_of(source), **arrays, "segment": [source] * COUNT})
 
 
-def batches(door):
+def batches(source):
     for start in STARTS:
         rows = slice(start, start + BATCH)
-        yield f"{door}-{start}", EMBEDDINGS[rows].tolist(), PROBABILITIES[rows].tolist()
+        yield f"{source}-{start}", EMBEDDINGS[rows].tolist(), PROBABILITIES[rows].tolist()
+
+
+@pytest.fixture(scope="module")
+def kafka(make_kafka):
+    return make_kafka()
+
+
+@pytest.fixture(scope="module")
+def server(make_server, kafka):
+    with make_server(kafka) as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -59,28 +73,30 @@ def encoded_by_others(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def check(server, bundle):
-    """Sends the truth, and compares with the bundle's own scores and with the first door."""
+    """Sends the truth, and compares with the bundle's own scores and with plain JSON's window."""
     expected = bundle.score(EMBEDDINGS, PROBABILITIES)
     truth = [{"ood": True} if label < 0 else {"label": int(label)} for label in LABELS]
-    windows_by_door = {}
+    windows_by_source = {}
 
-    def check(door):
-        ids = ids_of(door)
+    def check(source):
+        ids = ids_of(source)
         labels = [{"id": id, **each} for id, each in zip(ids, truth, strict=True)]
         assert {r["status"] for r in server.results("m", "labels", labels)} == {"joined"}
         # A repeated id gets its first answer, whatever it is sent with.
-        other = table_of(door).set_column(1, "embedding", pa.array(list(-EMBEDDINGS)))
+        other = table_of(source).set_column(1, "embedding", pa.array(list(-EMBEDDINGS)))
         h = [result["cautious_confidence"] for result in server.results("m", "predictions", other)]
         np.testing.assert_allclose(h, expected.cautious_confidence, rtol=0, atol=1e-5)
 
-        window = windows_by_door[door] = server.status("m")["segments"][door]["windows"]["1h"]
+        window = windows_by_source[source] = server.status("m")["segments"][source]["windows"]["1h"]
         assert window["records"] == window["labels"] == COUNT
         f, g = expected.confidence, expected.ood_probability
         assert window["flagged_fraction"] == pytest.approx((g > 0).mean())
         recounted = ecaue(f, g, expected.prediction == LABELS, LABELS < 0)
         assert window["ecaue"] == pytest.approx(recounted, abs=1e-5)
-        assert window == pytest.approx(next(iter(windows_by_door.values())), abs=1e-5)
+        assert window == pytest.approx(windows_by_source["baseline"], abs=1e-5)
 
+    server.results("m", "predictions", table_of("baseline").to_pylist())
+    check("baseline")
     return check
 
 
@@ -88,9 +104,9 @@ def check(server, bundle):
 def arrived(server, check):
     growth = Growth(server, "records_total", "m")
 
-    def arrived(door):
+    def arrived(source):
         growth.reaches(COUNT)
-        check(door)
+        check(source)
         assert growth() == COUNT
 
     return arrived
@@ -131,23 +147,23 @@ def test_replay(server, arrived, tmp_path):
 
 def test_kserve_v1(server, arrived):
     for id, embeddings, scores in batches("v1"):
-        metadata = '{"X-Door": ["v1"]}'
+        metadata = '{"X-Source": ["v1"]}'
         log(server, "m", kserve("response", id, {"predictions": scores})).raise_for_status()
         request = kserve("request", id, {"instances": embeddings}, metadata=metadata)
         log(server, "m", request).raise_for_status()
     arrived("v1")
 
 
-@pytest.mark.parametrize("door", ["v2", "binary", "structured"])
-def test_kserve_v2_by_its_own_encoder(server, arrived, encoded_by_others, door):
-    for index in np.random.default_rng(0).permutation(len(encoded_by_others[door])):
-        assert log(server, "m", encoded_by_others[door][index]).json() == {"stored": True}
-    arrived(door)
+@pytest.mark.parametrize("source", ["v2", "binary", "structured"])
+def test_kserve_v2_by_its_own_encoder(server, arrived, encoded_by_others, source):
+    for index in np.random.default_rng(0).permutation(len(encoded_by_others[source])):
+        assert log(server, "m", encoded_by_others[source][index]).json() == {"stored": True}
+    arrived(source)
 
 
-def seldon_events(door):
-    for id, embeddings, scores in batches(door):
-        yield seldon("request", id, {"jsonData": {"embedding": embeddings, "segment": door}})
+def seldon_events(source):
+    for id, embeddings, scores in batches(source):
+        yield seldon("request", id, {"jsonData": {"embedding": embeddings, "segment": source}})
         tensor = {"shape": [BATCH, 3], "values": np.ravel(scores).tolist()}
         yield seldon("response", id, {"data": {"names": ["a", "b", "c"], "tensor": tensor}})
 
@@ -177,9 +193,9 @@ def test_kafka_arrow(kafka, arrived):
     arrived("kafka-arrow")
 
 
-@pytest.mark.parametrize("door", ["protobuf", "raw-protobuf", "mlserver"])
-def test_seldon_v2_and_mlserver_by_their_own_encoders(kafka, arrived, encoded_by_others, door):
-    for number, (topic, value, key, headers) in enumerate(encoded_by_others[door]):
-        framed = door == "protobuf" and number % 3 == 0  # as a schema registry's serializer does
+@pytest.mark.parametrize("source", ["protobuf", "raw-protobuf", "mlserver"])
+def test_seldon_v2_and_mlserver_by_their_own_encoders(kafka, arrived, encoded_by_others, source):
+    for number, (topic, value, key, headers) in enumerate(encoded_by_others[source]):
+        framed = source == "protobuf" and number % 3 == 0  # as a schema registry's serializer does
         kafka.send(topic, b"\0\0\0\0\x07\x02\x10" * framed + value, key, headers)
-    arrived(door)
+    arrived(source)
