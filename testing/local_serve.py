@@ -1,4 +1,4 @@
-"""The real command line, with `serve` on the local back end: it starts in a second, with no Ray."""
+"""The real command line, with `serve` on the local back end: quick to start, with no Ray."""
 
 from contextlib import nullcontext
 from functools import partial

@@ -1,4 +1,4 @@
-"""The client, `replay` and the example service against one real monitor."""
+"""The client, `replay` and the example service against a real monitor."""
 
 import asyncio
 import os
@@ -20,6 +20,8 @@ from testing.server import Server
 from testing.stub_monitor import refusing_url
 from testing.synthetic import task, task_table
 
+pytestmark = pytest.mark.slow
+
 MODEL = "café/v1.2 ?"
 TOKEN = "a-token-for-the-client-tests"
 ENVIRONMENT = {"CAUTIOUS_MONITOR_TOKEN": TOKEN}
@@ -32,11 +34,17 @@ def bundle():
 
 
 @pytest.fixture(scope="module")
-def server(bundle, tmp_path_factory):
+def bundles(bundle, tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitor")
     bundle.save(folder / "bundle")
     subprocess.run([sys.executable, EXAMPLE, folder / "digits"], check=True)
-    with Server(folder, folder / "bundle", folder / "digits", env=ENVIRONMENT) as server:
+    return folder / "bundle", folder / "digits"
+
+
+@pytest.fixture
+def server(bundles, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    with Server(folder, *bundles, env=ENVIRONMENT, backend="local") as server:
         yield server
 
 
@@ -72,19 +80,18 @@ def test_scores_equal_the_bundles_own(bundle, client):
 
 def test_logs_and_labels_are_counted_once(server, client):
     embeddings, probabilities, labels = task(300, seed=2)
-    before = totals(server)
     for _ in range(2):
         for n in range(300):
             id = client.log(id=f"log-{n}", embedding=embeddings[n], probabilities=probabilities[n])
             client.label(id, labels[n] if n < 150 else "abc"[labels[n]])
         assert client.flush(timeout_seconds=60)
     assert client.counts == Counts(sent=1200, refused=0, dropped=0, pending=0)
-    assert (totals(server) - before).tolist() == [300, 300]
+    assert totals(server).tolist() == [300, 300]
 
 
 def test_every_file_format_gives_the_same_scores(server, bundle, client, tmp_path):
     table = task_table(2500, seed=3).drop_columns("id")
-    suffixes, before = ["parquet", "arrow", "csv", "jsonl", "npz"], totals(server)
+    suffixes = ["parquet", "arrow", "csv", "jsonl", "npz"]
     ids = {suffix: [f"{suffix}-{n}" for n in range(len(table))] for suffix in suffixes}
     for suffix in suffixes:
         with open_writer(tmp_path / f"a.{suffix}") as writer:
@@ -92,7 +99,7 @@ def test_every_file_format_gives_the_same_scores(server, bundle, client, tmp_pat
     options = "--url", server.url, "--model", MODEL, "--labels-after", 0
     finished = succeed("replay", *tmp_path.iterdir(), *options, env=os.environ | ENVIRONMENT)
     assert finished.stdout == "Records: 12,500 sent, 0 refused\nLabels: 12,500 sent, 0 refused\n"
-    assert (totals(server) - before).tolist() == [12_500, 12_500]
+    assert totals(server).tolist() == [12_500, 12_500]
 
     embeddings, probabilities, _ = task(2500, seed=3)
     expected = bundle.score(embeddings, probabilities).cautious_confidence

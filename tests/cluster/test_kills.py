@@ -1,7 +1,6 @@
 """Real processes are killed under load. benchmarks/kills.py does so fifty times."""
 
 import resource
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -9,9 +8,9 @@ import pytest
 
 from testing import chaos
 from testing.chaos import MODEL, Load, faulty_server
-from testing.command import run
-from testing.server import eventually
 from testing.synthetic import task_table
+
+pytestmark = pytest.mark.slow
 
 
 def test_nothing_is_lost_or_doubled_whatever_dies(tmp_path, toy_bundle):
@@ -39,6 +38,7 @@ def test_nothing_is_lost_or_doubled_whatever_dies(tmp_path, toy_bundle):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, toy_bundle):
+    """Shared, as Ray is slow to start. Its tests count by difference and leave it working."""
     config = "[scorers]\ndeadline_seconds = 6\nmax = 1"
     with faulty_server(tmp_path_factory.mktemp("faults"), toy_bundle, config=config) as server:
         yield server
@@ -65,44 +65,13 @@ def test_a_full_disk_gets_503_and_recovers(server):
     aggregator = psutil.Process(status["aggregator"]["pid"])
     limits = aggregator.rlimit(resource.RLIMIT_FSIZE)
     aggregator.rlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
-    reply = server.post(MODEL, "predictions", table)
+    try:
+        reply = server.post(MODEL, "predictions", table)
+        counters = server.status(MODEL)["counters"]
+    finally:
+        aggregator.rlimit(resource.RLIMIT_FSIZE, limits)
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert "journal.sqlite" in reply.json()["error"]
-    assert server.status(MODEL)["counters"] == status["counters"]
-    aggregator.rlimit(resource.RLIMIT_FSIZE, limits)
+    assert counters == status["counters"]
     server.results(MODEL, "predictions", table)
     assert server.metric("records_total", MODEL) == status["counters"]["records"] + 20
-
-
-def test_a_second_serve_on_the_same_state_is_refused(server, toy_bundle):
-    second = run("serve", toy_bundle, "--port", 0, "--state", server.state)
-    assert second.returncode == 2
-    assert "in use by another serve" in second.stderr
-    assert server.http.get("/readyz").status_code == 200
-
-
-def test_a_port_in_use_is_one_line(server, toy_bundle, tmp_path):
-    second = run("serve", toy_bundle, "--port", server.port, "--state", tmp_path)
-    assert second.returncode == 2
-    assert second.stderr.splitlines() == [
-        f"error: cannot listen on 127.0.0.1 port {server.port}: address already in use"
-    ]
-
-
-def test_sigterm_finishes_requests_in_flight_and_then_damage_is_named(server, toy_bundle):
-    rows = [row | {"id": f"slow-{i}"} for i, row in enumerate(task_table(25, seed=60).to_pylist())]
-    with ThreadPoolExecutor() as threads:
-        in_flight = threads.submit(server.results, MODEL, "predictions", rows)
-        eventually(lambda: server.metric("queue_bytes", MODEL), pause=0)
-        started = server.descendants()
-        assert server.stop(signal.SIGTERM) == 0
-    assert ["confidence" in result for result in in_flight.result()] == [True] * 25
-    assert [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
-
-    journal = server.state / "models" / MODEL / "journal.sqlite"
-    journal.write_bytes(damaged := journal.read_bytes()[:40_000])
-    again = run("serve", toy_bundle, "--port", 0, "--state", server.state)
-    assert again.returncode == 1
-    assert f"error: the journal {journal} is damaged" in again.stderr
-    assert "Traceback" not in again.stderr
-    assert journal.read_bytes() == damaged

@@ -3,12 +3,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import pytest
+
 import cautious_monitor
 from testing.chaos import MODEL, Load, faulty_server
 from testing.command import run
 from testing.server import Server, eventually
 from testing.synthetic import task_table
 from testing.two_nodes import two_nodes
+
+pytestmark = pytest.mark.slow
 
 
 def working_scorers(server):

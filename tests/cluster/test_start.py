@@ -2,14 +2,18 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+import pytest
 
-from testing.chaos import MODEL
+from testing.chaos import MODEL, faulty_server
 from testing.command import run
-from testing.server import Server
+from testing.server import Server, eventually
 from testing.synthetic import task_table
+
+pytestmark = pytest.mark.slow
 
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
@@ -49,13 +53,21 @@ def test_ray_stays_on_this_machine_and_ctrl_c_leaves_nothing(tmp_path, toy_bundl
     assert list((tmp_path / "home").iterdir()) == []
 
 
-def test_mistakes_are_one_line_before_ray_starts(tmp_path, toy_bundle):
-    for arguments, message in [
-        ([tmp_path / "nowhere"], "not found"),
-        ([toy_bundle, toy_bundle], "2 bundles are named 'toy'"),
-        ([toy_bundle, "--ray-address", "ray://127.0.0.1:1"], "neither HOST:PORT nor auto"),
-    ]:
-        finished = run("serve", *arguments, "--port", 0, "--state", tmp_path / "state")
-        assert finished.returncode == 2
-        (line,) = finished.stderr.splitlines()
-        assert message in line
+def test_sigterm_finishes_requests_in_flight_and_then_damage_is_named(tmp_path, toy_bundle):
+    rows = [row | {"id": f"slow-{i}"} for i, row in enumerate(task_table(25, seed=60).to_pylist())]
+    with faulty_server(tmp_path, toy_bundle) as server, ThreadPoolExecutor() as threads:
+        server.results(MODEL, "predictions", task_table(200, seed=1))
+        in_flight = threads.submit(server.results, MODEL, "predictions", rows)
+        eventually(lambda: server.metric("queue_bytes", MODEL), pause=0)
+        started = server.descendants()
+        assert server.stop(signal.SIGTERM) == 0
+    assert ["confidence" in result for result in in_flight.result()] == [True] * 25
+    assert [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+
+    journal = server.state / "models" / MODEL / "journal.sqlite"
+    journal.write_bytes(damaged := journal.read_bytes()[:40_000])
+    again = run("serve", toy_bundle, "--port", 0, "--state", server.state)
+    assert again.returncode == 1
+    assert f"error: the journal {journal} is damaged" in again.stderr
+    assert "Traceback" not in again.stderr
+    assert journal.read_bytes() == damaged

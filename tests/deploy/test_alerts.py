@@ -2,12 +2,16 @@
 
 import time
 
+import pytest
+
 import cautious_monitor
 from testing.alerting import Alerting, Receiver, free_ports
 from testing.server import Server, eventually
 from testing.synthetic import task
 from testing.traffic import Traffic
 from tests.dashboards.boards import BOARDS, answers, variable_values
+
+pytestmark = pytest.mark.slow
 
 MODEL = '<b>shop\'s "v2" (a+b)\\'
 DRIFT, MISSING = "CautiousMonitorOodDrift", "CautiousMonitorTargetMissing"
@@ -24,7 +28,12 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
         Receiver() as refit,
         Alerting(tmp_path / "early", url, refit_url=refit.url, **TOKENS) as early,
         Server(
-            tmp_path / "serve", tmp_path / "bundle", config=CONFIG, env=ENV, port=port
+            tmp_path / "serve",
+            tmp_path / "bundle",
+            config=CONFIG,
+            env=ENV,
+            port=port,
+            backend="local",
         ) as server,
     ):
         check_no_data_is_no_healthy_zero(early)

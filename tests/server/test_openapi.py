@@ -29,7 +29,6 @@ CONFIG = """
 journal.keep_inputs = true
 limits.max_request_records = 2000
 refit = { needs_approval = true, min_labels = 100 }
-scorers.max = 1
 """
 TOKENS = {"CAUTIOUS_MONITOR_TOKEN": "use", "CAUTIOUS_MONITOR_ADMIN_TOKEN": "admin"}
 
@@ -70,11 +69,16 @@ class CheckedRoutes:
 
 
 @pytest.fixture(scope="module")
-def call(tmp_path_factory):
+def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("openapi")
     cautious_monitor.fit(*task(600, 0), classes=["cat", "dog", "fox"]).save(folder / "named")
     cautious_monitor.fit(*task(600, 0), ignorance="chance").save(folder / "plain")
-    with Server(folder, folder / "named", folder / "plain", config=CONFIG, env=TOKENS) as server:
+    return folder / "named", folder / "plain"
+
+
+@pytest.fixture
+def call(bundles, tmp_path):
+    with Server(tmp_path, *bundles, config=CONFIG, env=TOKENS, backend="local") as server:
         yield CheckedRoutes(server)
 
 
@@ -112,6 +116,7 @@ def test_the_status_as_a_dict_is_the_parsed_reply(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["named", "plain"])
+@pytest.mark.slow
 def test_results_of_records_and_labels(call, model):
     first, second, third = records(3, 1)
     rows = [first | {"id": 7}, second | {"id": "b"}, third, {"id": 8}, {"id": "c"}, {}, "junk"]
@@ -131,6 +136,7 @@ def test_results_of_records_and_labels(call, model):
 
 
 @pytest.mark.parametrize("model", ["named", "plain"])
+@pytest.mark.slow
 def test_what_can_be_read(call, model):
     call(f"GET {MODEL}", model=model)
     Image.new("RGB", (8, 8)).save(image := io.BytesIO(), "PNG")
@@ -155,6 +161,7 @@ def test_what_can_be_read(call, model):
         call(f"GET {path}")
 
 
+@pytest.mark.slow
 def test_events(call):
     request = {"instances": [records(1, 2)[0]["embedding"]]}
     for component, stored in ("predictor", True), ("explainer", False):
@@ -163,6 +170,7 @@ def test_events(call):
         assert reply == {"stored": stored}
 
 
+@pytest.mark.slow
 def test_changes_of_bundle(call, tmp_path):
     call(f"POST {MODEL}/approve", 409)
     call(f"POST {MODEL}/rollback", 409)
@@ -181,6 +189,7 @@ def test_changes_of_bundle(call, tmp_path):
     assert call("POST /v1/alertmanager", json={"alerts": [alert]}) == {"started": ["plain"]}
 
 
+@pytest.mark.slow
 def test_failures(call):
     for template, methods in call.document["paths"].items():
         for route in (f"{method.upper()} {template}" for method in methods):

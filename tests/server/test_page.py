@@ -1,4 +1,4 @@
-"""The status page in real Chromium, and the `status` command, against one real monitor."""
+"""The status page in real Chromium, and the `status` command, against a real monitor."""
 
 import base64
 import io
@@ -21,6 +21,8 @@ from testing.server import Server, eventually
 from testing.synthetic import task, task_table
 from testing.traffic import batch, send
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=\"alert('x')\"> a/b?c#d [red]"
 SEGMENT = "</td><script>alert(1)</script>\x1b[2J"
 CLASSES = ["cat", "<i>dog</i>", "fox"]
@@ -30,13 +32,18 @@ CONFIG = "refit.needs_approval = true"
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     bundles = [folder / str(index) for index in range(len(MODELS))]
     for name, path in zip(MODELS, bundles, strict=True):
         cautious_monitor.fit(*task(1500, 0), name=name, classes=CLASSES).save(path)
+    return bundles
+
+
+@pytest.fixture
+def server(bundles, tmp_path):
     env = TOKEN | {"CAUTIOUS_MONITOR_ADMIN_TOKEN": "refits"}
-    with Server(folder, *bundles, config=CONFIG, env=env) as server:
+    with Server(tmp_path, *bundles, config=CONFIG, env=env, backend="local") as server:
         yield server
 
 
