@@ -21,7 +21,11 @@ class Finished:
 
 
 def call(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+    # Unlike StringIO, these have an encoding, as a process's own streams do.
+    out, err = (
+        io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True)
+        for _ in range(2)
+    )
     with (
         mock.patch.object(sys, "argv", ["cautious-monitor", *map(str, arguments)]),
         contextlib.redirect_stdout(out),
@@ -29,7 +33,9 @@ def call(*arguments):
         pytest.raises(SystemExit) as ending,
     ):
         main()
-    return Finished(ending.value.code or 0, out.getvalue(), err.getvalue())
+    return Finished(
+        ending.value.code or 0, *(each.buffer.getvalue().decode() for each in (out, err))
+    )
 
 
 def succeeded(*arguments):

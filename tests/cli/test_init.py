@@ -8,15 +8,15 @@ from cautious_monitor.config import Settings, load_settings
 from cautious_monitor.config.listing import settings_by_section
 from deploy.services import SHIPPED
 from deploy.validate import documents
-from testing.command import run, succeed
 from testing.prerequisites import require_program
+from tests.cli.file_commands import call, succeeded
 from tests.dashboards.boards import BOARDS
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("init") / "new" / "folder"
-    succeed("init", folder)
+    succeeded("init", folder)
     return folder
 
 
@@ -53,18 +53,19 @@ def test_the_config_file_changes_nothing_and_each_line_can_be_uncommented(writte
                 assert getattr(ours, setting.name) == getattr(theirs, setting.name)
 
 
-def test_an_edited_file_is_replaced_only_by_force(tmp_path):
+def test_an_edited_file_is_replaced_only_by_force(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (config := tmp_path / "monitor.toml").write_text("port = 1")
-    refused = run("init", cwd=tmp_path)
-    assert refused.returncode == 2
-    assert "would replace monitor.toml" in refused.stderr
+    refused = call("init")
+    assert refused.code == 2
+    assert "would replace monitor.toml" in refused.err
     assert (list(tmp_path.iterdir()), config.read_text()) == ([config], "port = 1")
-    succeed("init", "--force", cwd=tmp_path)
+    succeeded("init", "--force")
     assert "#port = 8000" in config.read_text()
-    succeed("init", cwd=tmp_path)
+    succeeded("init")
 
 
 def test_a_file_in_the_folders_place_is_named(tmp_path):
     (tmp_path / "taken").touch()
-    refused = run("init", tmp_path / "taken")
-    assert (refused.returncode, "cannot write" in refused.stderr) == (2, True)
+    refused = call("init", tmp_path / "taken")
+    assert (refused.code, "cannot write" in refused.err) == (2, True)

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from testing.command import run
 from testing.stub_monitor import HANG_UP, refusing_url, running_stub
+from tests.cli.file_commands import call
 
 RECORD = {"embedding": [1.0, 2.0], "probabilities": [0.25, 0.75]}
 
@@ -22,14 +22,14 @@ def save(folder, rows):
 
 
 def replay(url, *arguments):
-    return run("replay", "--url", url, "--model", "m", *arguments)
+    return call("replay", "--url", url, "--model", "m", *arguments)
 
 
 def test_labels_follow_their_records_at_the_set_pace(stub, tmp_path):
     rows = [RECORD | {"label": n % 2, "timestamp": 5.0, "private": "x"} for n in range(100)]
     finished = replay(stub.url, save(tmp_path, rows), "--rate", 100, "--labels-after", 0.4)
-    assert finished.stdout == "Records: 100 sent, 0 refused\nLabels: 100 sent, 0 refused\n"
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert finished.out == "Records: 100 sent, 0 refused\nLabels: 100 sent, 0 refused\n"
+    assert (finished.code, finished.err) == (0, "")
     ids = [row["id"] for row in stub.taken()]
     assert len(set(ids)) == 100
     assert set(stub.taken()[0]) == {"id", "embedding", "probabilities"}
@@ -57,11 +57,11 @@ def test_refusals_are_summed_up_and_get_no_label(stub, tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
     stub.script += [HANG_UP, (429, {"Retry-After": "0"})]
     finished = replay(stub.url, tmp_path / "a.jsonl", "--labels-after", 0)
-    assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.startswith("Records: 3 sent, 5 refused\n")
-    assert "2 like: embedding: has 1 values, expected 2" in finished.stdout
-    assert "2 like: record: line 4 is not JSON" in finished.stdout
-    assert "1 like: id: expected a string or an integer" in finished.stdout
+    assert finished.code == 0, finished.err
+    assert finished.out.startswith("Records: 3 sent, 5 refused\n")
+    assert "2 like: embedding: has 1 values, expected 2" in finished.out
+    assert "2 like: record: line 4 is not JSON" in finished.out
+    assert "1 like: id: expected a string or an integer" in finished.out
     assert stub.taken("labels") == [{"id": str(2**70), "label": "cat"}, {"id": "e", "label": 1}]
 
 
@@ -81,7 +81,7 @@ def test_fresh_ids_and_kept_timestamps(stub, tmp_path):
     assert len({row["id"] for row in stub.taken()}) == 2
     assert [row["timestamp"] for row in stub.taken()] == [5, 5]
     assert stub.taken("labels") == []
-    assert "Labels: 2 not sent; add --labels-after" in finished.stdout
+    assert "Labels: 2 not sent; add --labels-after" in finished.out
 
 
 def test_string_views_as_polars_writes_them(stub, tmp_path):
@@ -90,15 +90,15 @@ def test_string_views_as_polars_writes_them(stub, tmp_path):
     with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
         writer.write_table(table)
     finished = replay(stub.url, tmp_path / "a.arrow", "--labels-after", 0)
-    assert stub.taken("labels") == [{"id": "cat", "label": "cat"}], finished.stderr
+    assert stub.taken("labels") == [{"id": "cat", "label": "cat"}], finished.err
 
 
 def test_an_unreachable_monitor_is_one_line(tmp_path):
     with refusing_url() as url:
         finished = replay(url, save(tmp_path, [RECORD]))
-    assert finished.returncode == 1
-    assert finished.stderr.startswith(f"error: cannot reach the monitor at {url}")
-    assert finished.stderr.count("\n") == 1
+    assert finished.code == 1
+    assert finished.err.startswith(f"error: cannot reach the monitor at {url}")
+    assert finished.err.count("\n") == 1
 
 
 @pytest.mark.parametrize(
@@ -106,11 +106,11 @@ def test_an_unreachable_monitor_is_one_line(tmp_path):
 )
 def test_bad_usage_sends_nothing(stub, tmp_path, argument, message):
     finished = replay(stub.url, save(tmp_path, [RECORD]), argument)
-    assert (finished.returncode, stub.requests) == (2, [])
-    assert message in finished.stderr
+    assert (finished.code, stub.requests) == (2, [])
+    assert message in finished.err
 
 
 def test_no_usable_record_is_a_failure(stub, tmp_path):
     finished = replay(stub.url, save(tmp_path, [{"embedding": [1.0, 2.0]}]))
-    assert finished.returncode == 2
-    assert "1 like: probabilities: missing" in finished.stdout
+    assert finished.code == 2
+    assert "1 like: probabilities: missing" in finished.out
