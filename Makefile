@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest lint wheel stack benchmarks
+.PHONY: demo test test-quick test-oldest lint wheel stack benchmarks
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/cautious-monitor demo $(ARGS)
@@ -10,6 +10,10 @@ demo: $(VENV)/demo.stamp
 # On another Python: make test PYTHON=python3.14 VENV=.venv/newest
 test: $(VENV)/test.stamp .venv/encoders.stamp
 	$(BIN)/python -m pytest $(ARGS)
+
+# All but the tests marked slow. Both take ARGS=--shuffle=SEED or ARGS=--reverse.
+test-quick: $(VENV)/test.stamp
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quick -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # On the oldest version of each dependency that pyproject.toml allows.
 test-oldest: .venv/oldest.txt

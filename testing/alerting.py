@@ -12,6 +12,7 @@ import httpx
 
 from deploy import services
 from testing.prerequisites import require_program
+from testing.slow import require_mark
 
 
 def free_ports(count):
@@ -62,6 +63,7 @@ class Alerting:
     """
 
     def __init__(self, folder, monitor_url, speedup=30, **wiring):
+        require_mark("Prometheus")
         require_program("prometheus")
         require_program("prometheus-alertmanager")
         self._folder = Path(folder)

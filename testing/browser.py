@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from testing.prerequisites import require_module, require_program
+from testing.slow import require_mark
 
 # Chromium looks up its maker's hosts at every start. Here no name resolves at all.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
@@ -10,6 +11,7 @@ _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disab
 
 @contextmanager
 def chromium():
+    require_mark("a browser")
     require_module("playwright")
     from playwright.sync_api import sync_playwright
 

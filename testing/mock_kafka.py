@@ -2,9 +2,12 @@
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
+from testing.slow import require_mark
+
 
 class MockKafka:
     def __init__(self, *topics):
+        require_mark("Kafka")
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 2, "linger.ms": 1})
         (broker,) = self._producer.list_topics(timeout=30).brokers.values()
         assert broker.host == "127.0.0.1"

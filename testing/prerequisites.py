@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from testing.slow import require_mark
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -17,6 +19,7 @@ def lacking(reason):
 
 
 def shared_data(relative):
+    require_mark("../shared")
     path = SHARED_DATA / relative
     if not path.exists():
         lacking(f"needs the data at ../shared/data/{relative}")
@@ -28,11 +31,14 @@ def require_program(name):
 
 
 def require_module(name):
+    if name in ("torch", "timm", "transformers", "open_clip"):
+        require_mark("torch")
     if importlib.util.find_spec(name) is None:
         lacking(f"needs the Python package {name}")
 
 
 def require_model(name):
+    require_mark("a model")
     require_module("huggingface_hub")
     from huggingface_hub import hf_hub_download
 

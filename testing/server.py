@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cautious_monitor.formats.bodies import ARROW, encode_arrow
 from testing.command import COMMAND
+from testing.slow import require_mark
 
 BACKENDS = {"ray": COMMAND, "local": [sys.executable, "-m", "testing.local_serve"]}
 
@@ -34,6 +35,7 @@ class Server:
     """Use it in a `with` block. `folder` gets the state, the config file and the output."""
 
     def __init__(self, folder, *arguments, config="", env=None, port=0, backend="ray"):
+        require_mark("a server")
         self.command = BACKENDS[backend]
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,8 @@ from hypothesis import settings
 import cautious_monitor
 from testing.synthetic import task
 
+pytest_plugins = ["testing.selection"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -11,6 +11,8 @@ from testing.refits import matrix
 from testing.server import Server, eventually
 from testing.shifted_images import FASHION_CLOTHES, shifted_task
 
+pytestmark = pytest.mark.slow
+
 MODEL, DRIFT = "clothes", "CautiousMonitorOodDrift"
 TOKENS = {"token": "reads", "admin_token": "refits"}
 ENV = {f"CAUTIOUS_MONITOR_{name.upper()}": value for name, value in TOKENS.items()}

@@ -14,6 +14,8 @@ from testing.prerequisites import require_model, require_module, shared_data
 from testing.server import Server
 from testing.shifted_images import FASHION_CLOTHES
 
+pytestmark = pytest.mark.slow
+
 
 def watch(server, model, clean, ood):
     """Clean traffic is quiet, a 50/50 mix fires, and ECauE equals a recount."""

@@ -5,6 +5,8 @@ import pytest
 from testing.command import run
 from testing.prerequisites import require_model, require_module
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("has_torch", [True, False], ids=["backbone", "pixels"])
 def test_the_demo_tells_its_whole_story(tmp_path, has_torch):

@@ -90,6 +90,7 @@ def test_the_caller_may_reuse_its_arrays(stub, client):
     assert stub.taken()[0].items() >= RECORD.items()
 
 
+@pytest.mark.slow
 def test_torch_tensors(stub, client):
     require_module("torch")
     import torch

@@ -153,6 +153,7 @@ def promtool(folder, step, tests):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.alert)
+@pytest.mark.slow
 def test_rule_is_quiet_then_pending_then_firing(case, tmp_path):
     alert, steps, step = f"CautiousMonitor{case.alert}", case.fires_at, case.step
     due, bad = steps * step, case.quiet | case.bad

@@ -24,6 +24,7 @@ READING_ORDER = (
 )
 
 
+@pytest.mark.slow
 def test_the_examples_run_in_order(tmp_path, monkeypatch):
     require_module("torch")
     for program in "bash", "curl", "sqlite3":

@@ -10,6 +10,8 @@ from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.evaluation.evaluate import evaluation_figures
 from testing.prerequisites import shared_data
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fitted():

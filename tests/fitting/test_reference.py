@@ -99,6 +99,7 @@ def stripes(folder, seed, widths):
     return folder
 
 
+@pytest.mark.slow
 def test_a_folder_of_images_is_enough_for_every_command(tmp_path):
     require_module("timm")
     require_model("timm/resnet18.a1_in1k")

@@ -45,6 +45,7 @@ def differences(then, now, path=""):
     [("bundles", observe_bundles), ("state", observe_state)],
     ids=["bundles", "state"],
 )
+@pytest.mark.slow
 def test_what_a_release_stored_gives_the_same_answers(stored, part, observe, tmp_path):
     then = json.loads((stored / "answers.json").read_text())[part]
     assert list(differences(then, observe(stored, tmp_path))) == []
