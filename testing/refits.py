@@ -27,6 +27,12 @@ def matrix(table, name):
     return np.stack(table[name].to_numpy(zero_copy_only=False))
 
 
+def fields(table, *others):
+    """A table as the arguments of `score`."""
+    vectors = {name: matrix(table, name) for name in ("embedding", "probabilities")}
+    return vectors | {name: table[name].to_pylist() for name in ("id", *others)}
+
+
 def shuffled_labels(table, seed):
     labels = np.random.default_rng(seed).permutation(table["label"].to_numpy())
     return pa.table({"id": table["id"], "label": labels})

@@ -10,7 +10,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from testing.prerequisites import lacking
+import pytest
+
 from testing.server import Server
 
 RELEASE_1_0 = "a889d8a"
@@ -66,5 +67,5 @@ class ReleasedServer(Server):
 
 def _lacking(reason):
     if "PYTEST_VERSION" in os.environ:
-        lacking(reason)
+        pytest.skip(reason)  # in CI too, where checkouts are often shallow
     raise SystemExit(reason)

@@ -152,8 +152,8 @@ def to_batch(
     """The records as tables, in order, and whether they were given as a batch.
 
     There is one table, unless the batch is empty or gives classes both by name and by index.
-    Each has a string column `id`, which is null where none was given. Without `copy`, the tables may
-    share the caller's arrays.
+    Each has a string column `id`, which is null where none was given. Without `copy`, the
+    tables may share the caller's arrays.
     """
     single, columns = _copy_fields(values, known, partial(_copy_column, copy=copy))
     is_batch = bool(columns)

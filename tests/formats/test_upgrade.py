@@ -4,6 +4,7 @@ import json
 import signal
 
 import pyarrow.parquet as pq
+import pytest
 
 from testing.released import RELEASE_1_0, ReleasedServer, run_python, source_of
 from testing.server import Server, eventually
@@ -29,6 +30,7 @@ print(json.dumps([vars(result) for result in results]))
 """
 
 
+@pytest.mark.slow
 def test_an_upgrade_after_a_kill_keeps_every_answer_alarm_and_client(tmp_path):
     old, bundle = source_of(RELEASE_1_0, tmp_path / "old"), tmp_path / "m"
     pq.write_table(task_table(600, seed=0), reference := tmp_path / "reference.parquet")

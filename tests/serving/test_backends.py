@@ -1,8 +1,6 @@
 """One suite for both back ends, through a real server. Each test has a model of its own."""
 
 import io
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +12,12 @@ from cautious_monitor import Client, Monitor, fit
 from testing import recount
 from testing.aggregation import bundle
 from testing.chaos import faulty_server, tar_of
-from testing.refits import shifted_table
+from testing.refits import fields, shifted_table
 from testing.server import Server, eventually
 from testing.synthetic import task, task_table
 from tests.cli.file_commands import call, saved
-from tests.serving import lifecycle
-from tests.serving.test_monitor import fields
+
+pytestmark = pytest.mark.slow
 
 MODELS = ("counting", "poison", "same", "refits", "uploads")
 
@@ -71,15 +69,15 @@ def test_a_record_that_breaks_its_scorer_is_refused_alone(server):
 
 def test_the_same_records_give_the_same_through_serve_monitor_and_check(server, tmp_path):
     """In batches of 100, as `check` takes them, since the adaptive g follows the batches."""
-    mixed = pa.concat_tables([task_table(700, seed=2), task_table(300, seed=3, ood=True)])
+    mixed = pa.concat_tables([task_table(700, seed=2), shifted_table(300, seed=3)])
     mixed = mixed.take(np.random.default_rng(0).permutation(1000))
     table = pa.concat_tables([task_table(1000, seed=1), mixed])
     monitor = Monitor(server.folder / "same")
     with Client(server.url, "same", timeout_seconds=60) as client:
         for start in range(0, 2000, 100):
             batch = fields(table[start : start + 100], "label")
-            served = [vars(result) for result in client.score(**batch)]
-            for one, other in zip(served, monitor.score(**batch), strict=True):
+            answers = [vars(result) for result in client.score(**batch)]
+            for one, other in zip(answers, monitor.score(**batch), strict=True):
                 assert one == pytest.approx(vars(other), abs=1e-3)
         assert client.flush()
     served, local = server.status("same"), monitor.status()
@@ -91,8 +89,8 @@ def test_the_same_records_give_the_same_through_serve_monitor_and_check(server, 
     checked = call("check", server.folder / "same", saved(stamped, tmp_path / "a.pq"), "--json")
     assert checked.json["figures"] == pytest.approx(served["windows"]["1h"], abs=1e-5)
     assert checked.json["verdict"]["headline"] == served["verdict"]["headline"]
-    unadapted = call("evaluate", server.folder / "same", tmp_path / "a.pq", "--json").json
-    assert unadapted["ecaue"] != pytest.approx(served["windows"]["1h"]["ecaue"], abs=1e-3)
+    own = bundle().score(*map(fields(table[1900:]).get, ("embedding", "probabilities")))
+    assert max([answer["ood_probability"] for answer in answers] - own.ood_probability) > 0.1
 
 
 def test_review_refit_and_export_run_as_jobs(server):
@@ -130,11 +128,3 @@ def test_serve_and_monitor_carry_on_from_each_others_state(backend, tmp_path):
     assert (served["counters"]["records"], served["counters"]["labels"]) == (300, 300)
     with Monitor(named, state=tmp_path / "state") as monitor:
         assert monitor.status()["windows"]["24h"] == served["windows"]["24h"]
-
-
-def test_models_come_and_go_on_the_local_back_end(tmp_path):
-    lifecycle.tell("local", tmp_path)
-
-
-def test_models_come_and_go_on_ray(tmp_path):
-    subprocess.run([sys.executable, "-m", lifecycle.__name__, tmp_path], check=True, timeout=240)

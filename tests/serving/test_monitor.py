@@ -14,13 +14,8 @@ from hypothesis import strategies as st
 from cautious_monitor import InputError, Monitor, fit, load
 from testing import recount
 from testing.aggregation import NOW, Clock, bundle
-from testing.refits import matrix, shifted_table
+from testing.refits import fields, matrix, shifted_table
 from testing.synthetic import task, task_table
-
-
-def fields(table, *others):
-    vectors = {name: matrix(table, name) for name in ("embedding", "probabilities")}
-    return vectors | {name: table[name].to_pylist() for name in ("id", *others)}
 
 
 def test_answers_are_the_bundles_and_the_windows_equal_a_recount():
@@ -86,13 +81,13 @@ def test_time_is_the_clocks():
 
 def test_the_adaptive_g_begins_after_the_batch_that_raised_the_alarm_and_ends_with_it():
     def raised(seed):
-        table = task_table(500, seed, ood=True)
+        table = shifted_table(500, seed)
         own = bundle().score(matrix(table, "embedding"), matrix(table, "probabilities"))
         served = [result.ood_probability for result in monitor.score(**fields(table))]
         return np.mean(served > own.ood_probability + 1e-6)
 
     monitor = Monitor(bundle(), clock=(clock := Clock()))
-    assert (raised(1), raised(2) > 0.9) == (0, True)
+    assert (raised(1), raised(2) > 0.2) == (0, True)
     clock.now += 400
     assert raised(3) == 0
 

@@ -1,4 +1,4 @@
-"""librdkafka's clients, behind the few blocking calls that a door needs."""
+"""librdkafka's clients, behind the few blocking calls that the Kafka source needs."""
 
 import math
 import re

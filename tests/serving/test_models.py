@@ -1,6 +1,7 @@
 """Models come and go beside one that is busy. Run as a script, it does so on Ray."""
 
 import asyncio
+import subprocess
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
@@ -65,6 +66,16 @@ async def _story(settings, state, backend):
     sending.cancel()
     await models.stop()
     assert (models.by_name, models.failure.done()) == ({}, False)
+
+
+def test_models_come_and_go_on_the_local_back_end(tmp_path):
+    tell("local", tmp_path)
+
+
+@pytest.mark.slow
+def test_models_come_and_go_on_ray(tmp_path):
+    """In a process of its own, since Ray has to be prepared before it is imported."""
+    subprocess.run([sys.executable, "-m", __name__, tmp_path], check=True, timeout=240)
 
 
 if __name__ == "__main__":
