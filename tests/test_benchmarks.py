@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.__main__ import BENCHMARKS
 from testing.prerequisites import require_module
 
@@ -27,6 +29,7 @@ def test_the_benchmarks_can_be_imported():
     check_imports(MODULES - NEEDS_TIMM)
 
 
+@pytest.mark.slow
 def test_those_that_need_timm_can_be_imported():
     require_module("timm")
     check_imports(NEEDS_TIMM)
