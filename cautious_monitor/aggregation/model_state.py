@@ -180,9 +180,9 @@ class ModelState:
     def _transaction(self, now: float | None) -> Iterator[None]:
         """Commits what changed in memory with what was written, once the evaluator has seen it."""
         try:
+            if self._has_uncommitted_changes:  # the last rollback did not get to its end
+                self._roll_back()
             with self._journal.transaction():
-                if self._has_uncommitted_changes:  # the last rollback could not read the journal
-                    self._roll_back()
                 yield
                 if now is not None:
                     self._evaluator.tick(now)

@@ -40,7 +40,8 @@ def check_allowed(pin: dict[str, Any], allow_code: tuple[str, ...]) -> None:
     spec = str(pin.get("spec"))
     if spec.partition(":")[0] == "python" and spec not in allow_code:
         raise InputError(
-            f"the bundle's backbone runs the code {spec}; if you trust it, pass --allow-code {spec}"
+            f"the bundle's backbone runs the code {spec}; if you trust it, pass "
+            f"--allow-code {spec}, or list it in the setting allow_code"
         )
 
 

@@ -62,6 +62,10 @@ def check(
         account.warnings.append(
             f"{order.untimed:,} records have no timestamp, and take that of the record before"
         )
+    if order.shuffled:
+        account.warnings.append(
+            "the rows are sorted by class and have no times to order them, so they were shuffled"
+        )
     if replayed.repeated:
         account.warnings.append(f"{replayed.repeated:,} records are repeats, and count once")
     terminal.warn_about_losses(account)

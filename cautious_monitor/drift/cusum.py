@@ -8,7 +8,7 @@ import numpy as np
 from cautious_monitor.arrays import Floats
 from cautious_monitor.config import DriftSettings
 
-_LEVELS = (0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
+_LEVELS = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
 # The small shares are for OoD close to the reference, of which only a part gets a low p-value.
 _ADDED_OOD_SHARES = (0.02, 0.06, 0.2, 0.6)
 _SLOW_BELOW_SHARE = 0.1
@@ -45,19 +45,21 @@ class Cusums:
         run_length = settings.run_length * len(levels)
         self.threshold = math.log(run_length)
         scale = self.threshold / _thresholds(run_length, -(null * hit + (1 - null) * miss))
-        self._levels = levels[:, None]
-        self._hit, self._miss = (scale * hit)[:, None], (scale * miss)[:, None]
+        # What each CUSUM adds: a row for p-values up to each level, and one for those above all.
+        self._increments = scale * np.where(np.append(_LEVELS, 1)[:, None] <= levels, hit, miss)
         # A slow CUSUM needs thousands of clean records to fall far, so it need only be falling.
         self._drained_below = self.threshold / np.where(added < _SLOW_BELOW_SHARE, 2, 8)
 
     def start(self) -> Floats:
-        return np.zeros(len(self._levels))
+        return np.zeros(self._increments.shape[1])
 
     def step(self, statistics: Floats, p_values: Floats) -> Step:
-        walks = np.where(p_values <= self._levels, self._hit, self._miss).cumsum(axis=1)
-        paths = walks - np.minimum(np.minimum.accumulate(walks, axis=1), -statistics[:, None])
-        crossed = np.flatnonzero(paths.max(axis=0) > self.threshold)
-        ends = paths[:, -1]
+        paths = self._increments[_LEVELS.searchsorted(p_values)]
+        paths.cumsum(axis=0, out=paths)
+        lowest = np.minimum.accumulate(paths, axis=0)
+        paths -= np.minimum(lowest, -statistics, out=lowest)
+        crossed = np.flatnonzero(paths > self.threshold) // len(statistics)
+        ends = paths[-1].copy()
         if len(crossed):
             # Restart from halfway: lasting drift soon alarms again, and clean traffic drains it.
             ends = np.minimum(ends, self.threshold / 2)

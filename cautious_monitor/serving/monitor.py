@@ -1,13 +1,15 @@
 """`Monitor`: the pipeline on the local back end, for use inside the caller's process."""
 
+import math
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from numbers import Real
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 from cautious_monitor.client.client import Fields
 from cautious_monitor.client.fields import ids_of, split_truth, to_batch, with_ids
@@ -28,7 +30,7 @@ _IN_MEMORY_BYTES = 256 * MIB
 
 
 class Monitor:
-    """The whole monitor for one model, with no Ray, no server and no thread of its own.
+    """The whole monitor for one model, with no Ray and no server. Nothing runs between calls.
 
     It is in memory, unless `state` names a folder, which `serve` can open once this is closed.
     `settings` is a config file, or a dict of the same shape. `clock` gives seconds since 1970.
@@ -49,8 +51,7 @@ class Monitor:
             raise InputError(
                 f"bundle: expected a Bundle or its folder, got {type(bundle).__name__}"
             )
-        if not callable(clock):
-            raise InputError(f"clock: expected a function like time.time, got {clock!r}")
+        clock = _checked(clock)
         given = settings_from(settings)
         self._warnings = ThrottledLog(bundle.name)
         self._lock = threading.Lock()
@@ -129,6 +130,11 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Monitor cannot be copied or pickled; to keep one, give it a state folder"
+        )
+
     @contextmanager
     def _using(self) -> Iterator[None]:
         if self._owner_pid not in (None, os.getpid()):
@@ -156,6 +162,20 @@ class Monitor:
             yield
 
 
+def _checked(clock: Callable[[], float]) -> Callable[[], float]:
+    """A NumPy number will do, as it comes from a column of times."""
+
+    def seconds() -> float:
+        now: object = clock()
+        if not (isinstance(now, Real) and math.isfinite(now)):
+            raise InputError(f"clock: gave {now!r}, expected seconds since 1970")
+        return float(now)
+
+    if not callable(clock):
+        raise InputError(f"clock: expected a function like time.time, got {clock!r}")
+    return seconds
+
+
 def _close_in(pid: int, cleanup: ExitStack) -> None:
     """A forked child that exits must not release what its parent still holds."""
     if os.getpid() == pid:
@@ -164,8 +184,16 @@ def _close_in(pid: int, cleanup: ExitStack) -> None:
 
 def _for_memory(settings: Settings, model: str) -> ModelSettings:
     """The journal's default limits are sized for a disk. Only a refit would read embeddings."""
-    refits = settings.of_model(model).refit.automatic
-    limits = {"max_record_bytes": _IN_MEMORY_BYTES, "max_payload_bytes": _IN_MEMORY_BYTES * refits}
+    refit = settings.of_model(model).refit
+    if refit.automatic and refit.needs_approval:
+        raise InputError(
+            "setting refit.needs_approval: only serve can approve a candidate, so give the Monitor "
+            "a state folder"
+        )
+    limits = {
+        "max_record_bytes": _IN_MEMORY_BYTES,
+        "max_payload_bytes": _IN_MEMORY_BYTES * refit.automatic,
+    }
     journal = settings.journal.model_copy(
         update=limits | settings.journal.model_dump(exclude_unset=True)
     )

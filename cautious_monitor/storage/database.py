@@ -115,8 +115,8 @@ class WritableDatabase(Database):
     def transaction(self) -> Iterator[None]:
         """All that is written inside is on the disk when this returns, or none of it is."""
         with self.explained():
-            self.execute("BEGIN IMMEDIATE")
             try:
+                self.execute("BEGIN IMMEDIATE")
                 if self.value("SELECT epoch FROM writer") != self._epoch:
                     raise DeploymentError(f"another aggregator has taken over {self.path}")
                 yield

@@ -9,6 +9,7 @@ import orjson
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.config import JournalSettings
+from cautious_monitor.errors import MonitorError
 from cautious_monitor.storage import state
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.ledger import Ledger
@@ -38,27 +39,31 @@ class Journal:
         self._database = database
         self._settings = settings
         migrate(database)
-        with database.explained():
-            self.ledger = Ledger(database)
+        self._ledger_is_sound = False
         self.reload()
 
     def reload(self) -> None:
         """Forgets whatever was changed in memory and not committed."""
         with self._database.explained():
+            if not self._ledger_is_sound:  # reading every id is too slow to do without cause
+                self.ledger = Ledger(self._database)
+                self._ledger_is_sound = True
             self.payloads = Payloads(self._database, self._settings)
             self.waiting = WaitingLabels(self._database, self._settings.max_waiting_labels)
         self._documents: dict[str, bytes] = {}
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        self._ledger_is_sound = False
         try:
             with self._database.transaction():
                 yield
-        except BaseException:
-            self.ledger.rolled_back()
-            raise
-        else:
             self.ledger.committed()
+            self._ledger_is_sound = True
+        except MonitorError:  # anything else, such as Ctrl-C, may have come just after the commit
+            self.ledger.rolled_back()
+            self._ledger_is_sound = True
+            raise
         finally:
             self.payloads.finish()
 

@@ -5,7 +5,9 @@ of the aggregator's time. They are not synced: a power cut may cost the last few
 """
 
 import logging
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +22,6 @@ from cautious_monitor.storage.database import Database, WritableDatabase
 _FILES = 16
 _NO_FILE = -1
 _SLOW_WRITE_BYTES = 512 << 10
-_WRITER = ThreadPoolExecutor(1, "payloads")
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Payloads:
         if size < _SLOW_WRITE_BYTES:
             self._write(file, body, offset)
         else:
-            self._writing = _WRITER.submit(self._write, file, body, offset)
+            self._writing = _writer(os.getpid()).submit(self._write, file, body, offset)
         self._database.execute(
             "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
         )
@@ -114,6 +115,12 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
         log.warning("%s is damaged; the embeddings in that part are left out", name)
         return None
     return pa.ipc.open_stream(body).read_next_batch()
+
+
+@cache
+def _writer(pid: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child would inherit the pool without its thread."""
+    return ThreadPoolExecutor(1, "payloads")
 
 
 def _encode(records: Records) -> pa.Buffer:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from cautious_monitor import fit
+from testing.refits import matrix
 from testing.synthetic import task, task_table
 from tests.cli.file_commands import call, refusal, saved
 
@@ -89,13 +90,50 @@ def test_a_warning_fails_only_if_asked_to(check):
     assert (check(table).code, check(table, "--fail-on", "warning").code) == (0, 3)
 
 
-@pytest.mark.parametrize("seconds_apart", [1, 3600], ids=["dense", "too sparse for any window"])
-def test_wrong_answers_on_familiar_inputs_are_an_alarm(check, seconds_apart):
-    table = task_table(600, seed=1).drop("label").append_column("correct", [[False] * 600])
-    checked = check(table := timed(table, seconds_apart), "--json")
-    assert (checked.code, checked.json["drift"]["calibration"]["state"]) == (3, "firing")
+def judged(table, correct):
+    return table.drop("label").append_column("correct", [correct])
+
+
+def rightly_answered(table):
+    return matrix(table, "probabilities").argmax(axis=1) == table["label"].to_numpy()
+
+
+@pytest.mark.parametrize("seconds_apart", [0, 1, 3600])
+def test_a_stretch_of_wrong_answers_is_found_however_the_times_lie(check, seconds_apart):
+    table, rows = task_table(6000, seed=1), np.arange(6000)
+    correct = rightly_answered(table) & ~((rows >= 4000) & (rows < 4350))
+    checked = check(timed(judged(table, correct), seconds_apart), "--json")
+    (episode,) = checked.json["drift"]["calibration"]["episodes"]
+    assert (checked.code, 4000 < episode["start_record"] <= 4400) == (3, True)
+
+
+def test_selected_labels_say_nothing_about_the_traffic(check):
+    table = judged(task_table(600, seed=1), [False] * 600)
     picked = check(table.append_column("selected", [[True] * 600]), "--json")
-    assert (picked.code, picked.json["figures"]["labels"]) == (0, 0)
+    assert (check(table).code, picked.code, picked.json["figures"]["labels"]) == (3, 0, 0)
+
+
+def test_a_drift_too_slight_for_any_window_is_given_no_start(check):
+    table = task_table(12_000, seed=1)
+    checked = check(judged(table, rightly_answered(table) & (np.arange(12_000) % 11 > 0)))
+    assert "the calibration test fired over the input as a whole." in checked.out
+
+
+def test_a_test_set_sorted_by_class_is_shuffled_and_junk_in_it_is_still_found(check):
+    table = task_table(2400, seed=1).sort_by("label")
+    checked = check(table, "--fail-on", "warning")
+    assert (checked.code, "sorted by class" in checked.err) == (0, True)
+    assert check(timed(table, 1), "--fail-on", "warning").code == 3
+    assert check(pa.concat_tables([task_table(40, seed=2, ood=True), table])).code == 3
+
+
+@pytest.mark.parametrize(("bad", "level"), [(30, "healthy"), (100, "warning"), (400, "alarm")])
+def test_the_few_rows_that_can_be_scored_do_not_vouch_for_the_rest(check, tmp_path, bad, level):
+    table = task_table(300 + bad, seed=1)
+    embeddings = matrix(table, "embedding")
+    embeddings[:bad] = np.nan
+    table = table.set_column(1, "embedding", [list(embeddings)])
+    assert check(table, "--json", "--report", tmp_path / "r.html").json["verdict"]["level"] == level
 
 
 def test_a_drifting_segment_is_named_as_text(check, tmp_path):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cautious_monitor import InputError, Monitor, fit, load
+from cautious_monitor.storage.ledger import Ledger
 from testing import recount
 from testing.aggregation import NOW, Clock, bundle
 from testing.refits import fields, matrix, shifted_table
@@ -62,6 +64,8 @@ def test_a_bad_label_is_logged_and_does_not_raise(caplog, label, message):
         ({"bundle": "nowhere"}, "nowhere: not found"),
         ({"settings": {"drift": {"tolerance": 1}}}, "drift.tolerance: no such setting"),
         ({"clock": 5.0}, "clock: expected a function"),
+        ({"clock": datetime.now}, "clock: gave datetime"),
+        ({"settings": {"refit": {"automatic": True, "needs_approval": True}}}, "only serve can"),
     ],
 )
 def test_a_wrong_argument_is_named(arguments, message):
@@ -70,7 +74,9 @@ def test_a_wrong_argument_is_named(arguments, message):
 
 
 def test_time_is_the_clocks():
-    monitor = Monitor(bundle(), clock=(clock := Clock()), settings={"windows": {"lengths": ["1m"]}})
+    monitor = Monitor(
+        bundle(), clock=(clock := Clock(np.int64(NOW))), settings={"windows": {"lengths": ["1m"]}}
+    )
     monitor.score(**fields(task_table(100, seed=1, ood=True)))
     clock.now += 30
     assert monitor.status()["drift"]["ood"]["firing_since"] == NOW
@@ -155,6 +161,40 @@ def test_a_bundle_finds_its_state_with_or_without_the_name_that_saving_gave_it(t
             assert monitor.status()["counters"]["records"] == 10 * (seed + 1)
     with Monitor(fit(*task(600, 0), name="other"), state=tmp_path / "state") as monitor:
         assert monitor.status()["counters"]["records"] == 0
+
+
+@pytest.mark.parametrize(("point", "stored"), [("append", 0), ("committed", 10)])
+def test_it_carries_on_after_ctrl_c_on_either_side_of_a_commit(monkeypatch, point, stored):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monitor = Monitor(bundle())
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Ledger, point, interrupt)
+        monitor.score(**fields(task_table(10, seed=1)))
+    assert monitor.status()["counters"]["records"] == stored
+    monitor.score(**fields(task_table(10, seed=2)))
+    monitor.score(**fields(task_table(10, seed=1)))
+    counters = monitor.status()["counters"]
+    assert (counters["records"], counters["repeated_records"]) == (20, stored)
+
+
+def test_a_forked_process_can_run_a_monitor_of_its_own(toy_bundle, tmp_path):
+    script = """
+import os, signal, sys, numpy as np, cautious_monitor
+
+def score(state):
+    with cautious_monitor.Monitor(sys.argv[1], state=state) as monitor:
+        monitor.score(embedding=np.ones((9000, 16)), probabilities=np.eye(3)[[0] * 9000])
+
+score("parent")
+if os.fork() == 0:
+    signal.alarm(60)
+    score("child")
+    os._exit(0)
+sys.exit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", script, toy_bundle], cwd=tmp_path, check=True)
 
 
 def test_a_forked_process_may_not_write_its_parents_journal(tmp_path, monkeypatch):

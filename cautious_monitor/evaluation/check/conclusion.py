@@ -15,12 +15,18 @@ from cautious_monitor.serving.replies.status import model_verdict
 from cautious_monitor.serving.replies.windows import drift_result, window_figures
 
 _LISTED_EPISODES = 3
+_OVERALL = "over the input as a whole"
+_MANY_REFUSED = "Many records could not be scored"
+_REFUSED_SHARE_TO_WARN = 0.1
+_REFUSED_SHARE_TO_ALARM = 0.5
 
 
 def conclude(replayed: Replayed, refused: int, settings: DriftSettings) -> Assessment:
     """The worst that any test said anywhere gives the headline and the advice."""
-    troubles, records = list(_troubles(replayed)), replayed.figures.records
-    notes = (f"Refused: {counted(refused, 'record')}.",) if refused else ()
+    records = replayed.figures.records
+    losses = list(_losses(refused, records + replayed.repeated, settings))
+    troubles = sorted([*_troubles(replayed), *losses], key=lambda trouble: -trouble.level.severity)
+    notes = (f"Refused: {counted(refused, 'record')}.",) if refused and not losses else ()
     if troubles:
         findings = [finding for trouble in troubles for finding in trouble.findings]
         return replace(troubles[0], findings=(*findings, *_ood_share(replayed), *notes))
@@ -41,10 +47,13 @@ def one_line(replayed: Replayed, verdict: Assessment) -> str:
         return f"Healthy: no drift in {counted(replayed.figures.records, 'record')}"
     if verdict.level == Level.UNKNOWN:
         return verdict.headline
+    line = f"{verdict.level.title()}: {verdict.headline.lower()}"
+    if verdict.headline == _MANY_REFUSED:
+        return line
     fired = [replayed.tests[test.name] for test in TESTS if test.headline == verdict.headline]
-    starts = (track.episodes[0].start for track in fired or replayed.segments.values())
-    first = min(starts, key=lambda moment: moment.records)
-    return f"{verdict.level.title()}: {verdict.headline.lower()}, from {when(first)}"
+    firsts = (track.episodes[0] for track in fired or replayed.segments.values())
+    first = min(firsts, key=lambda episode: episode.start.records)
+    return f"{line}, {_OVERALL}" if first.overall else f"{line}, from {when(first.start)}"
 
 
 def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
@@ -70,7 +79,7 @@ def when(moment: Moment) -> str:
 
 
 def _troubles(replayed: Replayed) -> Iterator[Assessment]:
-    for test in sorted(TESTS, key=lambda test: -test.level.severity):
+    for test in TESTS:
         if episodes := replayed.tests[test.name].episodes:
             finding = f"{test.headline}: the {test.name} test fired {_spans(episodes)}."
             yield Assessment(test.level, test.headline, (finding,), test.advice)
@@ -85,10 +94,27 @@ def _troubles(replayed: Replayed) -> Iterator[Assessment]:
         yield replace(trouble, findings=tuple(findings))
 
 
+def _losses(refused: int, scored: int, settings: DriftSettings) -> Iterator[Assessment]:
+    """The tests see only what was scored, and that may be all that is still right."""
+    share = refused / (refused + scored)
+    if share > _REFUSED_SHARE_TO_WARN and refused >= settings.ood_min_records:
+        yield Assessment(
+            Level.ALARM if share > _REFUSED_SHARE_TO_ALARM else Level.WARNING,
+            _MANY_REFUSED,
+            (f"{refused:,} of {refused + scored:,} records were refused.",),
+            "Mend what produces those records. The command score gives each one's reason.",
+        )
+
+
 def _spans(episodes: list[Episode]) -> str:
     def span(episode: Episode) -> str:
         start, end = when(episode.start), when(episode.end)
-        return f"at {start}" if start == end else f"from {start} to {end}"
+        if episode.overall:
+            return _OVERALL
+        if start != end:
+            return f"from {start} to {end}"
+        first, last = episode.start.records, episode.end.records
+        return f"at {start}" + (f", from record {first:,} to {last:,}" if first < last else "")
 
     listed = ", and ".join(map(span, episodes[:_LISTED_EPISODES]))
     more = len(episodes) - _LISTED_EPISODES

@@ -20,6 +20,8 @@ class Moment:
 class Episode:
     start: Moment
     end: Moment
+    overall: bool = False
+    """Whether only the input as a whole showed it, so that its start is not known."""
 
 
 @dataclass
@@ -37,6 +39,12 @@ class Track:
             self.episodes[-1] = replace(last, end=moment)
         else:
             self.episodes.append(Episode(moment, moment))
+
+    def add_overall(self, verdict: Verdict, start: Moment, end: Moment) -> None:
+        """The test's verdict on the input as a whole, which matters if it fired nowhere in it."""
+        if not self.episodes:
+            self.strongest = max(self.strongest, verdict, key=_strength)
+            self.episodes = [Episode(start, end, overall=True)] if verdict.firing else []
 
     @property
     def verdict(self) -> Verdict:

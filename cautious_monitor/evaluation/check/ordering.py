@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar
 from cautious_monitor.errors import DeploymentError
+from cautious_monitor.evaluation.check.class_runs import ClassRuns
 from cautious_monitor.fitting.reading import Batch
 from cautious_monitor.records import Records, Truth
 from cautious_monitor.records.columns import Columns
@@ -21,7 +22,7 @@ _SCHEMA = """
 CREATE TABLE records (
     time REAL, id TEXT, segment TEXT, embedding BLOB, probabilities BLOB, class_count INTEGER,
     prediction INTEGER, confidence REAL, label INTEGER, correct INTEGER, ood INTEGER,
-    selected INTEGER
+    selected INTEGER, shuffled_place REAL
 )
 """
 
@@ -46,7 +47,14 @@ class TimeOrder:
         self.untimed = 0
         self.span: tuple[float, float] | None = None
         """The earliest and latest time, unless no record has one."""
+        self._classes = ClassRuns()
+        self._generator = np.random.default_rng(0)
         connection.execute(_SCHEMA)
+
+    @property
+    def shuffled(self) -> bool:
+        """Without times to say otherwise, rows sorted by class are not in order of arrival."""
+        return (self.span is None or self.span[0] == self.span[1]) and self._classes.are_sorted
 
     def add(self, batch: Batch) -> None:
         records, truth = batch.records, batch.records.truth
@@ -59,6 +67,7 @@ class TimeOrder:
         self._latest_read = times[-1]
         self.count += len(records)
         self.untimed += int((~timed).sum())
+        self._classes.add(np.where(truth.given, truth.labels, records.predictions))
         embeddings = [row.tobytes() for row in records.embeddings]
         columns = (
             times[timed.cumsum()].tolist(),  # SQLite stores NaN as null, which sorts first
@@ -73,14 +82,18 @@ class TimeOrder:
             truth.said_correct.tolist(),
             truth.said_ood.tolist(),
             Columns(batch.rows).flags("selected")[0][records.positions].tolist(),
+            # Rows that are known to be OoD stay together at the end, where they are not diluted.
+            (self._generator.random(len(records)) + truth.ood).tolist(),
         )
         statement = f"INSERT INTO records VALUES ({', '.join('?' * len(columns))})"
         self._connection.executemany(statement, zip(*columns, strict=True))
 
     def __iter__(self) -> Iterator[FileRecords]:
         """Records of equal time stay in the order that they were read."""
-        self._connection.execute("CREATE INDEX IF NOT EXISTS by_time ON records (time)")
-        cursor = self._connection.execute("SELECT * FROM records ORDER BY time, rowid")
+        key = "shuffled_place" if self.shuffled else "time"
+        # With an index, only the keys are sorted and not the embeddings.
+        self._connection.execute(f"CREATE INDEX IF NOT EXISTS by_key ON records ({key})")
+        cursor = self._connection.execute(f"SELECT * FROM records ORDER BY {key}, rowid")
         while rows := cursor.fetchmany(_READ_RECORDS):
             yield _decoded(rows, self.span[0] if self.span else np.nan)
 
@@ -106,7 +119,7 @@ def _key(id: str, embedding: bytes) -> str:
 
 
 def _decoded(rows: list[Any], earliest: float) -> FileRecords:
-    times, ids, segments, embeddings, scores, *numbers = zip(*rows, strict=True)
+    times, ids, segments, embeddings, scores, *numbers, _ = zip(*rows, strict=True)
     class_counts, predictions, confidences, labels, correct, ood, selected = map(np.array, numbers)
     # Batches of multiple-choice questions differ in their widest row.
     width = max(map(len, scores))

@@ -8,10 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.drift.protocol import Context
-from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.verdict import Verdict
-from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
+from cautious_monitor.evaluation.check.by_count import TestsByCount
+from cautious_monitor.evaluation.check.episodes import Moment, Track
 from cautious_monitor.evaluation.check.ordering import FileRecords, TimeOrder
 from cautious_monitor.evaluation.check.timeline import STEP_RECORDS, Timeline
 from cautious_monitor.fitting.progress import Progress, no_progress
@@ -24,6 +23,8 @@ from cautious_monitor.windows.figures import Figures
 from cautious_monitor.windows.sliding import Windows
 
 _STEPS_PER_TICK = 50
+# The second is for the tests to reach back into, where few records have a label.
+_WINDOW_RECORDS = (1000, 30_000)
 # A repeat is recognised among this many records, which bounds the memory of the id index.
 _REMEMBERED_RECORDS = 1_000_000
 
@@ -55,12 +56,13 @@ def replay(
     timeline = Timeline(order, settings.windows)
     whole = Buckets([_whole_seconds(timeline.last - timeline.first, order.count)], {})
     windows = Windows(whole)
-    # Evidence that is too thin in every sliding window may still add up over the whole input.
-    whole_tests = [kind(Context(bundle.profile, settings.drift, whole)) for kind in TESTS]
+    lately = TestsByCount(bundle.profile, settings.drift, _WINDOW_RECORDS)
+    # Evidence that is too weak in every window may still add up over the whole input.
+    overall = TestsByCount(bundle.profile, settings.drift, [2 * order.count + BUCKETS_PER_WINDOW])
 
     store, scorer = TransientStore(spill=True), Scorer(bundle)
     store.prepare(bundle)
-    state = ModelState(store, _for_replay(settings), bundle.version, [windows, *whole_tests])
+    state = ModelState(store, _for_replay(settings), bundle.version, [windows, lately, overall])
     tests: dict[str, Track] = {}
     segments: dict[str, Track] = {}
     table, done = None, 0
@@ -71,21 +73,20 @@ def replay(
             if number % _STEPS_PER_TICK == 0:
                 progress("Testing", done, order.count)
                 _, table = state.tick(now)
+                lately.expire()
             _, table = state.add_records(scorer.score(step.records, table), now)
             if len(labels := _labels_of(step)):
                 state.add_labels(labels, 0, now)
             by_test, by_segment = state.verdicts(now)
             moment = timeline.moment(done, now)
             _follow(tests, by_test, moment)
+            _follow(tests, lately.verdicts(), moment)
             _follow(segments, {name: v for name, v in by_segment.items() if v.firing}, moment)
         repeated = state.snapshot(timeline.last).counters.repeated_records
 
-    everything = Episode(timeline.moment(1, timeline.first), timeline.moment(done, timeline.last))
-    for test in whole_tests:
-        track, verdict = tests[test.name], test.verdict(timeline.last)
-        if not track.episodes:
-            track.add(verdict, everything.end)
-            track.episodes = [everything] if verdict.firing else []
+    first, last = timeline.moment(1, timeline.first), timeline.moment(done, timeline.last)
+    for name, verdict in overall.verdicts().items():
+        tests[name].add_overall(verdict, first, last)
 
     (seconds,), stretches, before = whole.window_seconds, [], 0
     for point in windows.history(seconds, bundle.profile, timeline.last):
