@@ -50,6 +50,8 @@ def one_or_all(results: list[Result], is_batch: bool) -> Result | list[Result]:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
     # NumPy makes Python values faster than Arrow does, but would turn a null number into NaN.
     keeps_nulls = column.null_count == 0 or pa.types.is_string(column.type)
     values: list[Any] = column.to_numpy().tolist() if keeps_nulls else column.to_pylist()

@@ -36,7 +36,8 @@ def fill_ids(ids: pa.Array) -> pa.Array:
         return ids
     numbers = pa.array(np.arange(len(ids))).cast(pa.string())
     prefix = f"{secrets.token_hex(12)}-"
-    return pc.coalesce(ids, pc.binary_replace_slice(numbers, 0, 0, prefix))
+    made = pc.binary_replace_slice(numbers, 0, 0, prefix)
+    return made if ids.null_count == len(ids) else pc.coalesce(ids, made)
 
 
 def read_classes(

@@ -1,5 +1,6 @@
 """Sums per time bucket, so that a window costs the same at any traffic."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -11,10 +12,6 @@ BUCKETS_PER_WINDOW = 60
 
 Key = tuple[str, int, int]
 """The kind of sums, the window's length in seconds, and the bucket's number since 1970."""
-
-
-def bucket_of(times: Floats | float, window_seconds: int) -> Ints:
-    return np.floor(np.multiply(times, BUCKETS_PER_WINDOW) / window_seconds).astype(np.int64)
 
 
 class Buckets:
@@ -35,8 +32,9 @@ class Buckets:
         if len(times) == 0:
             return
         whole: Floats | None = None  # live traffic falls in one bucket of every window
+        span = float(times.min()), float(times.max())
         for seconds in self.window_seconds:
-            for bucket, rows in _grouped(bucket_of(times, seconds), _oldest(seconds, now)):
+            for bucket, rows in _grouped(times, span, seconds, now):
                 if len(rows) < len(times):
                     sums = sums_of(rows)
                 else:
@@ -90,11 +88,16 @@ def _oldest(seconds: int, now: float) -> int:
     return int(now * BUCKETS_PER_WINDOW / seconds) - BUCKETS_PER_WINDOW + 1
 
 
-def _grouped(buckets: Ints, oldest: int) -> Iterator[tuple[int, Ints]]:
-    first, last = int(buckets.min()), int(buckets.max())
+def _grouped(
+    times: Floats, span: tuple[float, float], seconds: int, now: float
+) -> Iterator[tuple[int, Ints]]:
+    """The window's buckets, each with the rows in it. `span` is the least and greatest time."""
+    oldest = _oldest(seconds, now)
+    first, last = (math.floor(time * BUCKETS_PER_WINDOW / seconds) for time in span)
     if oldest <= first == last:
-        yield first, np.arange(len(buckets))
+        yield first, np.arange(len(times))
         return
+    buckets = np.floor(times * BUCKETS_PER_WINDOW / seconds).astype(np.int64)
     for bucket in np.unique(buckets[buckets >= oldest]).tolist():
         yield bucket, np.flatnonzero(buckets == bucket)
 
