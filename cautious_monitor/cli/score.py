@@ -29,7 +29,7 @@ def score(
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.formats.writers import open_writer
     from cautious_monitor.scoring.bundle import load
-    from cautious_monitor.serving.results import result_table
+    from cautious_monitor.serving.results import Answered
 
     bundle = load(bundle_folder)
     jobs.check_output(out, inputs)
@@ -39,7 +39,7 @@ def score(
         for batch, scores in batches:
             positions = batch.records.positions
             writer.write(
-                result_table(batch.rows, positions, scores, batch.refusals, bundle.class_names)
+                Answered(batch.rows, positions, scores, batch.refusals, bundle.class_names).table()
             )
             flagged += int((scores.ood_probability > 0).sum())
     terminal.warn_about_losses(account)

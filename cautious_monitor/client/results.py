@@ -1,5 +1,6 @@
 """What `score` gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, make_dataclass
 from itertools import repeat
 from typing import Any
@@ -31,8 +32,13 @@ _Unfrozen = make_dataclass("Unfrozen", _NAMES)
 
 def results_of(table: pa.Table) -> list[Result]:
     """One for each row. A column that `Result` lacks, as a newer server may send, is ignored."""
-    present, count = set(table.column_names), len(table)
-    columns = [_values(table[name]) if name in present else repeat(None, count) for name in _NAMES]
+    names = set(table.column_names).intersection(_NAMES)
+    return results_from({name: _values(table[name]) for name in names})
+
+
+def results_from(values: Mapping[str, list[Any]]) -> list[Result]:
+    """From a list for `id`, and for any other field."""
+    columns = [values.get(name, repeat(None)) for name in _NAMES]
     # Result's own constructor takes five times as long, because the class is frozen.
     results: list[Any] = list(map(_Unfrozen, *columns))
     for result in results:
@@ -50,8 +56,6 @@ def one_or_all(results: list[Result], is_batch: bool) -> Result | list[Result]:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
-    if column.null_count == len(column):
-        return [None] * len(column)
     # NumPy makes Python values faster than Arrow does, but would turn a null number into NaN.
     keeps_nulls = column.null_count == 0 or pa.types.is_string(column.type)
     values: list[Any] = column.to_numpy().tolist() if keeps_nulls else column.to_pylist()

@@ -60,7 +60,8 @@ class Columns:
         if name not in self:
             return Vectors(np.zeros(0), np.zeros(self.count, int), np.zeros(self.count, bool))
         lists = self._read(name, _is_number_list, _vector, _NUMBERS, "a list of numbers")
-        lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+        counts = pc.list_value_length(lists)
+        lengths = (counts.fill_null(0) if counts.null_count else counts).to_numpy().astype(np.int64)
         return Vectors(_to_numpy(lists.flatten()), lengths, is_present(lists))
 
     def numbers(self, name: str) -> tuple[Floats, Bools]:

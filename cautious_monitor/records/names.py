@@ -21,7 +21,8 @@ def read_names(columns: Columns, field: str) -> pa.Array:
     names = columns.names(field)
     if field not in columns:
         return names
-    sizes = pc.binary_length(names).fill_null(-1).to_numpy()
+    lengths = pc.binary_length(names)
+    sizes = (lengths.fill_null(-1) if lengths.null_count else lengths).to_numpy()
     columns.faults.where(
         sizes > MAX_NAME_BYTES,
         field,

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Self, Unpack
 
 from cautious_monitor.client.client import Fields
 from cautious_monitor.client.fields import ids_of, split_truth, to_batch, with_ids
-from cautious_monitor.client.results import Result, one_or_all, results_of
+from cautious_monitor.client.results import Result, one_or_all
 from cautious_monitor.config import MIB, ModelSettings, Settings, settings_from
 from cautious_monitor.errors import InputError, RetryLaterError, WrongStateError
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
@@ -83,7 +83,7 @@ class Monitor:
         results: list[Result] = []
         with self._writing():
             for table in tables:
-                results += results_of(finish(self._pipeline.add_records(table)))
+                results += finish(self._pipeline.add_records(table)).results()
         if truth:
             self.label(ids_of(tables), **truth)
         return one_or_all(results, is_batch)

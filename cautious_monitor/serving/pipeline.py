@@ -15,7 +15,7 @@ from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Backend
-from cautious_monitor.serving.results import label_result_table, result_table
+from cautious_monitor.serving.results import Answered, label_result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
@@ -74,8 +74,8 @@ class Pipeline:
         self.scorers.stop()
         await self.aggregation.stop()
 
-    async def add_records(self, rows: Rows) -> pa.Table:
-        """One result per row, once it is journalled. All come from one bundle and one table."""
+    async def add_records(self, rows: Rows) -> Answered:
+        """Returns once they are journalled. All answers come from one bundle and one table."""
         bundle, activity = self.bundle, self.activity
         activity.batch_records.observe(len(rows))
         with activity.timing("validate"):
@@ -88,7 +88,7 @@ class Pipeline:
                 ModelState.add_records, batch, self.clock()
             )
         positions = batch.scored.records.positions
-        return result_table(rows, positions, answers, batch.refusals, bundle.class_names)
+        return Answered(rows, positions, answers, batch.refusals, bundle.class_names)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected

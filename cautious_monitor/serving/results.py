@@ -1,48 +1,62 @@
 """One result per input row, in input order: scores, or the reason for a refusal."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cautious_monitor.aggregation.aggregator import LabelStatus
 from cautious_monitor.arrays import Ints
+from cautious_monitor.client.results import Result, results_from, results_of
 from cautious_monitor.records import Labels, Refusal, Rows
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.scoring.scores import Scores
 
-_NUMBER_FIELDS = (
-    "prediction",
-    "confidence",
-    "ood_probability",
-    "cautious_confidence",
-    "p_value",
-    "ood_score",
-)
 
+@dataclass(frozen=True)
+class Answered:
+    """What became of some rows: `scores[i]` answers `rows[positions[i]]`."""
 
-def result_table(
-    rows: Rows,
-    positions: Ints,
-    scores: Scores,
-    refusals: Sequence[Refusal],
-    class_names: tuple[str, ...],
-) -> pa.Table:
-    """`scores[i]` answers `rows[positions[i]]`. Fields that do not apply to a row are null."""
-    table = pa.table(
-        {
-            "id": pa.array(scores.id, pa.string()),
-            **{name: getattr(scores, name) for name in _NUMBER_FIELDS},
-            "bundle_version": pa.array(scores.bundle_version, pa.string()),
+    rows: Rows
+    positions: Ints
+    scores: Scores
+    refusals: Sequence[Refusal]
+    class_names: tuple[str, ...]
+
+    def table(self) -> pa.Table:
+        """Fields that do not apply to a row are null."""
+        columns = {
+            name: pa.array(column, pa.string() if column.dtype.hasobject else None)
+            for name, column in self._columns().items()
         }
-    )
-    if class_names:
-        # A repeated id's first answer may come from a bundle that had more classes.
-        named = pa.array(scores.prediction, mask=scores.prediction >= len(class_names))
-        names = pa.array(class_names, pa.string())
-        table = table.add_column(2, "predicted_class", names.take(named))
-    return _in_input_order(rows, table, positions, refusals)
+        return _in_input_order(self.rows, pa.table(columns), self.positions, self.refusals)
+
+    def results(self) -> list[Result]:
+        """For rows whose ids are strings."""
+        if self.refusals:
+            return results_of(self.table())
+        # Quicker than the way through Arrow, which only refused rows need.
+        return results_from({name: column.tolist() for name, column in self._columns().items()})
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        scores = self.scores
+        columns = {"id": scores.id, "prediction": scores.prediction}
+        if self.class_names:
+            # A repeated id's first answer may come from a bundle that had more classes.
+            names = np.array([*self.class_names, None], object)
+            columns["predicted_class"] = names.take(scores.prediction, mode="clip")
+        return columns | {
+            "confidence": scores.confidence,
+            "ood_probability": scores.ood_probability,
+            "cautious_confidence": scores.cautious_confidence,
+            "p_value": scores.p_value,
+            "ood_score": scores.ood_score,
+            "bundle_version": scores.bundle_version,
+        }
 
 
 def label_result_table(

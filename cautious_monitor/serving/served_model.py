@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Protocol
 
+import pyarrow as pa
+
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
 from cautious_monitor.records import Rows
@@ -65,7 +67,7 @@ class ServedModel:
         self._hook = ExportHook(self.name, settings.refit, self.exports)
         # One more lane than scorers, so that they work on while the last batch is journalled.
         self._records = Batcher(
-            pipeline.add_records, lambda: pipeline.scorers.ready + 1, self.activity
+            self._result_table, lambda: pipeline.scorers.ready + 1, self.activity
         )
         self._labels = Batcher(pipeline.add_labels, lambda: 1, self.activity)
         self._refit_job: asyncio.Task[None] | None = None
@@ -136,6 +138,9 @@ class ServedModel:
         if not self.pipeline.snapshot_is_current:
             await _briefly(self.pipeline.refresh)
         return self.status()
+
+    async def _result_table(self, rows: Rows) -> pa.Table:
+        return (await self.pipeline.add_records(rows)).table()
 
     async def _submit(self, batcher: Batcher, rows: Rows) -> Rows:
         self.check_serving()

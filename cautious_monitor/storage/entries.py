@@ -1,6 +1,7 @@
 """Records as the journal keeps them, and their bytes on disk."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ class Entries(Columnar):
     packed_truths: Packed
 
     @classmethod
+    @cache
     def empty(cls) -> "Entries":
         numbers, names = np.zeros(0, int), np.zeros(0, object)
         return cls(numbers, names, names, names, numbers, np.zeros(0, SCORES), no_truths(0))

@@ -19,7 +19,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.formats.bodies import decode_body, encode_arrow
 from cautious_monitor.formats.inflating import inflate
 from cautious_monitor.records import FIELDS, Expected, validate_labels, validate_records
-from cautious_monitor.serving.results import label_result_table, result_dicts, result_table
+from cautious_monitor.serving.results import Answered, label_result_table, result_dicts
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.sources.kafka.messages import Message, inference_in, records_in
 from cautious_monitor.sources.loggers.cloudevents import event_from_http
@@ -122,7 +122,7 @@ def answer(rows):
         outcome = scorer().score(records)
         scored = outcome.scored
         refusals += outcome.refusals
-        tables = [result_table(rows, scored.records.positions, scored.scores, refusals, ())]
+        tables = [Answered(rows, scored.records.positions, scored.scores, refusals, ()).table()]
         labels, refusals = validate_labels(rows, ("a", "b", "c"), 3)
         tables.append(label_result_table(rows, labels, np.zeros(len(labels), int), refusals))
     except InputError as error:
