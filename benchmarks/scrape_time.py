@@ -81,6 +81,8 @@ def main():
     print(f"this run used {own:.1f} cores, and other programs {max(busy - own, 0):.1f}")
     print(f"{series:,} series, {len(reply.content) / 1e6:.1f} MB")
     print(f"scrape: median {median:.0f} ms, 95th percentile {p95:.0f} ms, worst {worst:.0f} ms")
+    first, others = 1000 * seconds[0], 1000 * max(seconds[1:])
+    print(f"the first, whose series are all new: {first:.0f} ms; worst other: {others:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -21,10 +21,9 @@ def as_ipc_stream(columns: pa.Table | pa.RecordBatch) -> pa.Buffer:
 
 
 def finite_rows(matrix: Floats) -> Bools:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(np.vdot(matrix, matrix)):  # much quicker, and settles the usual case
-            return np.ones(len(matrix), bool)
-    return np.asarray(np.isfinite(matrix).all(axis=1))
+    finite = np.isfinite(matrix)
+    # Reducing it whole is quicker than by row, and settles the usual case.
+    return np.ones(len(matrix), bool) if finite.all() else np.asarray(finite.all(axis=1))
 
 
 @dataclass(frozen=True)

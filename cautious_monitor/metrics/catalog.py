@@ -20,7 +20,7 @@ Sample = tuple[tuple[str, ...], float | Histogram | None]
 """Label values and a value. A value of None is undefined, and is not exported."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     kind: Kind
@@ -44,10 +44,12 @@ def _per_window(name: str, figure: str, help: str) -> Metric:
 
 
 def _per_segment(figure: str, help: str) -> Metric:
-    def samples(status: ModelStatus) -> Iterator[Sample]:
-        for name, segment in status.snapshot.segments.items():
-            for window, figures in segment.windows.items():
-                yield (name, window), getattr(figures, figure)
+    def samples(status: ModelStatus) -> list[Sample]:
+        return [
+            ((name, window), getattr(figures, figure))
+            for name, segment in status.snapshot.segments.items()
+            for window, figures in segment.windows.items()
+        ]
 
     return Metric(f"segment_{figure}", "gauge", ("segment", "window"), help, samples)
 

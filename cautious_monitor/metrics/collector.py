@@ -3,6 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import cast
 
 from prometheus_client import core
 from prometheus_client.registry import Collector
@@ -11,43 +13,53 @@ from prometheus_client.utils import floatToGoString
 from cautious_monitor.metrics.catalog import PREFIX, Metric
 from cautious_monitor.serving.status import Histogram, ModelStatus
 
-Series = tuple[str, str, tuple[str, ...]]
-"""One series of a metric: its name's suffix, such as `_sum`, its model, and its other labels."""
+Series = tuple[str, ...]
+"""A series' label values beside `model`. A histogram's begin with a suffix such as `_sum`."""
+Readings = list[tuple[Series, float]]
 
 
 class CatalogCollector(Collector):
-    """A metric family for each metric given, with a sample for each of its series, in order."""
+    """A metric family for each metric given, with each model's series of it, in order."""
 
-    def __init__(self, readings: Mapping[Metric, Mapping[Series, float]]) -> None:
+    def __init__(self, readings: Mapping[Metric, Mapping[str, Readings]]) -> None:
         self._readings = readings
 
     def collect(self) -> Iterator[core.Metric]:
-        for metric, values in self._readings.items():
+        for metric, by_model in self._readings.items():
             name = PREFIX + metric.name
             # prometheus_client names a counter's family without the suffix, and adds it back.
             family = core.Metric(name.removesuffix("_total"), metric.help, metric.kind)
             label_names = ("model", *metric.labels, "le")  # only buckets have a value for the last
-            for (suffix, model, labels), value in values.items():
-                named = zip(label_names, map(_encodable, (model, *labels)), strict=False)
-                family.samples.append(core.Sample(name + suffix, dict(named), value))
+            for model, readings in by_model.items():
+                for series, value in readings:
+                    suffix, *labels = series if metric.kind == "histogram" else ("", *series)
+                    named = zip(label_names, map(_encodable, (model, *labels)), strict=False)
+                    family.samples.append(core.Sample(name + suffix, dict(named), value))
             yield family
 
 
-def read_series(metric: Metric, statuses: Iterable[ModelStatus]) -> dict[Series, float]:
-    """The value of each series of the metric. One that is undefined is left out."""
-    values: dict[Series, float] = {}
-    for status in statuses:
-        model = status.name
-        for labels, value in metric.samples(status):
-            if isinstance(value, Histogram):
-                bounds = map(floatToGoString, (*value.bounds, math.inf))
-                for bound, count in zip(bounds, itertools.accumulate(value.counts), strict=True):
-                    values["_bucket", model, (*labels, bound)] = count
-                values["_count", model, labels] = sum(value.counts)
-                values["_sum", model, labels] = value.total
-            elif value is not None:
-                values["", model, labels] = value
-    return values
+def read_series(metric: Metric, status: ModelStatus) -> Readings:
+    """The value of each of the model's series. One that is undefined is left out."""
+    samples = [sample for sample in metric.samples(status) if sample[1] is not None]
+    if metric.kind == "histogram":
+        return list(_histogram_series(cast(list[tuple[Series, Histogram]], samples)))
+    return cast(Readings, samples)
+
+
+def _histogram_series(
+    samples: Iterable[tuple[Series, Histogram]],
+) -> Iterator[tuple[Series, float]]:
+    for labels, histogram in samples:
+        counts = itertools.accumulate(histogram.counts)
+        for bound, count in zip(_bound_texts(histogram.bounds), counts, strict=True):
+            yield ("_bucket", *labels, bound), count
+        yield ("_count", *labels), sum(histogram.counts)
+        yield ("_sum", *labels), histogram.total
+
+
+@cache
+def _bound_texts(bounds: tuple[float, ...]) -> list[str]:
+    return list(map(floatToGoString, (*bounds, math.inf)))
 
 
 def _encodable(text: str) -> str:

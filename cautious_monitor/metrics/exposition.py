@@ -7,8 +7,8 @@ The result is what `generate_latest` makes of all the series.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 
 from prometheus_client import generate_latest, utils
 
@@ -20,33 +20,39 @@ from cautious_monitor.serving.status import ModelStatus
 _value_text: Callable[[float], str] = lru_cache(maxsize=256)(utils.floatToGoString)
 
 
+_Texts = dict[Series, str]
+"""What stands between the metric's name and the value, on each series' line."""
+
+
 class Exposition:
     """Keep one from scrape to scrape, and call it from one thread at a time."""
 
     def __init__(self) -> None:
-        self._texts: defaultdict[tuple[str, ...], dict[Series, str]] = defaultdict(dict)
-        """By label names, what stands between the metric's name and the value on a series' line."""
+        self._texts: defaultdict[tuple[object, ...], _Texts] = defaultdict(dict)
 
     def render(self, statuses: Sequence[ModelStatus]) -> bytes:
-        families, series_count = [], 0
+        lines: list[str] = []
         for metric in CATALOG:
-            values = read_series(metric, statuses)
-            families.append(self._family(metric, values))
-            series_count += len(values)
-        # Segments come and go. More texts than series means that many will not be needed again.
-        if sum(map(len, self._texts.values())) > series_count:
+            lines.append(_heading(metric))
+            for status in statuses:
+                lines += self._lines(metric, status)
+        # Segments come and go. More texts than lines means that many will not be needed again.
+        if sum(map(len, self._texts.values())) > len(lines):
             self._texts.clear()
-        return "".join(families).encode()
+        return "".join(lines).encode()
 
-    def _family(self, metric: Metric, values: Mapping[Series, float]) -> str:
-        name, texts = PREFIX + metric.name, self._texts[metric.labels]
-        new = {series: value for series, value in values.items() if series not in texts}
-        # The HELP and TYPE lines come first, and then a line for each new series.
-        rendered = generate_latest(CatalogCollector({metric: new})).decode()
-        help_line, type_line, *new_lines = rendered.removesuffix("\n").split("\n")
-        for series, line in zip(new, new_lines, strict=True):
-            texts[series] = line.removeprefix(name).rpartition(" ")[0]
-        lines = [
-            f"{name}{texts[series]} {_value_text(value)}\n" for series, value in values.items()
-        ]
-        return f"{help_line}\n{type_line}\n{''.join(lines)}"
+    def _lines(self, metric: Metric, status: ModelStatus) -> list[str]:
+        name, readings = PREFIX + metric.name, read_series(metric, status)
+        texts = self._texts[status.name, metric.labels, metric.kind == "histogram"]
+        if new := [reading for reading in readings if reading[0] not in texts]:
+            rendered = generate_latest(CatalogCollector({metric: {status.name: new}})).decode()
+            new_lines = rendered.removeprefix(_heading(metric)).split("\n")[:-1]
+            for (series, _), line in zip(new, new_lines, strict=True):
+                texts[series] = line.removeprefix(name).rpartition(" ")[0]
+        return [f"{name}{texts[series]} {_value_text(value)}\n" for series, value in readings]
+
+
+@cache
+def _heading(metric: Metric) -> str:
+    """The HELP and TYPE lines."""
+    return generate_latest(CatalogCollector({metric: {}})).decode()

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from dataclasses import replace
 
 from cautious_monitor.metrics.exposition import Exposition
@@ -37,4 +36,5 @@ class Scrapes:
 
 def _copied(status: ModelStatus) -> ModelStatus:
     """Copies the parts that the event loop goes on changing while the thread reads them."""
-    return replace(status, activity=deepcopy(status.activity), scorers=deepcopy(status.scorers))
+    scorers = [replace(scorer) for scorer in status.scorers]
+    return replace(status, activity=status.activity.copy(), scorers=scorers)

@@ -4,7 +4,7 @@ import bisect
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cautious_monitor.aggregation.snapshot import Snapshot
@@ -29,6 +29,11 @@ class Histogram:
         self.counts[bisect.bisect_left(self.bounds, value)] += 1
         self.total += value
 
+    def copy(self) -> "Histogram":
+        copied = Histogram(self.bounds, self.total)
+        copied.counts = self.counts.copy()
+        return copied
+
 
 @dataclass
 class Activity:
@@ -50,6 +55,14 @@ class Activity:
     """Logged requests and responses that are stored, but not yet paired and scored."""
     unpaired_events: int = 0
     dropped_events: int = 0
+
+    def copy(self) -> "Activity":
+        return replace(
+            self,
+            stage_seconds={stage: each.copy() for stage, each in self.stage_seconds.items()},
+            batch_records=self.batch_records.copy(),
+            kafka_lag=self.kafka_lag.copy(),
+        )
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:

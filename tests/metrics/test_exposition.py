@@ -69,7 +69,8 @@ def test_reused_lines_give_what_prometheus_client_renders_afresh(busy, tmp_path)
     named = replace(busy[0], name=HOSTILE)
     for statuses in [], [empty], [busy[0]], [other, named], [named, expired], [busy[0]], []:
         registry = CollectorRegistry()
-        registry.register(CatalogCollector({m: read_series(m, statuses) for m in CATALOG}))
+        readings = {m: {each.name: read_series(m, each) for each in statuses} for m in CATALOG}
+        registry.register(CatalogCollector(readings))
         assert exposition.render(statuses) == generate_latest(registry)
 
 
