@@ -69,6 +69,8 @@ class JournalSettings(Section):
     """The disk space for ids, scores and labels. The oldest records beyond it are forgotten."""
     max_payload_bytes: NonNegativeInt = 1024 * MIB
     """The disk space for the newest embeddings and raw inputs, which reviews and refits need."""
+    max_sample_bytes: NonNegativeInt = 256 * MIB
+    """The disk space for a sample of older ones, in which labelled records come first."""
     keep_inputs: bool = False
     """Keep raw images and texts with their embeddings, to show on the status page."""
     max_waiting_labels: NonNegativeInt = 100_000

@@ -225,6 +225,8 @@ CATALOG = (
     Metric("kafka_lag_messages", "gauge", ("topic",), "Messages not yet journalled.", _kafka_lag),
     _single("dead_letters_total", "counter", "activity.dead_letters",
             "Kafka messages that could not be used."),
+    _single("lost_messages_total", "counter", "activity.lost_messages",
+            "Kafka messages that retention deleted before they were read."),
     _single("pending_events", "gauge", "activity.pending_events",
             "Logged requests and responses not yet paired and scored."),
     _single("unpaired_events_total", "counter", "activity.unpaired_events",

@@ -51,6 +51,8 @@ class Activity:
     kafka_lag: dict[str, int] = field(default_factory=dict)
     """Messages not yet journalled, by topic."""
     dead_letters: int = 0
+    lost_messages: int = 0
+    """Kafka messages that their topic's retention deleted before they were read."""
     pending_events: int = 0
     """Logged requests and responses that are stored, but not yet paired and scored."""
     unpaired_events: int = 0
