@@ -1,8 +1,9 @@
 """The windows and drift tests that `serve` runs at its defaults, without its journal."""
 
 import numpy as np
+import pyarrow as pa
 
-from cautious_monitor.aggregation.evaluator import Evaluator
+from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_records
 from cautious_monitor.serving.scorer import Scorer
@@ -10,14 +11,16 @@ from cautious_monitor.windows.buckets import Buckets
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 from cautious_monitor.windows.segments import NO_SEGMENT
 from cautious_monitor.windows.sliding import Windows
+from cautious_monitor.windows.sum_table import SumTable
 
 
 class Watch:
     def __init__(self, bundle):
         settings, self._bundle = ModelSettings(), bundle
-        self._buckets = Buckets(list(settings.windows.seconds.values()), {})
+        self._table, self._label_batches = SumTable(), 0
+        self._buckets = Buckets(list(settings.windows.seconds.values()), self._table)
         self._windows = Windows(self._buckets)
-        self._evaluator = Evaluator(bundle.version, bundle.profile, settings, self._buckets, None)
+        self._evaluator = Evaluator(Baseline.of(bundle), settings, self._table, None)
 
     def send(self, table, now):
         """Validates, scores and counts the rows."""
@@ -27,15 +30,20 @@ class Watch:
 
     def add_records(self, embeddings, scores, answers, now):
         times, slots = np.full(len(scores), now), np.full(len(scores), NO_SEGMENT)
-        profile = self._bundle.profile
-        records = CountedRecords(embeddings, scores, answers, times, slots, profile, current=True)
+        profile, segments = self._bundle.profile, pa.nulls(len(scores))
+        screened = self._evaluator.screen(embeddings, times, slots, now)
+        records = CountedRecords(
+            scores, answers, times, slots, profile, embeddings, segments, screened
+        )
         self._windows.add_records(records, now)
         self._evaluator.add_records(records, now)
 
     def add_labels(self, judged, now):
         """For records that came at the same moment."""
-        times, slots, current = (np.full(len(judged), each) for each in (now, NO_SEGMENT, True))
-        labels = CountedLabels(judged, times, slots, current)
+        self._label_batches += 1
+        same = {"times": now, "slots": NO_SEGMENT, "serials": self._label_batches, "signs": 1}
+        same |= {"tested": True, "live": True, "corrections": False}
+        labels = CountedLabels(judged, **{k: np.full(len(judged), v) for k, v in same.items()})
         self._windows.add_labels(labels, now)
         self._evaluator.add_labels(labels, now)
 
@@ -43,6 +51,7 @@ class Watch:
         """Lets time pass, and returns each test's verdict."""
         self._buckets.expire(now)
         self._evaluator.tick(now)
+        self._table.take_changes()
         return self._evaluator.verdicts(now)
 
     def figures(self, now):

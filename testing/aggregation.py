@@ -39,6 +39,13 @@ def send_labels(state, rows, now=NOW):
     return [LabelStatus(status).name.lower() for status in statuses]
 
 
+def tick_until(state, start, end):
+    """Ends in ever smaller steps, as one leap would be doubted as a wrong clock."""
+    while end - start > 30:
+        state.tick(start := start + 0.4 * (end - start))
+    return state.tick(end)[0]
+
+
 class Clock:
     """Stands still until a test moves it."""
 

@@ -11,20 +11,26 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.storage.store import TransientStore
-from testing.synthetic import records_of, scores_of, uniform_profile
+from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
 
 
 class MadeUp:
-    def __init__(self, **windows):
+    def __init__(self, drift=None, **windows):
+        self._inputs = np.random.default_rng(0)
+        inferences = SimpleNamespace(embeddings=self._embeddings(200))
         (store := TransientStore()).add_bundle(
-            SimpleNamespace(version="v", profile=uniform_profile())
+            SimpleNamespace(
+                version="v",
+                profile=uniform_profile(),
+                reference=SimpleNamespace(inferences=inferences),
+            )
         )
-        self.state = ModelState(store, ModelSettings(windows=windows), "v")
+        self.state = ModelState(store, ModelSettings(windows=windows, drift=drift or {}), "v")
         self.table = None
 
     def send(self, p_values, now, **columns):
         """Returns the new records' ids."""
-        records = records_of(len(p_values), **columns)
+        records = records_of(self._embeddings(len(p_values)), **columns)
         scores = replace(scores_of(p_values), id=records.ids.to_numpy(zero_copy_only=False))
         _, self.table = self.state.add_records(ScoredBatch(Scored(records, scores, scores)), now)
         return records.ids
@@ -36,3 +42,7 @@ class MadeUp:
     def tick(self, now):
         snapshot, self.table = self.state.tick(now)
         return snapshot
+
+    def _embeddings(self, count):
+        """All different, and centred on the origin like the profile's."""
+        return self._inputs.normal(size=(count, DIMENSION)).astype(np.float32)

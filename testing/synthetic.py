@@ -55,11 +55,9 @@ def scores_of(p_values, f=0.9, alpha=0.05):
     )
 
 
-def records_of(count, **columns):
-    table = pa.table(
-        {"embedding": [[1.0, 0.0]] * count, "probabilities": [[1.0]] * count} | columns
-    )
-    return validate_records(table, Expected(2, 1))[0]
+def records_of(embeddings, **columns):
+    inputs = {"embedding": list(embeddings), "probabilities": [[1.0]] * len(embeddings)}
+    return validate_records(pa.table(inputs | columns), Expected(DIMENSION, 1))[0]
 
 
 def uniform_profile(f=0.9, rows=2500):
@@ -73,7 +71,7 @@ def uniform_profile(f=0.9, rows=2500):
         ecaue=0.01,
         cell_mass=mass,
         cell_accuracy=np.where(mass > 0, f, 0),
-        mean_direction=np.array([1.0, 0.0]),
+        mean_direction=np.zeros(DIMENSION),
         class_mix=np.ones(1),
-        main_variance_share=1.0,
+        main_variance_share=1 / DIMENSION,
     )

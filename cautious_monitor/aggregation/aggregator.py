@@ -1,14 +1,15 @@
 """Counts each record and label once: drops repeats, journals the rest, and hands them on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import TypedDict
 
 import numpy as np
 
+from cautious_monitor.aggregation.clock import ModelClock
 from cautious_monitor.aggregation.counters import Counters, StoredCounters
-from cautious_monitor.arrays import Ints
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.records import Labels
 from cautious_monitor.scoring.profile import ReferenceProfile
@@ -17,7 +18,7 @@ from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.storage.entries import Entries, Packed, no_truths, pack_scores, pack_truths
 from cautious_monitor.storage.journal import Journal
 from cautious_monitor.storage.lineage import Lineage
-from cautious_monitor.windows.counted import CountedLabels, CountedRecords, Listener
+from cautious_monitor.windows.counted import CountedLabels, CountedRecords, Listener, Screened
 from cautious_monitor.windows.segments import Segments, StoredSegments
 
 _NOT_TESTED = -1
@@ -44,17 +45,19 @@ class Aggregator:
         self,
         journal: Journal,
         settings: WindowSettings,
+        screen: Callable[[Floats, Floats, Ints, float], Screened],
         listeners: Sequence[Listener],
         stored: StoredAggregator | None,
     ) -> None:
         self._journal = journal
         self._settings = settings
+        self._screen = screen
         self._listeners = listeners
         self.counters = Counters.from_stored(stored["counters"]) if stored else Counters()
         self.segments = Segments.from_stored(stored["segments"]) if stored else Segments()
 
     def add_records(
-        self, batch: ScoredBatch, profile: ReferenceProfile, lineage: Lineage, now: float
+        self, batch: ScoredBatch, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
     ) -> Scores:
         """The answer for each record: its own, or for a repeated id the first that was given.
 
@@ -71,14 +74,14 @@ class Aggregator:
         counters.repeated_records += len(ids) - len(new)
         fresh = Entries.empty()
         if len(new):
-            fresh = self._count(scored.take(new), profile, lineage, now)
+            fresh = self._count(scored.take(new), profile, lineage, clock)
         if len(new) == len(ids):
             return scored.answers
         answer_at = np.empty(len(ids), int)
         answer_at[np.concatenate([new, distinct[found]])] = np.arange(len(distinct))
         return Entries.concatenate([fresh, known]).take(answer_at[firsts]).scores
 
-    def add_labels(self, labels: Labels, refused: int, lineage: Lineage, now: float) -> Ints:
+    def add_labels(self, labels: Labels, refused: int, lineage: Lineage, clock: ModelClock) -> Ints:
         """A LabelStatus for each label. Of several for one id, the last one counts."""
         ids: list[str] = labels.ids.to_pylist()
         lasts = len(ids) - 1 - _first_places(ids[::-1])[::-1]
@@ -88,8 +91,8 @@ class Aggregator:
         known, early = distinct[found], np.delete(distinct, found)
         statuses = np.empty(len(ids), int)
         statuses[known] = np.where(entries.truth.given, LabelStatus.REPLACED, LabelStatus.JOINED)
-        self._join(entries, truths[known], lineage, now)
-        taken = self._journal.waiting.add(_at(ids, early), truths[early], now)
+        self._join(entries, truths[known], lineage, clock)
+        taken = self._journal.waiting.add(_at(ids, early), truths[early], clock.now)
         statuses[early] = np.where(taken, LabelStatus.WAITING, LabelStatus.NO_ROOM)
         self.counters.rejected_labels += refused + int((~taken).sum())
         return statuses[lasts]
@@ -98,55 +101,80 @@ class Aggregator:
         return {"counters": self.counters.stored(), "segments": self.segments.stored()}
 
     def _count(
-        self, scored: Scored, profile: ReferenceProfile, lineage: Lineage, now: float
+        self, scored: Scored, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
     ) -> Entries:
-        journal, records, answers = self._journal, scored.records, scored.answers
+        journal, records, answers, now = self._journal, scored.records, scored.answers, clock.now
         first_row, count = journal.ledger.next_row, len(scored)
         journal.payloads.append(first_row, records, now)
+        rows = np.arange(first_row, first_row + count)
+        # A time in the future is a wrong clock, and would sit in the windows for too long.
+        wall_times = np.fmin(records.timestamps, clock.wall)
+        times = clock.own_times(rows, wall_times)
+        slots = self.segments.assign(records.segments, self._settings.max_segments, first_row, now)
+        packed, generation = pack_scores(answers, wall_times, slots), _NOT_TESTED
+        screened = Screened.none_live(count)
+        if answers.bundle_version[0] == lineage.serving:
+            generation = lineage.generation
+            screened = self._screen(records.embeddings, times, slots, now)
+            packed["late"], packed["repeated"] = ~screened.live, screened.repeated
         counted = CountedRecords(
-            embeddings=records.embeddings,
             scores=scored.scores,
             answers=answers,
-            # A time in the future is a wrong clock, and would sit in the windows for too long.
-            times=np.fmin(records.timestamps, now),
-            slots=self.segments.assign(records.segments, self._settings.max_segments, now),
+            times=times,
+            slots=slots,
             profile=profile,
-            current=answers.bundle_version[0] == lineage.serving,
+            embeddings=records.embeddings,
+            segments=records.segments,
+            screened=screened,
         )
         for listener in self._listeners:
             listener.add_records(counted, now)
         entries = Entries(
-            rows=np.arange(first_row, first_row + count),
+            rows=rows,
             ids=answers.id,
             segments=records.segments.to_numpy(zero_copy_only=False),
             versions=answers.bundle_version,
-            generations=np.full(count, lineage.generation if counted.current else _NOT_TESTED),
-            packed_scores=pack_scores(answers, counted.times, counted.slots),
+            generations=np.full(count, generation),
+            packed_scores=packed,
             packed_truths=no_truths(count),
         )
         journal.ledger.append(entries, now)
         self.counters.records += count
+        self.counters.late_records += int(packed["late"].sum())
+        self.counters.repeated_inputs += int(packed["repeated"].sum())
         places, truths = journal.waiting.claim(entries.ids.tolist())
         if len(places):
-            self._join(entries.take(places), truths, lineage, now)
+            self._join(entries.take(places), truths, lineage, clock)
         return entries
 
-    def _join(self, before: Entries, truths: Packed, lineage: Lineage, now: float) -> None:
+    def _join(self, before: Entries, truths: Packed, lineage: Lineage, clock: ModelClock) -> None:
+        counters, counted_before = self.counters, before.in_windows
         after = replace(before, packed_truths=truths.copy())
         # Selecting a record that was already in the fair sample must not take it out.
-        after.packed_truths["selected"] &= ~before.in_windows
-        for sign, entries in ((-1, before), (1, after)):
-            if len(entries := entries.take(entries.in_windows)):
-                packed, current = entries.packed_scores, entries.generations == lineage.generation
-                labels = CountedLabels(
-                    entries.judged(), packed["time"], packed["slot"], current, sign
-                )
-                for listener in self._listeners:
-                    listener.add_labels(labels, now)
+        after.packed_truths["selected"] &= ~counted_before
+        serial = counters.labels + counters.replaced_labels + 1
+        after.packed_truths["serial"] = np.where(
+            counted_before, before.packed_truths["serial"], serial
+        )
+        removed, added = before.take(counted_before), after.take(after.in_windows)
+        if len(entries := Entries.concatenate([removed, added]) if len(removed) else added):
+            packed = entries.packed_scores
+            labels = CountedLabels(
+                judged=entries.judged(),
+                times=clock.own_times(entries.rows, packed["time"]),
+                slots=self.segments.still_valid(entries.rows, packed["slot"]),
+                tested=(entries.generations == lineage.generation) & ~packed["repeated"],
+                live=~packed["late"],
+                serials=entries.packed_truths["serial"],
+                signs=np.repeat([-1, 1], [len(removed), len(added)]),
+                corrections=entries.packed_truths["serial"] != serial,
+            )
+            for listener in self._listeners:
+                listener.add_labels(labels, clock.now)
         self._journal.ledger.set_truths(after)
         replaced = int(before.truth.given.sum())
-        self.counters.replaced_labels += replaced
-        self.counters.labels += len(before) - replaced
+        counters.replaced_labels += replaced
+        counters.labels += len(before) - replaced
 
 
 def _first_places(ids: list[str]) -> Ints:

@@ -12,6 +12,8 @@ class StoredCounters(TypedDict):
     repeated_records: int
     rejected_records: dict[str, int]
     truncated_records: int
+    late_records: int
+    repeated_inputs: int
     labels: int
     replaced_labels: int
     rejected_labels: int
@@ -24,6 +26,8 @@ class Counters:
     repeated_records: int = 0
     rejected_records: dict[str, int] = field(default_factory=dict)
     truncated_records: int = 0
+    late_records: int = 0
+    repeated_inputs: int = 0
     labels: int = 0
     """Records that have been labelled, once each."""
     replaced_labels: int = 0
@@ -48,6 +52,8 @@ class Counters:
             "repeated_records": self.repeated_records,
             "rejected_records": self.rejected_records,
             "truncated_records": self.truncated_records,
+            "late_records": self.late_records,
+            "repeated_inputs": self.repeated_inputs,
             "labels": self.labels,
             "replaced_labels": self.replaced_labels,
             "rejected_labels": self.rejected_labels,
@@ -61,6 +67,8 @@ class Counters:
             repeated_records=stored["repeated_records"],
             rejected_records=dict(stored["rejected_records"]),
             truncated_records=stored["truncated_records"],
+            late_records=stored["late_records"],
+            repeated_inputs=stored["repeated_inputs"],
             labels=stored["labels"],
             replaced_labels=stored["replaced_labels"],
             rejected_labels=stored["rejected_labels"],

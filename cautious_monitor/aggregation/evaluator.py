@@ -1,22 +1,26 @@
 """Judges what the aggregator has counted: runs the drift tests, and makes the scorers' table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import TypedDict
+from dataclasses import dataclass
+from typing import TypedDict, cast
 
 import numpy as np
 
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.ood import OodTest, StoredOodTest
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.registry import TESTS
-from cautious_monitor.drift.verdict import DriftState, Verdict
+from cautious_monitor.drift.screen import Screen, StoredScreen
+from cautious_monitor.drift.sketch import Sketch
+from cautious_monitor.drift.stuck import StuckTest
+from cautious_monitor.drift.verdict import DriftState, Skipped, Verdict
+from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.windows.adaptive import AdaptiveTable, ood_shares
-from cautious_monitor.windows.buckets import Buckets
-from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+from cautious_monitor.windows.adaptive import AdaptiveTable, RecentPValues
+from cautious_monitor.windows.counted import CountedLabels, CountedRecords, Screened
 from cautious_monitor.windows.segments import NO_SEGMENT
-from cautious_monitor.windows.sliding import Windows
+from cautious_monitor.windows.sum_table import UNTIMED, SumTable
 
 
 class StoredEvaluator(TypedDict):
@@ -25,6 +29,24 @@ class StoredEvaluator(TypedDict):
     tests: dict[str, Mapping[str, object]]
     segments: dict[str, StoredOodTest]
     """By slot."""
+    screen: StoredScreen | None
+
+
+_AFRESH: StoredEvaluator = {"tests": {}, "segments": {}, "screen": None}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """As much of a bundle as traffic is compared with."""
+
+    version: str
+    profile: ReferenceProfile
+    sketch: Sketch
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Baseline":
+        sketch = Sketch.fit(bundle.reference.inferences.embeddings)
+        return cls(bundle.version, bundle.profile, sketch)
 
 
 class Evaluator:
@@ -32,50 +54,58 @@ class Evaluator:
 
     def __init__(
         self,
-        version: str,
-        profile: ReferenceProfile,
+        baseline: Baseline,
         settings: ModelSettings,
-        buckets: Buckets,
+        table: SumTable,
         stored: StoredEvaluator | None,
     ) -> None:
         self._settings = settings
-        self._buckets = buckets
-        self._start(version, profile, stored or {"tests": {}, "segments": {}})
+        self._table = table
+        self._start(baseline, stored or _AFRESH)
 
-    def restart(self, version: str, profile: ReferenceProfile) -> None:
+    def restart(self, baseline: Baseline) -> None:
         """Turns to another bundle's reference. The windows keep what they hold."""
-        self._buckets.forget(*self._tests)
-        self._start(version, profile, {"tests": {}, "segments": {}})
+        self._table.remove_where(lambda _, seconds, __: seconds == UNTIMED)
+        self._start(baseline, _AFRESH)
+
+    def screen(self, embeddings: Floats, times: Floats, slots: Ints, now: float) -> Screened:
+        """Call it once for each batch that the serving bundle scored, before `add_records`."""
+        return self._screen.apply(embeddings, times, slots, now)
 
     def add_records(self, records: CountedRecords, now: float) -> None:
-        if not records.current:
-            return
         for test in self._tests.values():
             test.add_records(records, now)
-        for slot in np.unique(records.slots[records.slots != NO_SEGMENT]).tolist():
+        fresh = records.screened.fresh
+        p_values, slots = records.scores.empirical_p_value[fresh], records.slots[fresh]
+        self._recent.add(p_values, now)
+        for slot in np.unique(slots[slots != NO_SEGMENT]).tolist():
             if slot not in self._segment_tests:
                 self._segment_tests[slot] = OodTest(self._context)
-            self._segment_tests[slot].add_records(records, now, among=records.slots == slot)
+            self._segment_tests[slot].add_p_values(p_values[slots == slot], now)
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
-        rows = labels.current
-        current = replace(
-            labels,
-            judged=labels.judged.take(rows),
-            times=labels.times[rows],
-            slots=labels.slots[rows],
-            current=rows[rows],
-        )
         for test in self._tests.values():
-            test.add_labels(current, now)
+            test.add_labels(labels, now)
 
     def forget_segments(self, slots: Iterable[int]) -> None:
         for slot in slots:
             self._segment_tests.pop(slot, None)
+            self._stuck.forget_segment(slot)
 
     def tick(self, now: float) -> None:
-        for test in (*self._tests.values(), *self._segment_tests.values()):
+        for test in self._tests.values():
             test.tick(now)
+
+    def rewind(self, now: float) -> None:
+        """The clock has gone back to `now`, from a time that was wrong."""
+        for test in (*self._tests.values(), *self._segment_tests.values()):
+            test.rewind(now)
+        self._screen.rewind(now)
+        self._recent.rewind(now)
+
+    @property
+    def skipped(self) -> Skipped | None:
+        return self._screen.skipped
 
     def verdicts(self, now: float) -> dict[str, Verdict]:
         return {name: test.verdict(now) for name, test in self._tests.items()}
@@ -84,24 +114,33 @@ class Evaluator:
         test = self._segment_tests.get(slot)
         return test.verdict(now) if test else Verdict(DriftState.TOO_FEW_RECORDS)
 
+    def has_alarm(self, slot: int, now: float) -> bool:
+        return slot in self._stuck.slots or self.segment_verdict(slot, now).firing
+
     def table(self, now: float) -> AdaptiveTable | None:
         """What the scorers are to raise g to. None leaves the bundle's own g."""
         wanted = self._settings.windows.adaptive_g and self._context.profile.adaptable
-        if not (wanted and self._tests[OodTest.name].verdict(now).firing):
+        if not (wanted and self._ood.fires_on_recent_records(now)):
             return None
-        traffic = Windows(self._buckets).recent_traffic(self._settings.drift.ood_min_records, now)
-        return AdaptiveTable(self._version, ood_shares(traffic.p_values))
+        return self._recent.table(self._version)
 
     def stored(self) -> StoredEvaluator:
         return {
             "tests": {name: test.stored() for name, test in self._tests.items()},
             "segments": {str(slot): test.stored() for slot, test in self._segment_tests.items()},
+            "screen": self._screen.stored(),
         }
 
-    def _start(self, version: str, profile: ReferenceProfile, stored: StoredEvaluator) -> None:
-        self._version = version
-        self._context = context = Context(profile, self._settings.drift, self._buckets)
+    def _start(self, baseline: Baseline, stored: StoredEvaluator) -> None:
+        self._version = baseline.version
+        self._context = context = Context.of(baseline.profile, self._settings, self._table)
+        self._screen = Screen(baseline.sketch, context, stored["screen"])
+        self._recent = RecentPValues(
+            self._table, context.window_seconds, context.settings.ood_min_records
+        )
         self._tests = {kind.name: kind(context, stored["tests"].get(kind.name)) for kind in TESTS}
+        self._ood = cast(OodTest, self._tests[OodTest.name])
+        self._stuck = cast(StuckTest, self._tests[StuckTest.name])
         self._segment_tests = {
             int(slot): OodTest(context, test) for slot, test in stored["segments"].items()
         }

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from cautious_monitor.aggregation.aggregator import Aggregator
-from cautious_monitor.aggregation.evaluator import Evaluator
+from cautious_monitor.aggregation.clock import ModelClock
+from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
+from cautious_monitor.aggregation.refill import Refill
 from cautious_monitor.aggregation.snapshot import SegmentView, Snapshot
 from cautious_monitor.arrays import Ints
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.records import Labels
+from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.storage.history import History
 from cautious_monitor.storage.journal import Journal
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
@@ -22,17 +27,20 @@ from cautious_monitor.windows.adaptive import AdaptiveTable
 from cautious_monitor.windows.buckets import Buckets
 from cautious_monitor.windows.counted import Listener
 from cautious_monitor.windows.sliding import Point, Windows
+from cautious_monitor.windows.sum_table import SumTable
 
 
 class ModelState:
     """Each method either only reads, or is one transaction that is safe to repeat.
 
-    What a call returns has been committed, and a call that raises has changed nothing.
+    What a call returns has been committed, and a call that raises has changed nothing. Times that
+    are passed in and out are the wall clock's, and all within are the `ModelClock`'s.
     `first_version` is the stored bundle that serves if the journal is new. `listeners` are handed
     all that is counted, beside the windows and the evaluator.
     """
 
     _lineage: Lineage
+    _clock: ModelClock | None
 
     def __init__(
         self,
@@ -45,11 +53,12 @@ class ModelState:
         self._window_seconds = settings.windows.seconds
         self._first_lineage = Lineage(first_version, (first_version,))
         self._listeners = listeners
-        self._profile_of = lru_cache(4)(lambda version: store.bundle(version).profile)
+        self._baseline_of = lru_cache(4)(lambda version: Baseline.of(store.bundle(version)))
         self._write_error: str | None = None
         self._database = store.open_journal()
         try:
             self._journal = Journal(self._database, settings.journal)
+            self._history = History(self._database)
             self._load()
             self._database.take_over()
         except BaseException:
@@ -59,46 +68,49 @@ class ModelState:
     def add_records(self, batch: ScoredBatch, now: float) -> tuple[Scores, AdaptiveTable | None]:
         """Each record's answer, and the table with which to score the next batch."""
         versions = batch.scored.answers.bundle_version
-        with self._transaction(now):
-            profile = self._profile_of(versions[0] if len(versions) else self._lineage.serving)
-            answers = self._aggregator.add_records(batch, profile, self._lineage, now)
-        return answers, self._evaluator.table(now)
+        with self._transaction_at(now) as clock:
+            baseline = self._baseline_of(versions[0] if len(versions) else self._lineage.serving)
+            answers = self._aggregator.add_records(batch, baseline.profile, self._lineage, clock)
+        return answers, self._evaluator.table(clock.now)
 
     def add_labels(self, labels: Labels, refused: int, now: float) -> Ints:
         """A LabelStatus for each label. `refused` counts those that validation left out."""
-        with self._transaction(now):
-            return self._aggregator.add_labels(labels, refused, self._lineage, now)
+        with self._transaction_at(now) as clock:
+            return self._aggregator.add_labels(labels, refused, self._lineage, clock)
 
     def tick(self, now: float, unreadable_bodies: int = 0) -> tuple[Snapshot, AdaptiveTable | None]:
-        """Lets time pass: alarms clear, and what is too old is forgotten.
+        """Lets time pass, and forgets what is too old.
 
         On a full disk the figures are still reported, with the error.
         """
         with suppress(RetryLaterError):
-            with self._transaction(now):
+            with self._transaction_at(now) as clock:
                 aggregator = self._aggregator
                 aggregator.counters.raise_unreadable_bodies_to(unreadable_bodies)
-                aggregator.counters.expired_labels += self._journal.forget_old(now)
-                self._buckets.expire(now)
-                self._evaluator.forget_segments(aggregator.segments.release(self._oldest(now)))
+                aggregator.counters.expired_labels += self._journal.forget_old(clock.certain)
+                self._clock = clock.without_rows_before(self._journal.ledger.first_row)
+                self._buckets.expire(clock.now)
+                kept = self._segment_slots(clock.certain)
+                self._evaluator.forget_segments(aggregator.segments.release_all_but(kept))
             self._database.give_back_space()
-        return self.snapshot(now), self._evaluator.table(now)
+        return self.snapshot(now), self._evaluator.table(self._clock_at(now).now)
 
     def commit_lineage(
         self, lineage: Lineage, documents: Mapping[str, Mapping[str, object]]
     ) -> None:
         """Commits a change of bundle together with the caller's documents."""
-        with self._transaction(None):
+        with self._transaction():
             if lineage.generation != self._lineage.generation:
-                self._evaluator.restart(lineage.serving, self._profile_of(lineage.serving))
+                self._evaluator.restart(self._baseline_of(lineage.serving))
             self._lineage = lineage
             for name, document in documents.items():
                 self._journal.write_document(name, document)
 
     def snapshot(self, now: float) -> Snapshot:
-        profile, slots = self._profile_of(self._lineage.serving), self._segment_slots(now)
+        own = self._clock_at(now).now
+        profile, slots = self._profile_of(self._lineage.serving), self._segment_slots(own)
         views = {
-            window: self._windows.view(seconds, profile, slots, now)
+            window: self._windows.view(seconds, profile, slots, own)
             for window, seconds in self._window_seconds.items()
         }
         drift, segment_drift = self.verdicts(now)
@@ -108,6 +120,7 @@ class ModelState:
             windows={window: view.figures for window, view in views.items()},
             distributions={window: view.distributions for window, view in views.items()},
             drift=drift,
+            skipped=self._evaluator.skipped,
             segments={
                 name: SegmentView({w: view.segments[name] for w, view in views.items()}, verdict)
                 for name, verdict in segment_drift.items()
@@ -117,13 +130,17 @@ class ModelState:
 
     def verdicts(self, now: float) -> tuple[dict[str, Verdict], dict[str, Verdict]]:
         """By test, and by segment."""
-        slots, evaluator = self._segment_slots(now), self._evaluator
-        by_segment = {name: evaluator.segment_verdict(slot, now) for name, slot in slots.items()}
-        return evaluator.verdicts(now), by_segment
+        clock, evaluator = self._clock_at(now), self._evaluator
+        by_segment = {
+            name: evaluator.segment_verdict(slot, clock.now)
+            for name, slot in self._segment_slots(clock.now).items()
+        }
+        return _in_wall_time(evaluator.verdicts(clock.now), clock), _in_wall_time(by_segment, clock)
 
     def history(self, window: str, now: float) -> list[Point]:
-        profile = self._profile_of(self._lineage.serving)
-        return self._windows.history(self._window_seconds[window], profile, now)
+        clock, profile = self._clock_at(now), self._profile_of(self._lineage.serving)
+        points = self._windows.history(self._window_seconds[window], profile, clock.now)
+        return [replace(point, time=point.time - clock.offset) for point in points]
 
     def lineage(self) -> Lineage:
         return self._lineage
@@ -134,41 +151,72 @@ class ModelState:
     def close(self) -> None:
         self._database.close()
 
-    def _segment_slots(self, now: float) -> dict[str, int]:
-        return self._aggregator.segments.seen_since(self._oldest(now))
+    def _clock_at(self, wall: float) -> ModelClock:
+        clock = self._clock or ModelClock(wall)
+        return clock.at(wall, self._journal.ledger.next_row)
 
-    def _oldest(self, now: float) -> float:
-        """What is older has left every window."""
-        return now - self._buckets.window_seconds[-1]
+    def _profile_of(self, version: str) -> ReferenceProfile:
+        """The serving bundle stands in for one that is no longer kept."""
+        kept = version in self._lineage.versions
+        return self._baseline_of(version if kept else self._lineage.serving).profile
+
+    def _segment_slots(self, now: float) -> dict[str, int]:
+        """Those in some window, and those with an alarm for as long as their records are kept."""
+        segments = self._aggregator.segments
+        in_windows = segments.seen_since(now - self._buckets.window_seconds[-1])
+        kept = segments.seen_since(now - self._settings.journal.horizon_seconds)
+        return {
+            name: slot
+            for name, slot in (kept | in_windows).items()
+            if name in in_windows or self._evaluator.has_alarm(slot, now)
+        }
+
+    def _refill(self, clock: ModelClock) -> Refill:
+        segments = self._aggregator.segments
+        return Refill(self._history, self._table, segments, self._profile_of, clock)
 
     def _load(self) -> None:
         journal, settings = self._journal, self._settings
         stored = journal.read_document("lineage")
         self._lineage = Lineage.from_stored(stored) if stored else self._first_lineage
-        self._buckets = Buckets(list(self._window_seconds.values()), journal.read_sums())
+        stored = journal.read_document("clock")
+        self._clock = self._saved_clock = ModelClock.from_stored(stored) if stored else None
+        self._table = SumTable(journal.read_sums())
+        self._buckets = Buckets(list(self._window_seconds.values()), self._table)
         self._windows = Windows(self._buckets)
-        serving = self._lineage.serving
         self._evaluator: Evaluator = Evaluator(
-            serving,
-            self._profile_of(serving),
+            self._baseline_of(self._lineage.serving),
             settings,
-            self._buckets,
+            self._table,
             journal.read_document("evaluator"),
         )
-        listeners: list[Listener] = [self._windows, self._evaluator, *self._listeners]
-        stored = journal.read_document("aggregator")
-        self._aggregator = Aggregator(journal, settings.windows, listeners, stored)
+        self._aggregator: Aggregator = Aggregator(
+            journal,
+            settings.windows,
+            self._evaluator.screen,
+            [self._windows, self._evaluator, *self._listeners],
+            journal.read_document("aggregator"),
+        )
+        if self._clock:
+            self._buckets.held = self._clock.certain
+            self._buckets.expire(self._clock.now)  # a window that is no longer set would go stale
+            self._refill(self._clock).empty_windows(self._buckets.window_seconds)
         self._has_uncommitted_changes = False
 
     def _save(self) -> bool:
         """Whether anything had changed."""
-        self._journal.write_sums(self._buckets.take_changes())
+        self._journal.write_sums(sums := self._table.take_changes())
         documents: dict[str, Mapping[str, object]] = {
             "lineage": self._lineage.stored(),
             "aggregator": self._aggregator.stored(),
             "evaluator": self._evaluator.stored(),
         }
         written = [self._journal.write_document(*item) for item in documents.items()]
+        # Time alone is not worth a write, which spares an idle disk.
+        clock, saved = self._clock, self._saved_clock
+        if clock and (sums or any(written) or not saved or replace(saved, now=clock.now) != clock):
+            self._journal.write_document("clock", clock.stored())
+            self._saved_clock = clock
         return any(written)
 
     def _roll_back(self) -> None:
@@ -177,15 +225,27 @@ class ModelState:
         self._load()
 
     @contextmanager
-    def _transaction(self, now: float | None) -> Iterator[None]:
-        """Commits what changed in memory with what was written, once the evaluator has seen it."""
+    def _transaction_at(self, wall: float) -> Iterator[ModelClock]:
+        """One that first sets the clock, and commits once the evaluator has ticked."""
+        with self._transaction():
+            before, clock = self._clock, self._clock_at(wall)
+            self._clock, self._buckets.held = clock, clock.certain
+            if before and before.jump and clock.now < before.now:
+                self._history.rewind(before.jump.first_row, clock.now)
+                self._aggregator.segments.rewind(clock.now)
+                self._evaluator.rewind(clock.now)
+                self._refill(clock).after_jump(self._buckets.window_seconds, before)
+            yield clock
+            self._evaluator.tick(clock.now)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Commits what changed in memory with what was written."""
         try:
             if self._has_uncommitted_changes:  # the last rollback did not get to its end
                 self._roll_back()
             with self._journal.transaction():
                 yield
-                if now is not None:
-                    self._evaluator.tick(now)
                 changed = self._save()
         except BaseException as error:
             self._write_error = str(error) if isinstance(error, MonitorError) else None
@@ -193,3 +253,12 @@ class ModelState:
             raise
         if changed:  # a transaction that wrote nothing does not show that the disk works
             self._write_error = None
+
+
+def _in_wall_time(verdicts: dict[str, Verdict], clock: ModelClock) -> dict[str, Verdict]:
+    return {
+        name: verdict
+        if verdict.firing_since is None
+        else replace(verdict, firing_since=verdict.firing_since - clock.offset)
+        for name, verdict in verdicts.items()
+    }

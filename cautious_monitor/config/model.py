@@ -44,6 +44,8 @@ class DriftSettings(Section):
     """At least this many clean records pass, on average, for each false alarm."""
     hold_seconds: NonNegativeFloat = 60
     """How long a test keeps firing after its last alarm, so that a scrape sees it."""
+    live_seconds: PositiveFloat = 3600
+    """A record that is older when it arrives is not live: only its label is tested."""
     ood_tolerance: Share = 0.02
     """The share of OoD records that is no cause for alarm."""
     ood_min_records: PositiveInt = 30

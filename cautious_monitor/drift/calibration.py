@@ -2,36 +2,25 @@
 
 import math
 
-from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.arrays import Floats
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.protocol import Recent
-from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
-from cautious_monitor.drift.windowed import WindowedTest
+from cautious_monitor.drift.verdict import Evidence, Level, Verdict
+from cautious_monitor.drift.windowed import LabelTest
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 from cautious_monitor.windows.estimates import labelled_errors
-from cautious_monitor.windows.sums import LabelSums
+from cautious_monitor.windows.sums import Judged, LabelSums
 
 # f keeps the sampling error of its reference, however many labels arrive. That error is drawn only
 # once, so one chance in twenty is allowed for, and the tolerance covers the rest.
 _REFERENCE_RARITY = math.log(20)
 
 
-class CalibrationTest(WindowedTest):
+class CalibrationTest(LabelTest):
     name = "calibration"
     level = Level.ALARM
     headline = "Confidence is no longer honest"
     advice = "Check that the labels are right, then refit."
-    lacking = DriftState.TOO_FEW_LABELS
-
-    def add_records(self, records: CountedRecords, now: float) -> None:
-        pass
-
-    def add_labels(self, labels: CountedLabels, now: float) -> None:
-        def sums_of(rows: Ints) -> Floats:
-            return labels.sign * LabelSums.of(labels.judged.take(rows)).pack()
-
-        self._add(labels.times, sums_of, now)
 
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
@@ -42,9 +31,11 @@ class CalibrationTest(WindowedTest):
     def _min_count(self) -> int:
         return self._context.settings.calibration_min_labels
 
-    def _evidence(self, sums: Floats) -> Evidence | None:
-        context = self._context
-        return calibration_evidence(LabelSums.unpack(sums), context.profile, context.settings)
+    def _sums(self, judged: Judged) -> Floats:
+        return LabelSums.of(judged).pack()
+
+    def _evidence(self, sums: Floats, settings: DriftSettings) -> Evidence | None:
+        return calibration_evidence(LabelSums.unpack(sums), self._context.profile, settings)
 
 
 def calibration_evidence(

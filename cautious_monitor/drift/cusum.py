@@ -11,7 +11,6 @@ from cautious_monitor.config import DriftSettings
 _LEVELS = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
 # The small shares are for OoD close to the reference, of which only a part gets a low p-value.
 _ADDED_OOD_SHARES = (0.02, 0.06, 0.2, 0.6)
-_SLOW_BELOW_SHARE = 0.1
 # The chance that a quantile of the reference is further out than the test allows for.
 _QUANTILE_RISK_RANGE = (0.001, 0.1)
 
@@ -19,11 +18,9 @@ _QUANTILE_RISK_RANGE = (0.001, 0.1)
 @dataclass(frozen=True)
 class Step:
     statistics: Floats
-    """(c,) The CUSUMs after the batch, to pass to the next step."""
+    """(c,) The CUSUMs at the alarm, or else after the batch, to pass to the next step."""
     alarm_at: int | None
     """The first record at which one crossed the threshold."""
-    drained: bool
-    """Whether the CUSUMs have fallen back from their head start: traffic looks clean again."""
 
 
 class Cusums:
@@ -47,27 +44,25 @@ class Cusums:
         scale = self.threshold / _thresholds(run_length, -(null * hit + (1 - null) * miss))
         # What each CUSUM adds: a row for p-values up to each level, and one for those above all.
         self._increments = scale * np.where(np.append(_LEVELS, 1)[:, None] <= levels, hit, miss)
-        # A slow CUSUM needs thousands of clean records to fall far, so it need only be falling.
-        self._drained_below = self.threshold / np.where(added < _SLOW_BELOW_SHARE, 2, 8)
+        self._designs = np.column_stack([levels, null, added])
+
+    def design(self, column: int) -> tuple[float, float, float]:
+        """One CUSUM's level, the clean share of p-values below it, and its added share of OoD."""
+        level, null, added = self._designs[column].tolist()
+        return level, null, added
 
     def start(self) -> Floats:
         return np.zeros(self._increments.shape[1])
 
-    def step(self, statistics: Floats, p_values: Floats) -> Step:
+    def step(self, statistics: Floats, p_values: Floats, too_early: int = 0) -> Step:
+        """The first `too_early` records count, but cannot raise the alarm."""
         paths = self._increments[_LEVELS.searchsorted(p_values)]
         paths.cumsum(axis=0, out=paths)
         lowest = np.minimum.accumulate(paths, axis=0)
         paths -= np.minimum(lowest, -statistics, out=lowest)
-        crossed = np.flatnonzero(paths > self.threshold) // len(statistics)
-        ends = paths[-1].copy()
-        if len(crossed):
-            # Restart from halfway: lasting drift soon alarms again, and clean traffic drains it.
-            ends = np.minimum(ends, self.threshold / 2)
-        return Step(
-            statistics=ends,
-            alarm_at=int(crossed[0]) if len(crossed) else None,
-            drained=bool((ends < self._drained_below).all()),
-        )
+        crossed = np.flatnonzero(paths[too_early:] > self.threshold) // len(statistics)
+        alarm_at = too_early + int(crossed[0]) if len(crossed) else None
+        return Step(paths[-1 if alarm_at is None else alarm_at].copy(), alarm_at)
 
 
 def _thresholds(run_length: float, falls: Floats) -> Floats:

@@ -5,27 +5,29 @@ from typing import ClassVar, TypedDict
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools
+from cautious_monitor.arrays import Floats
 from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.latch import Latch, StoredLatch
 from cautious_monitor.drift.protocol import Context, Recent
+from cautious_monitor.drift.recovery import Episode, StoredEpisode, recover
 from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict, counted
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 
 # Each segment has a test of its own, and all can share the thresholds.
 _shared_cusums = lru_cache(maxsize=64)(Cusums)
+# The rest of a step is read again after an alarm begins or ends.
+_STEP_RECORDS = 2048
 
 
 class StoredOodTest(TypedDict):
     statistics: list[float]
     records: int
-    last_record: float
-    drained: bool
+    episode: StoredEpisode | None
     latch: StoredLatch
 
 
 class OodTest:
-    """On one stream of records: all traffic, or one segment."""
+    """On one stream of records: all traffic, or one segment. Batching does not affect it."""
 
     name: ClassVar[str] = "ood"
     level: ClassVar[Level] = Level.ALARM
@@ -34,65 +36,92 @@ class OodTest:
         "Do not act on answers with a high OoD probability. Review the unusual records: "
         "fix their source if they are junk, or label them and refit if they are normal now."
     )
+    asks_for_refit: ClassVar[bool] = True
 
     def __init__(self, context: Context, stored: StoredOodTest | None = None) -> None:
         self._context = context
         self._cusums = _shared_cusums(context.profile.rows, context.settings)
         self._statistics = np.array(stored["statistics"]) if stored else self._cusums.start()
         self._records = stored["records"] if stored else 0
-        self._last_record = stored["last_record"] if stored else 0.0
-        self._drained = stored["drained"] if stored else True
+        episode = stored["episode"] if stored else None
+        self._episode = Episode.from_stored(episode) if episode else None
         self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
 
-    def add_records(self, records: CountedRecords, now: float, among: Bools | bool = True) -> None:
-        """`among` marks the records of this test's stream."""
-        # Records that are too old for every window say nothing about the traffic now.
-        recent = records.times > now - self._context.buckets.window_seconds[-1]
-        if len(p_values := records.scores.empirical_p_value[recent & among]) == 0:
-            return
-        self.tick(now)  # an alarm that has lapsed must not run on into a new one
-        step = self._cusums.step(self._statistics, p_values)
-        self._statistics, self._drained = step.statistics, step.drained
-        self._records += len(p_values)
-        self._last_record = now
-        if step.alarm_at is not None and self._has_enough_records():
-            self._latch = self._latch.raised(now)
+    def add_records(self, records: CountedRecords, now: float) -> None:
+        self.add_p_values(records.scores.empirical_p_value[records.screened.fresh], now)
+
+    def add_p_values(self, p_values: Floats, now: float) -> None:
+        if len(p_values):
+            self._latch = self._latch.after_data(len(p_values), now)
+        while len(step := p_values[:_STEP_RECORDS]):
+            episode = self._episode
+            read = self._recover(episode, step, now) if episode else self._watch(step, now)
+            self._records += read
+            p_values = p_values[read:]
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         pass
 
     def tick(self, now: float) -> None:
-        self._latch = self._latch_at(now)
+        pass
+
+    def rewind(self, now: float) -> None:
+        self._latch = self._latch.rewound(now)
 
     def verdict(self, now: float) -> Verdict:
         evidence = None
-        if self._has_enough_records() and now - self._last_record < self._context.fresh_seconds:
-            evidence = Evidence(float(self._statistics.max()), self._cusums.threshold)
-        return self._latch_at(now).verdict(evidence, DriftState.TOO_FEW_RECORDS)
+        if self._episode:
+            evidence = self._alarm(self._episode)
+        elif self._records >= self._context.settings.ood_min_records:
+            threshold = self._cusums.threshold
+            # New settings may leave it above the threshold, until the next record raises the alarm.
+            evidence = Evidence(min(float(self._statistics.max()), threshold), threshold)
+        return self._latch.verdict(evidence, DriftState.TOO_FEW_RECORDS, self._context, now)
+
+    def fires_on_recent_records(self, now: float) -> bool:
+        stale = self._latch.is_stale(DriftState.TOO_FEW_RECORDS, self._context, now)
+        return not stale and self.verdict(now).firing
 
     def stored(self) -> StoredOodTest:
         return {
             "statistics": self._statistics.tolist(),
             "records": self._records,
-            "last_record": self._last_record,
-            "drained": self._drained,
+            "episode": self._episode.stored() if self._episode else None,
             "latch": self._latch.stored(),
         }
 
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
         figures = recent.figures
-        if not figures.ood_fraction_low:  # a burst is lost among the window's other records
-            return "A run of out-of-distribution records has just arrived."
+        if not figures.ood_fraction_low:  # they are lost among the window's other records
+            return "A run of out-of-distribution records has arrived."
         return (
             f"About {figures.ood_fraction:.0%} of the {counted(figures.records, 'record')} "
             f"in the last {recent.window} are out of distribution."
         )
 
-    def _has_enough_records(self) -> bool:
-        return self._records >= self._context.settings.ood_min_records
+    def _watch(self, p_values: Floats, now: float) -> int:
+        """Reads up to the record that raises the alarm, and says how many that was."""
+        too_early = max(self._context.settings.ood_min_records - self._records - 1, 0)
+        step = self._cusums.step(self._statistics, p_values, too_early)
+        self._statistics = step.statistics
+        if step.alarm_at is None:
+            return len(p_values)
+        self._episode = Episode(column=int(step.statistics.argmax()))
+        self._statistics = self._cusums.start()
+        self._latch = self._latch.raised(self._alarm(self._episode), self._context, now)
+        return step.alarm_at + 1
 
-    def _latch_at(self, now: float) -> Latch:
-        context = self._context
-        seconds = context.hold_seconds if self._drained else context.fresh_seconds
-        return self._latch.released_after(seconds, now)
+    def _recover(self, episode: Episode, p_values: Floats, now: float) -> int:
+        """Reads up to the record that ends the alarm, and says how many that was."""
+        progress = recover(episode, self._cusums, p_values)
+        self._episode = progress.episode
+        if progress.setback:
+            self._latch = self._latch.raised(self._alarm(progress.setback), self._context, now)
+        if progress.episode is None:
+            self._latch = self._latch.cleared()
+        return progress.records
+
+    def _alarm(self, episode: Episode) -> Evidence:
+        """The statistic lies above the threshold by the evidence of recovery that is missing."""
+        return Evidence(self._cusums.threshold + episode.missing, self._cusums.threshold)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from cautious_monitor.config import DriftSettings
+from cautious_monitor.config import DriftSettings, ModelSettings
 from cautious_monitor.drift.verdict import Level, Verdict
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.windows.buckets import Buckets
 from cautious_monitor.windows.counted import Listener
 from cautious_monitor.windows.figures import Figures
+from cautious_monitor.windows.sum_table import SumTable
 
 
 @dataclass(frozen=True)
@@ -18,16 +18,21 @@ class Context:
 
     profile: ReferenceProfile
     settings: DriftSettings
-    buckets: Buckets
+    table: SumTable
+    window_seconds: float
+    """The shortest window."""
+    longest_window_seconds: float
+    horizon_seconds: float
+    """How long records are kept, and so how long labels count as recent."""
 
-    @property
-    def fresh_seconds(self) -> float:
-        """A test that has had no data for this long clears, and says that it lacks data."""
-        return self.buckets.window_seconds[0]
+    @classmethod
+    def of(cls, profile: ReferenceProfile, settings: ModelSettings, table: SumTable) -> "Context":
+        windows, horizon = settings.windows.seconds.values(), settings.journal.horizon_seconds
+        return cls(profile, settings.drift, table, min(windows), max(windows), horizon)
 
     @property
     def hold_seconds(self) -> float:
-        return min(self.settings.hold_seconds, self.fresh_seconds)
+        return min(self.settings.hold_seconds, self.window_seconds)
 
 
 @dataclass(frozen=True)
@@ -40,19 +45,26 @@ class Recent:
 
 
 class DriftTest(Listener, Protocol):
-    """It is given only the serving bundle's records, and is made anew when the bundle changes."""
+    """It is given only the serving bundle's records, and is made anew when the bundle changes.
+
+    Its alarm ends on evidence that the cause has gone, and never for lack of data.
+    """
 
     name: ClassVar[str]
     """In the status, the metrics and the journal."""
     level: ClassVar[Level]
     headline: ClassVar[str]
     advice: ClassVar[str]
+    asks_for_refit: ClassVar[bool]
 
     def __init__(self, context: Context, stored: Any = None) -> None:
         """Carries on from what `stored` once returned."""
 
     def tick(self, now: float) -> None:
-        """Raises or clears the alarm. Called after every batch, and as time passes."""
+        """Called after every batch, and as time passes."""
+
+    def rewind(self, now: float) -> None:
+        """The clock has gone back to `now`, from a time that was wrong."""
 
     def verdict(self, now: float) -> Verdict:
         """What the test would say after `tick(now)`. Changes nothing."""

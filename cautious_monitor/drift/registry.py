@@ -4,5 +4,6 @@ from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.protocol import DriftTest
 from cautious_monitor.drift.shift import ShiftTest
+from cautious_monitor.drift.stuck import StuckTest
 
-TESTS: tuple[type[DriftTest], ...] = (OodTest, ShiftTest, CalibrationTest)
+TESTS: tuple[type[DriftTest], ...] = (OodTest, ShiftTest, CalibrationTest, StuckTest)

@@ -4,37 +4,24 @@ import math
 
 import numpy as np
 
-from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.protocol import Recent
-from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
-from cautious_monitor.drift.windowed import WindowedTest
+from cautious_monitor.drift.verdict import Evidence, Level, Verdict
+from cautious_monitor.drift.windowed import RecordTest
 from cautious_monitor.scoring.directions import sum_of_directions
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+from cautious_monitor.windows.counted import CountedRecords
 
 
-class ShiftTest(WindowedTest):
+class ShiftTest(RecordTest):
     name = "shift"
     level = Level.WARNING
     headline = "The traffic has changed"
     advice = (
-        "Look for a class that has vanished or an input that repeats. If the change is meant, "
-        "label some records and refit."
+        "Look for a class that has vanished or swollen. If the change is meant, label some "
+        "records and refit."
     )
-    lacking = DriftState.TOO_FEW_RECORDS
-
-    def add_records(self, records: CountedRecords, now: float) -> None:
-        embeddings, predictions = records.embeddings, records.scores.prediction
-
-        def sums_of(rows: Ints) -> Floats:
-            chosen = embeddings if len(rows) == len(embeddings) else embeddings[rows]
-            return shift_sums(chosen, predictions[rows], self._context.profile)
-
-        self._add(records.times, sums_of, now)
-
-    def add_labels(self, labels: CountedLabels, now: float) -> None:
-        pass
 
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
@@ -43,8 +30,12 @@ class ShiftTest(WindowedTest):
     def _min_count(self) -> int:
         return self._context.settings.shift_min_records
 
-    def _evidence(self, sums: Floats) -> Evidence:
-        return shift_evidence(sums, self._context.profile, self._context.settings)
+    def _sums(self, records: CountedRecords, among: Bools) -> Floats:
+        embeddings = records.embeddings if among.all() else records.embeddings[among]
+        return shift_sums(embeddings, records.scores.prediction[among], self._context.profile)
+
+    def _evidence(self, sums: Floats, settings: DriftSettings) -> Evidence:
+        return shift_evidence(sums, self._context.profile, settings)
 
 
 def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile) -> Floats:

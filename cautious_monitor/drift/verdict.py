@@ -11,12 +11,21 @@ class DriftState(StrEnum):
     FIRING = "firing"
 
 
+class Skipped(StrEnum):
+    """Why records are no evidence for the drift tests."""
+
+    LATE = "late"
+    REPEATED = "repeated"
+
+
 @dataclass(frozen=True)
 class Evidence:
     """A statistic, and the threshold above which it is an alarm."""
 
     statistic: float
     threshold: float
+    subject: str | None = None
+    """What it is about, in words that a finding can quote."""
 
     @property
     def alarming(self) -> bool:
@@ -29,6 +38,22 @@ class Verdict:
     statistic: float | None = None
     threshold: float | None = None
     firing_since: float | None = None
+    evidence_age_seconds: float | None = None
+    """Since the last record or label that the test counted."""
+    subject: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        state: DriftState,
+        evidence: Evidence | None,
+        age_seconds: float | None,
+        firing_since: float | None = None,
+    ) -> "Verdict":
+        if evidence is None:
+            return cls(state, None, None, firing_since, age_seconds)
+        statistic, threshold = float(evidence.statistic), float(evidence.threshold)
+        return cls(state, statistic, threshold, firing_since, age_seconds, evidence.subject)
 
     @property
     def firing(self) -> bool:
@@ -58,3 +83,11 @@ class Assessment:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which it has two."""
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(round(seconds), "second")

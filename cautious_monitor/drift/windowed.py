@@ -1,69 +1,111 @@
-"""What tests on a window of sums share: they fire while the window's evidence is alarming."""
+"""What tests on sums share. A test of records or of labels only says what to sum and to weigh."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar, TypedDict
+from collections.abc import Mapping
+from typing import ClassVar
 
-from cautious_monitor.arrays import Floats, Ints
-from cautious_monitor.drift.latch import Latch, StoredLatch
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats
+from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.protocol import Context
+from cautious_monitor.drift.stream import StoredStream, Stream
 from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
+from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+from cautious_monitor.windows.sums import Judged
 
-
-class StoredWindowedTest(TypedDict):
-    latch: StoredLatch
-    last_data: float
+_ALL, _LIVE = "all", "live"
 
 
 class WindowedTest(ABC):
-    """It judges the shortest window, reaching further back only until it has enough data.
-
-    Its sums begin with the number of records or labels in them.
-    """
+    """Its sums begin with the number of records or labels in them."""
 
     name: ClassVar[str]
     level: ClassVar[Level]
     headline: ClassVar[str]
     advice: ClassVar[str]
-    lacking: ClassVar[DriftState]
-    """Its state while it has too little data."""
+    asks_for_refit: ClassVar[bool] = True
+    _lacking: ClassVar[DriftState]
+    _stream_names: ClassVar[tuple[str, ...]]
 
-    def __init__(self, context: Context, stored: StoredWindowedTest | None = None) -> None:
+    def __init__(self, context: Context, stored: Mapping[str, StoredStream] | None = None) -> None:
         self._context = context
-        self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
-        self._last_data = stored["last_data"] if stored else 0.0
+        self._streams = {
+            name: Stream(
+                f"{self.name} {name}",
+                self._evidence,
+                self._min_count(),
+                context,
+                (stored or {}).get(name),
+            )
+            for name in self._stream_names
+        }
 
     def tick(self, now: float) -> None:
-        self._latch, _ = self._judge(now)
+        for stream in self._streams.values():
+            stream.tick(now)
+
+    def rewind(self, now: float) -> None:
+        for stream in self._streams.values():
+            stream.rewind(now)
 
     def verdict(self, now: float) -> Verdict:
-        latch, evidence = self._judge(now)
-        return latch.verdict(evidence, self.lacking)
+        """That of the stream which has fired for longest, or else the first."""
+        verdicts = [stream.verdict(self._lacking, now) for stream in self._streams.values()]
+        firing = [verdict for verdict in verdicts if verdict.firing]
+        return min(firing, key=lambda verdict: verdict.firing_since or 0, default=verdicts[0])
 
-    def stored(self) -> StoredWindowedTest:
-        return {"latch": self._latch.stored(), "last_data": self._last_data}
+    def stored(self) -> dict[str, StoredStream]:
+        return {name: stream.stored() for name, stream in self._streams.items()}
 
     @abstractmethod
     def _min_count(self) -> int: ...
 
     @abstractmethod
-    def _evidence(self, sums: Floats) -> Evidence | None:
+    def _evidence(self, sums: Floats, settings: DriftSettings) -> Evidence | None:
         """Of sums that are enough."""
 
-    def _add(self, times: Floats, sums_of: Callable[[Ints], Floats], now: float) -> None:
-        if len(times):
-            self._context.buckets.add(self.name, times, sums_of, now)
-            self._last_data = now
 
-    def _is_enough(self, sums: Floats) -> bool:
-        return len(sums) > 0 and bool(sums[0] >= self._min_count())
+class RecordTest(WindowedTest):
+    """It sees live records that are no repeated input."""
 
-    def _judge(self, now: float) -> tuple[Latch, Evidence | None]:
-        context, evidence = self._context, None
-        if now - self._last_data < context.fresh_seconds:
-            sums = context.buckets.latest(self.name, self._is_enough, now)
-            evidence = self._evidence(sums) if self._is_enough(sums) else None
-        if evidence and evidence.alarming:
-            return self._latch.raised(now), evidence
-        # With no evidence left, the window has already held the alarm up for longer than a scrape.
-        return self._latch.released_after(context.hold_seconds if evidence else 0, now), evidence
+    _lacking = DriftState.TOO_FEW_RECORDS
+    _stream_names = (_LIVE,)
+
+    def add_records(self, records: CountedRecords, now: float) -> None:
+        if (fresh := records.screened.fresh).any():
+            self._streams[_LIVE].add(self._sums(records, fresh), now)
+
+    def add_labels(self, labels: CountedLabels, now: float) -> None:
+        pass
+
+    @abstractmethod
+    def _sums(self, records: CountedRecords, among: Bools) -> Floats: ...
+
+
+class LabelTest(WindowedTest):
+    """It sees labels as they arrive, however old their records are.
+
+    Those of live records are also judged apart, so that a labelled backfill cannot drown them.
+    """
+
+    _lacking = DriftState.TOO_FEW_LABELS
+    _stream_names = (_ALL, _LIVE)
+
+    def add_records(self, records: CountedRecords, now: float) -> None:
+        pass
+
+    def add_labels(self, labels: CountedLabels, now: float) -> None:
+        for name, among in ((_ALL, labels.tested), (_LIVE, labels.tested & labels.live)):
+            stream = self._streams[name]
+            # Corrections are no fair sample, so they mend the labels that they replace.
+            mended = labels.take(among & labels.corrections)
+            for serial in np.unique(mended.serials).tolist():
+                own = mended.take(mended.serials == serial)
+                added, removed = (self._sums(own.judged.take(own.signs == s)) for s in (1, -1))
+                stream.amend(serial, added - removed)
+            if len(new := labels.take(among & ~labels.corrections)):
+                stream.add(self._sums(new.judged), now, int(new.serials[0]))
+
+    @abstractmethod
+    def _sums(self, judged: Judged) -> Floats: ...

@@ -165,6 +165,8 @@ CATALOG = (
     _counter("records", "Records accepted, once each."),
     _counter("repeated_records", "Records whose id was known, and that got their first answer."),
     _counter("truncated_records", "Texts that were cut to fit the backbone."),
+    _counter("late_records", "Records that were not live, and so no evidence for the drift tests."),
+    _counter("repeated_inputs", "Live records that repeat a recent input, and so are no evidence."),
     Metric("rejected_records_total", "counter", ("reason",),
            "Records refused, by the field at fault. An unreadable body counts once.", _rejections),
     _counter("labels", "Records that have been labelled, once each."),
@@ -191,6 +193,7 @@ CATALOG = (
            "1 for the drift test's state, else 0.", _drift_states),
     _per_test("statistic", "What the drift test measures. Absent while it has too little data."),
     _per_test("threshold", "The statistic above which the drift test fires."),
+    _per_test("evidence_age_seconds", "Time since the drift test last counted a record or label."),
 
     _per_bin("ood_probability_fraction", distributions.ood_probability_shares,
              "Share of the records in each bin of g."),

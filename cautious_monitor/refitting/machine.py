@@ -119,8 +119,9 @@ def _asked(state: State, event: Asked, now: float) -> State:
     waives_labels = event.accept_unlabelled and progress.state == RefitState.WAITING_FOR_LABELS
     if progress.under_way and not waives_labels:
         return state
+    # An end that lies far ahead is a wrong clock's, and must not hold refits off until then.
     recently_ended = (
-        progress.history and now - progress.history[-1].time < settings.cooldown_seconds
+        progress.history and abs(now - progress.history[-1].time) < settings.cooldown_seconds
     )
     if recently_ended and event.trigger != BY_HAND:
         return state

@@ -1,16 +1,37 @@
 """A model's verdict in plain words, for the status page and the terminal."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
+from cautious_monitor.config import WindowSettings
 from cautious_monitor.drift.protocol import Recent
 from cautious_monitor.drift.registry import TESTS
-from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
+from cautious_monitor.drift.verdict import (
+    Assessment,
+    DriftState,
+    Level,
+    Skipped,
+    Verdict,
+    counted,
+    duration,
+)
 from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.status import ModelStatus
 from cautious_monitor.windows.figures import Figures
 
 _NAMED_SEGMENTS = 3
 _MANY_REFUSED = 0.01
+_RECORDS_TO_QUOTE = 30
+_SKIPPED = {
+    Skipped.LATE: (
+        "The latest records were too old to be live, so only their labels are tested.",
+        "Check the senders' clocks and timestamps. If they always lag, raise drift.live_seconds.",
+    ),
+    Skipped.REPEATED: (
+        "The latest records repeat recent inputs, and so are no evidence.",
+        "Check that the service sends its real inputs here.",
+    ),
+}
 
 
 def assess(status: ModelStatus) -> Assessment:
@@ -45,13 +66,16 @@ def _faults(status: ModelStatus) -> Iterator[Assessment]:
 
 def _drifts(status: ModelStatus) -> Iterator[Assessment]:
     snapshot = status.snapshot
-    recent = Recent(*_shortest_window(status), status.bundle["reference"]["ecaue"])
+    recent = Recent(*_window_to_quote(status), status.bundle["reference"]["ecaue"])
     for test in sorted(TESTS, key=lambda test: -test.level.severity):
         if (verdict := snapshot.drift[test.name]).firing:
-            advice = _refit_advice(status) or test.advice
-            yield Assessment(test.level, test.headline, (test.finding(verdict, recent),), advice)
-    if names := [name for name, segment in snapshot.segments.items() if segment.drift.firing]:
-        yield drifting_segments(names)
+            advice = (test.asks_for_refit and _refit_advice(status)) or test.advice
+            findings = (test.finding(verdict, recent) + _age_note(verdict, status),)
+            yield Assessment(test.level, test.headline, findings, advice)
+    if firing := {name: s.drift for name, s in snapshot.segments.items() if s.drift.firing}:
+        trouble = drifting_segments(firing)
+        newest = min(firing.values(), key=lambda verdict: verdict.evidence_age_seconds or 0)
+        yield replace(trouble, findings=(trouble.findings[0] + _age_note(newest, status),))
 
 
 def drifting_segments(names: Collection[str]) -> Assessment:
@@ -67,21 +91,27 @@ def drifting_segments(names: Collection[str]) -> Assessment:
 
 
 def _silences(status: ModelStatus) -> Iterator[Assessment]:
-    window, recent = _shortest_window(status)
-    if status.snapshot.drift["ood"].state != DriftState.TOO_FEW_RECORDS:
+    snapshot = status.snapshot
+    verdict, (window, recent) = snapshot.drift["ood"], _shortest_window(status)
+    if verdict.state != DriftState.TOO_FEW_RECORDS:
         return
-    if not status.snapshot.counters.records:
+    if not snapshot.counters.records:
         yield Assessment(
             Level.UNKNOWN,
             "Waiting for the first record",
             ("Nothing has been scored, so nothing is known yet.",),
             "Post a prediction, or send a file of them with cautious-monitor replay.",
         )
+    elif snapshot.skipped and (snapshot.skipped == Skipped.LATE or recent.records):
+        finding, advice = _SKIPPED[snapshot.skipped]
+        headline = "Too few records to judge" if recent.records else "No recent traffic"
+        yield Assessment(Level.UNKNOWN, headline, (finding + _age_note(verdict, status),), advice)
     elif not recent.records:
+        finding = f"No record from the last {window} has arrived, so the model is not being judged."
         yield Assessment(
             Level.UNKNOWN,
             "No recent traffic",
-            (f"No record from the last {window} has arrived, so the model is not being judged.",),
+            (finding + _age_note(verdict, status),),
             "Check that the service still sends its predictions here, with current timestamps.",
         )
     else:
@@ -91,12 +121,22 @@ def _silences(status: ModelStatus) -> Iterator[Assessment]:
 
 
 def _reassurance(status: ModelStatus) -> Iterator[str]:
-    window, recent = _shortest_window(status)
-    yield f"No drift test fires, with {counted(recent.records, 'record')} in the last {window}."
-    if status.snapshot.drift["calibration"].state == DriftState.QUIET:
-        yield "Recent labels bear out the model's confidence."
+    drift, (window, recent) = status.snapshot.drift, _window_to_quote(status)
+    finding = f"No drift test fires, with {counted(recent.records, 'record')} in the last {window}."
+    yield finding + _age_note(drift["ood"], status)
+    if (calibration := drift["calibration"]).state == DriftState.QUIET:
+        yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
     else:
         yield "There are too few recent labels to check accuracy on familiar inputs."
+
+
+def _age_note(verdict: Verdict, status: ModelStatus) -> str:
+    """A sentence to append, if nothing has been learnt within the shortest window."""
+    window, _ = _shortest_window(status)
+    age = verdict.evidence_age_seconds
+    if age is None or age < WindowSettings(lengths=(window,)).seconds[window]:
+        return ""
+    return f" The latest evidence is {duration(age)} old."
 
 
 def _refusals(status: ModelStatus) -> tuple[str, ...]:
@@ -120,3 +160,9 @@ def _refit_advice(status: ModelStatus) -> str | None:
 
 def _shortest_window(status: ModelStatus) -> tuple[str, Figures]:
     return next(iter(status.snapshot.windows.items()))
+
+
+def _window_to_quote(status: ModelStatus) -> tuple[str, Figures]:
+    """The shortest that holds enough for a share to mean something, or else all there is."""
+    windows = status.snapshot.windows.items()
+    return max(windows, key=lambda item: min(item[1].records, _RECORDS_TO_QUOTE))

@@ -10,8 +10,8 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.job_queue import JobQueue
-from cautious_monitor.serving.pipeline import Clock
 from cautious_monitor.serving.served_model import Phase, ServedModel, Source
+from cautious_monitor.serving.watched_clock import Clock
 from cautious_monitor.storage.folder import folder_for
 
 

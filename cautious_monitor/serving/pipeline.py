@@ -1,6 +1,6 @@
 """One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -17,6 +17,7 @@ from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.results import Answered, label_result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
+from cautious_monitor.serving.watched_clock import Clock, WatchedClock
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -24,8 +25,6 @@ from cautious_monitor.windows.sliding import Point
 
 TICK_SECONDS = 1
 _STALE_SECONDS = 15
-
-Clock = Callable[[], float]
 
 
 class Pipeline:
@@ -47,7 +46,7 @@ class Pipeline:
         self.bundle = bundle
         self.store = store
         self.settings = settings
-        self.clock = clock
+        self.clock = WatchedClock(clock, bundle.name)
         self.activity = Activity()
         self.jobs = backend.jobs
         store.prepare(bundle)

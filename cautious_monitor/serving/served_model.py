@@ -19,9 +19,10 @@ from cautious_monitor.serving.batcher import Batcher
 from cautious_monitor.serving.export_hook import ExportHook
 from cautious_monitor.serving.exports import Exports
 from cautious_monitor.serving.job_queue import JobQueue
-from cautious_monitor.serving.pipeline import TICK_SECONDS, Clock, Pipeline
+from cautious_monitor.serving.pipeline import TICK_SECONDS, Pipeline
 from cautious_monitor.serving.refits import Refits
 from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.watched_clock import Clock
 from cautious_monitor.storage.folder import ModelFolder
 
 # Long enough for a busy aggregator, and short enough to report on one that has hung.

@@ -27,9 +27,14 @@ _SCORE_FIELDS = (
     "ignorance",
 )
 SCORES = np.dtype(
-    [*((name, "<f8") for name in ("time", *_SCORE_FIELDS)), ("prediction", "<i4"), ("slot", "<i4")]
+    [
+        *((name, "<f8") for name in ("time", *_SCORE_FIELDS)),
+        *(("prediction", "<i4"), ("slot", "<i4"), ("late", "?"), ("repeated", "?")),
+    ]
 )
-TRUTHS = np.dtype([("label", "<i4"), ("correct", "i1"), ("ood", "i1"), ("selected", "?")])
+TRUTHS = np.dtype(
+    [("label", "<i4"), ("correct", "i1"), ("ood", "i1"), ("selected", "?"), ("serial", "<i8")]
+)
 
 SELECT_BATCHES = """
 SELECT first_row, count, generation, version, ids, segments, scores, truths.body
@@ -88,7 +93,7 @@ class Entries(Columnar):
 
 
 def pack_scores(scores: Scores, times: Floats, slots: Ints) -> Packed:
-    packed = np.empty(len(scores), SCORES)
+    packed = np.zeros(len(scores), SCORES)
     packed["time"], packed["slot"] = times, slots
     for name in (*_SCORE_FIELDS, "prediction"):
         packed[name] = getattr(scores, name)
@@ -96,7 +101,7 @@ def pack_scores(scores: Scores, times: Floats, slots: Ints) -> Packed:
 
 
 def pack_truths(truth: Truth, selected: Bools | bool) -> Packed:
-    packed = np.empty(len(truth), TRUTHS)
+    packed = np.zeros(len(truth), TRUTHS)
     packed["label"], packed["correct"] = truth.labels, truth.said_correct
     packed["ood"], packed["selected"] = truth.said_ood, selected
     return packed
@@ -104,6 +109,18 @@ def pack_truths(truth: Truth, selected: Bools | bool) -> Packed:
 
 def no_truths(count: int) -> Packed:
     return pack_truths(Truth.unknown(count), selected=False)
+
+
+def widened(body: memoryview, count: int, dtype: np.dtype[np.void]) -> memoryview:
+    """Fields are only added at the end, and those that an earlier format lacks read as zero."""
+    if len(body) == count * dtype.itemsize:
+        return body
+    rows = np.frombuffer(body, np.uint8).reshape(count, -1)
+    return np.pad(rows, ((0, 0), (0, dtype.itemsize - rows.shape[1]))).ravel().data
+
+
+def unpack(body: memoryview, count: int, dtype: np.dtype[np.void]) -> Packed:
+    return np.frombuffer(widened(body, count, dtype), dtype)
 
 
 def decode_batch(database: Database, row: tuple[Any, ...]) -> Entries:
@@ -119,6 +136,6 @@ def decode_batch(database: Database, row: tuple[Any, ...]) -> Entries:
         segments=np.array(orjson.loads(body(segments)) if segments else [None] * count, object),
         versions=np.array([version], object).repeat(count),
         generations=np.full(count, generation),
-        packed_scores=np.frombuffer(body(scores), SCORES),
-        packed_truths=np.frombuffer(body(truths), TRUTHS) if truths else no_truths(count),
+        packed_scores=unpack(body(scores), count, SCORES),
+        packed_truths=unpack(body(truths), count, TRUTHS) if truths else no_truths(count),
     )

@@ -17,7 +17,7 @@ from cautious_monitor.storage.migrations import migrate
 from cautious_monitor.storage.payloads import Payloads
 from cautious_monitor.storage.retention import first_row_to_keep
 from cautious_monitor.storage.waiting import WaitingLabels
-from cautious_monitor.windows.buckets import Key
+from cautious_monitor.windows.sum_table import Key
 
 
 @dataclass(frozen=True)

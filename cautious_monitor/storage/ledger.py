@@ -15,6 +15,7 @@ from cautious_monitor.storage.entries import (
     Entries,
     decode_batch,
     no_truths,
+    unpack,
 )
 from cautious_monitor.storage.id_index import IdIndex, hash_ids
 
@@ -95,7 +96,7 @@ class Ledger:
             ).fetchone()
             truths = no_truths(count)
             if sealed:
-                truths[:] = np.frombuffer(self._database.unseal(sealed, "some labels"), TRUTHS)
+                truths[:] = unpack(self._database.unseal(sealed, "some labels"), count, TRUTHS)
             end = int(entries.rows.searchsorted(first_row + count))
             truths[entries.rows[start:end] - first_row] = entries.packed_truths[start:end]
             self._database.execute(

@@ -6,34 +6,11 @@ it. To change the format, raise the version in `formats.py` and add a function t
 
 from collections.abc import Callable
 
-import orjson
-
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.formats import JOURNAL
-from cautious_monitor.storage.state import read_document, write_document
+from cautious_monitor.storage.to_format_2 import to_format_2
 
-
-def _split_the_aggregators_document(database: WritableDatabase) -> None:
-    """Format 2 gives the lineage, the aggregator and the evaluator a document each."""
-    if (body := read_document(database, "aggregator")) is None:
-        return
-    old = orjson.loads(body)
-    drift = old["windows"]["drift"]
-    segments = drift["streams"]
-    tests = {"calibration": {"latch": drift["calibration"], "last_data": drift["last_label"]}}
-    if all_traffic := segments.pop("-1", None):
-        tests["ood"] = all_traffic
-        tests["shift"] = {"latch": drift["shift"], "last_data": all_traffic["last_record"]}
-    documents = {
-        "lineage": old["lineage"],
-        "aggregator": {"counters": old["counters"], "segments": old["windows"]["segments"]},
-        "evaluator": {"tests": tests, "segments": segments},
-    }
-    for name, document in documents.items():
-        write_document(database, name, orjson.dumps(document))
-
-
-MIGRATIONS: dict[int, Callable[[WritableDatabase], None]] = {1: _split_the_aggregators_document}
+MIGRATIONS: dict[int, Callable[[WritableDatabase], None]] = {1: to_format_2}
 """By the version that each one starts from."""
 
 

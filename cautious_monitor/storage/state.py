@@ -7,7 +7,7 @@ import numpy as np
 from cautious_monitor.arrays import Floats
 from cautious_monitor.storage.checksums import seal
 from cautious_monitor.storage.database import Database, WritableDatabase
-from cautious_monitor.windows.buckets import Key
+from cautious_monitor.windows.sum_table import Key
 
 
 def read_document(database: Database, name: str) -> bytes | None:

@@ -7,7 +7,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Ints
 from cautious_monitor.storage.checksums import seal
 from cautious_monitor.storage.database import WritableDatabase
-from cautious_monitor.storage.entries import TRUTHS, Packed
+from cautious_monitor.storage.entries import TRUTHS, Packed, widened
 
 
 class WaitingLabels:
@@ -42,7 +42,7 @@ class WaitingLabels:
         bodies = []
         for place in places:
             sealed = self._database.value("SELECT body FROM waiting WHERE id = ?", ids[place])
-            bodies.append(self._database.unseal(sealed, "a waiting label"))
+            bodies.append(widened(self._database.unseal(sealed, "a waiting label"), 1, TRUTHS))
             self._database.execute("DELETE FROM waiting WHERE id = ?", ids[place])
             self._ids.remove(ids[place])
         return np.array(places, int), np.frombuffer(b"".join(bodies), TRUTHS)

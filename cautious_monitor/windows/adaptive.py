@@ -6,6 +6,8 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
+from cautious_monitor.windows.blocks import Blocks
+from cautious_monitor.windows.sum_table import SumTable
 from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
 
 # The reference's own sampling error is taken to add as much again as the traffic's.
@@ -20,6 +22,28 @@ class AdaptiveTable:
     """The bundle whose p-values it describes."""
     ood_shares: Floats
     """The share of OoD records in each bin of p-values."""
+
+
+class RecentPValues:
+    """Their histogram over the shortest window, or as far back as it takes to hold enough."""
+
+    def __init__(self, table: SumTable, window_seconds: float, min_records: int) -> None:
+        self._blocks = Blocks(table, "p-values", window_seconds)
+        self._window_seconds, self._min_records = window_seconds, min_records
+
+    def add(self, p_values: Floats, now: float) -> None:
+        if len(p_values):
+            histogram = np.bincount(p_value_bin(p_values), minlength=len(P_VALUE_EDGES) - 1)
+            self._blocks.add(np.append(len(p_values), histogram), self._min_records, now)
+            since = now - self._window_seconds
+            self._blocks.keep(self._blocks.newest().reach(self._min_records, since))
+
+    def rewind(self, now: float) -> None:
+        self._blocks.rewind(now)
+
+    def table(self, version: str) -> AdaptiveTable | None:
+        histogram = self._blocks.newest().total()[1:]
+        return AdaptiveTable(version, ood_shares(histogram)) if len(histogram) else None
 
 
 def adapt(scores: Scores, shares: Floats) -> Scores:

@@ -3,18 +3,19 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from cautious_monitor.arrays import Bools, Floats, Ints
+import numpy as np
+import pyarrow as pa
+
+from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.sums import Judged
 
 
 @dataclass(frozen=True)
-class CountedRecords:
-    """n new records, all scored by one bundle."""
+class TimedRecords:
+    """n records of one bundle, with all that the windows need."""
 
-    embeddings: Floats
-    """(n, d)"""
     scores: Scores
     """With the bundle's own g."""
     answers: Scores
@@ -25,22 +26,60 @@ class CountedRecords:
     """(n,) Each record's segment, as a slot in the sums."""
     profile: ReferenceProfile
     """Of the bundle that scored them."""
-    current: bool
-    """Whether that bundle still serves. The drift tests ignore an earlier one's records."""
 
 
 @dataclass(frozen=True)
-class CountedLabels:
-    """n labels, joined with their records."""
+class Screened(Columnar):
+    """Which records say something new about the traffic now."""
+
+    live: Bools
+    copies: Ints
+    """How many of the latest live records are this input, beyond what the reference explains."""
+    run: Ints
+    """The same, for an unbroken run in the record's segment."""
+
+    @classmethod
+    def none_live(cls, count: int) -> "Screened":
+        return cls(np.zeros(count, bool), np.ones(count, int), np.ones(count, int))
+
+    @property
+    def repeated(self) -> Bools:
+        return (self.copies > 1) | (self.run > 1)
+
+    @property
+    def fresh(self) -> Bools:
+        return self.live & ~self.repeated
+
+
+@dataclass(frozen=True)
+class CountedRecords(TimedRecords):
+    """n new records."""
+
+    embeddings: Floats
+    """(n, d)"""
+    segments: pa.Array
+    screened: Screened
+    """If their bundle no longer serves, none is live."""
+
+
+@dataclass(frozen=True)
+class CountedLabels(Columnar):
+    """Labels, joined with their records."""
 
     judged: Judged
     times: Floats
-    """(n,) Their records' times."""
+    """Their records' times."""
     slots: Ints
-    current: Bools
-    """(n,) Whether the drift tests have seen the record since the bundle last changed."""
-    sign: int = 1
-    """-1 takes back labels that are being replaced."""
+    tested: Bools
+    """Whether the record was scored since the bundle last changed, and is no repeated input."""
+    live: Bools
+    """Whether the record was live when it came."""
+    serials: Ints
+    """Rises with each arrival of labels. A correction keeps that of the label that it replaces."""
+    signs: Ints
+    """-1 takes back a label that is being replaced."""
+    corrections: Bools
+    """Whether it is taken back, or replaces one that is."""
 
 
 class Listener(Protocol):

@@ -8,9 +8,9 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW, Buckets
-from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+from cautious_monitor.windows.counted import CountedLabels, TimedRecords
 from cautious_monitor.windows.figures import Distributions, Figures, distributions_of, figures_of
-from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
+from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Windows:
     def __init__(self, buckets: Buckets) -> None:
         self._buckets = buckets
 
-    def add_records(self, records: CountedRecords, now: float) -> None:
+    def add_records(self, records: TimedRecords, now: float) -> None:
         scores, profile, times = records.scores, records.profile, records.times
 
         def traffic(rows: Ints) -> Floats:
@@ -55,11 +55,17 @@ class Windows:
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         """A label counts at its record's time."""
+        for sign in (-1, 1):
+            own = labels.take(labels.signs == sign)
+            self.add_judged(own.judged, own.times, own.slots, now, sign)
 
+    def add_judged(
+        self, judged: Judged, times: Floats, slots: Ints, now: float, sign: int = 1
+    ) -> None:
         def sums(rows: Ints) -> Floats:
-            return labels.sign * LabelSums.of(labels.judged.take(rows), labels.slots[rows]).pack()
+            return sign * LabelSums.of(judged.take(rows), slots[rows]).pack()
 
-        self._buckets.add("labels", labels.times, sums, now)
+        self._buckets.add("labels", times, sums, now)
 
     def view(
         self, seconds: int, profile: ReferenceProfile, slots: Mapping[str, int], now: float
@@ -99,13 +105,6 @@ class Windows:
             )
             for bucket in sorted(traffic)
         ]
-
-    def recent_traffic(self, min_records: int, now: float) -> TrafficSums:
-        """The shortest window, or as far back as it takes to hold `min_records`."""
-        packed = self._buckets.latest(
-            "traffic", lambda sums: TrafficSums.unpack(sums).records >= min_records, now
-        )
-        return TrafficSums.unpack(packed)
 
 
 def _figures(

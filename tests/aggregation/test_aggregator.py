@@ -8,7 +8,7 @@ import pytest
 from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.storage import ledger
 from cautious_monitor.storage.folder import ModelFolder
-from testing.aggregation import NOW, bundle, open_state, send, send_labels
+from testing.aggregation import NOW, bundle, open_state, send, send_labels, tick_until
 from testing.synthetic import task_table
 
 
@@ -37,7 +37,7 @@ def test_label_statuses_and_the_bound_on_waiting(tmp_path):
     labels = [{"id": id, "label": 0} for id in ("1-0", "early", "surplus")]
     assert send_labels(state, labels) == ["joined", "waiting", "no_room"]
     assert send_labels(state, labels) == ["replaced", "waiting", "no_room"]
-    assert state.tick(NOW + 86401)[0].counters.expired_labels == 1
+    assert tick_until(state, NOW, NOW + 86401).counters.expired_labels == 1
     assert send_labels(state, labels[2:], NOW + 86401) == ["waiting"]
 
 
@@ -145,7 +145,7 @@ def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits,
     for batch in range(20):
         send(state, task_table(1000, seed=batch), NOW + batch)
     before = bytes_on_disk(tmp_path)
-    snapshot, _ = state.tick(NOW + age)
+    snapshot = tick_until(state, NOW + 19, NOW + age)
     assert snapshot.journal.records in kept
     assert bytes_on_disk(tmp_path) < before * (snapshot.journal.records / 20_000 + 0.05)
     assert snapshot.windows["5m"].records == 20_000
@@ -182,9 +182,6 @@ def test_a_new_bundle_restarts_the_tests_and_keeps_the_windows(tmp_path):
     state = open_state(tmp_path)
     view = state.snapshot(NOW)
     assert state.lineage().serving == successor.version
-    assert [verdict.state for verdict in view.drift.values()] == [
-        "quiet",
-        "quiet",
-        "too_few_labels",
-    ]
+    states = [view.drift[test].state for test in ("ood", "shift", "calibration")]
+    assert states == ["quiet", "quiet", "too_few_labels"]
     assert (view.windows["5m"].records, view.windows["5m"].labels) == (900, 300)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cautious_monitor.windows.adaptive import adapt
+from testing.aggregation import tick_until
 from testing.made_up_scores import MadeUp
 from testing.synthetic import scores_of
 
@@ -68,13 +69,6 @@ def test_the_ood_test_fires_stays_up_for_a_scrape_and_clears_on_clean_traffic():
     assert states(model, NOW + 62)["ood"] == "quiet"
 
 
-def test_the_ood_test_clears_within_the_shortest_window_when_traffic_stops():
-    model = MadeUp()
-    model.send(np.full(40, 1e-4), NOW)
-    assert states(model, NOW + 299)["ood"] == "firing"
-    assert states(model, NOW + 300)["ood"] == "too_few_records"
-
-
 def test_there_is_no_table_for_the_scorers_until_the_test_fires():
     model, clean = MadeUp(), rng(3).random(1000)
     model.send(clean, NOW)
@@ -113,10 +107,10 @@ def test_a_small_segments_drift_is_not_drowned():
 
 def test_surplus_segments_share_one_value_until_slots_fall_free():
     model = MadeUp()
-    model.send([0.5] * 10_000, NOW, segment=[f"s{i}" for i in range(10_000)])
+    model.send([0.9] * 10_000, NOW, segment=[f"s{i}" for i in range(10_000)])
     segments = model.tick(NOW).segments
     assert len(segments) == 51
     assert segments["__other__"].windows["5m"].records == 9950
-    assert model.tick(NOW + 86401).segments == {}
-    model.send([0.5], NOW + 86402, segment=["new"])
-    assert model.tick(NOW + 86402).segments["new"].windows["24h"].records == 1
+    assert tick_until(model.state, NOW, NOW + 86500).segments == {}
+    model.send([0.5], NOW + 86501, segment=["new"])
+    assert model.tick(NOW + 86501).segments["new"].windows["24h"].records == 1

@@ -77,15 +77,16 @@ def test_time_is_the_clocks():
     monitor = Monitor(
         bundle(), clock=(clock := Clock(np.int64(NOW))), settings={"windows": {"lengths": ["1m"]}}
     )
-    monitor.score(**fields(task_table(100, seed=1, ood=True)))
-    clock.now += 30
-    assert monitor.status()["drift"]["ood"]["firing_since"] == NOW
-    clock.now += 31
+    monitor.score(**fields(task_table(100, seed=1)))
+    clock.now += 61
     status = monitor.status()
     assert (status["verdict"]["headline"], status["ready"]) == ("No recent traffic", True)
+    monitor.score(**fields(task_table(100, seed=2, ood=True)))
+    clock.now += 30
+    assert monitor.status()["drift"]["ood"]["firing_since"] == NOW + 61
 
 
-def test_the_adaptive_g_begins_after_the_batch_that_raised_the_alarm_and_ends_with_it():
+def test_the_adaptive_g_begins_after_the_batch_that_raised_the_alarm_and_ends_in_a_silence():
     def raised(seed):
         table = shifted_table(500, seed)
         own = bundle().score(matrix(table, "embedding"), matrix(table, "probabilities"))

@@ -50,7 +50,7 @@ class Track:
     def verdict(self) -> Verdict:
         """Firing if the test fired anywhere, since the first time that it did."""
         since = self.episodes[0].start.time if self.episodes else None
-        return replace(self.strongest, firing_since=since)
+        return replace(self.strongest, firing_since=since, evidence_age_seconds=None)
 
 
 def _strength(verdict: Verdict) -> tuple[bool, bool, float]:

@@ -21,10 +21,10 @@ from cautious_monitor.storage.store import TransientStore
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW, Buckets
 from cautious_monitor.windows.figures import Figures
 from cautious_monitor.windows.sliding import Windows
+from cautious_monitor.windows.sum_table import SumTable
 
 _STEPS_PER_TICK = 50
-# The second is for the tests to reach back into, where few records have a label.
-_WINDOW_RECORDS = (1000, 30_000)
+_WINDOW_RECORDS = 1000
 # A repeat is recognised among this many records, which bounds the memory of the id index.
 _REMEMBERED_RECORDS = 1_000_000
 
@@ -54,11 +54,11 @@ def replay(
     bundle: Bundle, order: TimeOrder, settings: ModelSettings, progress: Progress = no_progress
 ) -> Replayed:
     timeline = Timeline(order, settings.windows)
-    whole = Buckets([_whole_seconds(timeline.last - timeline.first, order.count)], {})
+    whole = Buckets([_whole_seconds(timeline.last - timeline.first, order.count)], SumTable())
     windows = Windows(whole)
     lately = TestsByCount(bundle.profile, settings.drift, _WINDOW_RECORDS)
     # Evidence that is too weak in every window may still add up over the whole input.
-    overall = TestsByCount(bundle.profile, settings.drift, [2 * order.count + BUCKETS_PER_WINDOW])
+    overall = TestsByCount(bundle.profile, settings.drift, 2 * order.count)
 
     store, scorer = TransientStore(spill=True), Scorer(bundle)
     store.prepare(bundle)
@@ -73,7 +73,7 @@ def replay(
             if number % _STEPS_PER_TICK == 0:
                 progress("Testing", done, order.count)
                 _, table = state.tick(now)
-                lately.expire()
+                lately.forget_changes()
             _, table = state.add_records(scorer.score(step.records, table), now)
             if len(labels := _labels_of(step)):
                 state.add_labels(labels, 0, now)

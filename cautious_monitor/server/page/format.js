@@ -20,6 +20,11 @@ export function period(window) {
   return number === 1 ? `Last ${unit}` : `Last ${number} ${unit}s`;
 }
 
+export function duration(seconds) {
+  const [unit, length] = [["day", 86400], ["hour", 3600]].find(([, each]) => seconds >= 2 * each) ?? ["minute", 60];
+  return counted(Math.round(seconds / length), unit);
+}
+
 export function moment(seconds) {
   const date = new Date(1000 * seconds);
   const isToday = date.toDateString() === new Date().toDateString();

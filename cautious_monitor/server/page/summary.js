@@ -1,14 +1,16 @@
 // The verdict, and the figures that need no chart.
 
 import { element, meter, muted, nothing, pill, show } from "./dom.js";
-import { count, counted, error, moment, percent, stateName } from "./format.js";
+import { count, counted, duration, error, moment, percent, stateName } from "./format.js";
 
 const SIGNS = { healthy: "✓", warning: "!", alarm: "!", unknown: "?" };
 const TONES = { firing: "alarm", quiet: "healthy" };
+const OLD_SECONDS = 300;
 const TESTS = {
   ood: ["OoD", "Are inputs unlike the reference?"],
   shift: ["Shift", "Has the make-up of the traffic changed?"],
   calibration: ["Calibration", "Do labels contradict the confidence?"],
+  stuck: ["Stuck", "Does one input keep arriving?"],
 };
 
 const toneOf = (state) => TONES[state] ?? "unknown";
@@ -52,7 +54,7 @@ function tiles({ bundle: { reference }, drift }, figures) {
   ];
 }
 
-function test([key, { state, statistic, threshold, firing_since }]) {
+function test([key, { state, statistic, threshold, firing_since, evidence_age_seconds: age }]) {
   const [name, question] = TESTS[key];
   const words = firing_since ? `Firing since ${moment(firing_since)}` : stateName(state);
   return element(
@@ -60,7 +62,7 @@ function test([key, { state, statistic, threshold, firing_since }]) {
     {},
     element("div.bar", {}, element("h3", {}, name), pill(toneOf(state), words)),
     meter(firing_since ? 1 : threshold ? statistic / threshold : 0),
-    muted(question),
+    muted(age >= OLD_SECONDS ? `${question} The latest evidence is ${duration(age)} old.` : question),
   );
 }
 

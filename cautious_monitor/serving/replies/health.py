@@ -16,6 +16,10 @@ class Totals(Reply):
     """Records refused, by the field at fault. A count of 0 is left out."""
     truncated_records: int
     """Texts that were cut to fit the backbone."""
+    late_records: int
+    """Records that were not live, and so no evidence for the drift tests."""
+    repeated_inputs: int
+    """Live records that repeat a recent input, and so are no evidence."""
     labels: int
     """Records that have been labelled, once each."""
     replaced_labels: int
@@ -72,6 +76,8 @@ def totals(snapshot: Snapshot) -> Totals:
         repeated_records=counters.repeated_records,
         rejected_records=counters.rejected_records,
         truncated_records=counters.truncated_records,
+        late_records=counters.late_records,
+        repeated_inputs=counters.repeated_inputs,
         labels=counters.labels,
         replaced_labels=counters.replaced_labels,
         rejected_labels=counters.rejected_labels,

@@ -75,6 +75,8 @@ class DriftResult(Reply):
     """The statistic above which it fires. Null while it has too little data."""
     firing_since: float | None
     """When it began to fire, in Unix seconds. Null unless it fires."""
+    evidence_age_seconds: float | None
+    """How long ago it last counted a record, or a label if it tests those. Null if it never has."""
 
 
 class HistoryPoint(WindowFigures):
@@ -150,4 +152,5 @@ def drift_result(verdict: Verdict) -> DriftResult:
         statistic=verdict.statistic,
         threshold=verdict.threshold,
         firing_since=verdict.firing_since,
+        evidence_age_seconds=verdict.evidence_age_seconds,
     )

@@ -1,0 +1,108 @@
+"""Counts how often each input, or a near-copy of it, has come lately."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.drift.sketch import WIDTH, Sketch
+from cautious_monitor.windows.sum_table import UNTIMED, SumTable
+
+MEMORY_RECORDS = 128
+_NAME = "inputs"
+_LATEST, _BY_SEGMENT = 0, 1
+# Of MEMORY_RECORDS new records beside those before them, the pairs in which the other came lately.
+_BAND = np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, MEMORY_RECORDS - 1, bool)
+_BAND &= ~np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, -1, bool)
+# Chance stays within this many standard deviations of a common input's expected count.
+_USUAL_DEVIATIONS = 4
+
+
+class Repeats:
+    """Remembers the latest records, and each segment's last. Batching does not affect it.
+
+    A copy is remembered as the input that it copies. So an input that keeps coming is never
+    forgotten, and one that slowly changes is new once it has moved.
+    """
+
+    def __init__(self, sketch: Sketch, table: SumTable) -> None:
+        self._sketch, self._table = sketch, table
+
+    def count(self, embeddings: Floats, slots: Ints) -> tuple[Ints, Ints]:
+        """For each record: its input's count among the latest, and its run in its segment."""
+        saved, count = self._table.rows(_NAME, UNTIMED), len(slots)
+        latest = saved.get(_LATEST, np.full(MEMORY_RECORDS * WIDTH, np.nan)).reshape(-1, WIDTH)
+        # A row for each slot: its last point, and the length of its run.
+        ends = saved.get(_BY_SEGMENT, np.zeros(0)).reshape(-1, WIDTH + 1)
+        missing = max(int(slots.max()) + 1 - len(ends), 0)
+        ends = np.concatenate([ends, np.full((missing, WIDTH + 1), np.nan)])
+
+        new, radii = self._sketch.of(embeddings)
+        points = np.concatenate([ends[:, :WIDTH], latest, new])
+        first = len(points) - count
+        runs = np.concatenate([ends[:, WIDTH], np.ones(MEMORY_RECORDS + count)])
+        before, lasts = _places_in_segments(slots, first)
+        copies, excused = np.ones(count, int), np.zeros(count, int)
+        # A copy may lie twice as far from another copy as from their original.
+        near_last = _squares(points[before] - points[first:]) <= np.square(2 * radii)
+        for row in np.flatnonzero(near_last | _near_any(points[len(ends) :], 2 * radii)).tolist():
+            place, limit = first + row, radii[row] ** 2
+            recent = points[place - MEMORY_RECORDS : place]
+            same = np.flatnonzero(_squares(recent - points[place]) <= limit)
+            copies[row] += len(same)
+            if _squares(points[before[row]] - points[place]) <= limit:
+                runs[place], points[place] = runs[before[row]] + 1, points[before[row]]
+            elif len(same):
+                points[place] = recent[same[-1]]
+            excused[row] = self._usual_copies(points[place], limit)
+
+        ends[slots[lasts]] = np.column_stack([points[first + lasts], runs[first + lasts]])
+        self._table.put((_NAME, UNTIMED, _LATEST), points[-MEMORY_RECORDS:].flatten())
+        self._table.put((_NAME, UNTIMED, _BY_SEGMENT), ends.ravel())
+        return np.maximum(copies - excused, 1), np.maximum(runs[first:].astype(int) - excused, 1)
+
+    def _usual_copies(self, point: Floats, limit: float) -> int:
+        """How many copies it is normal to have among the latest, going by the reference."""
+        sketch = self._sketch
+        if len(sketch.common) == 0:
+            return 0
+        same = _squares(sketch.common - point) <= limit
+        expected = MEMORY_RECORDS * float(sketch.common_shares[same].sum())
+        return math.ceil(expected + _USUAL_DEVIATIONS * math.sqrt(expected))
+
+
+def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:
+    """The place of the point before each record in its segment, and each segment's last record.
+
+    Records' places begin at `first`, and a segment's remembered point is at its slot.
+    """
+    order = np.argsort(slots, kind="stable")
+    goes_on = slots[order[1:]] == slots[order[:-1]]
+    before = slots.astype(int)
+    before[order[1:][goes_on]] = first + order[:-1][goes_on]
+    return before, order[np.append(~goes_on, True)]
+
+
+def _near_any(points: Floats, radii: Floats) -> Bools:
+    """For each point past the memory, whether one of those just before it is within its radius."""
+    count = len(radii)
+    size = min(count, MEMORY_RECORDS)
+    # |a − b| ≤ r as the sign of one product: (a, 1, (r² − |a|²)/2) · (b, −|b|²/2, 1) ≥ 0.
+    others = np.full((MEMORY_RECORDS + -(-count // size) * size, WIDTH + 2), np.nan)
+    halves = _squares(points) / 2
+    others[: len(points)] = np.column_stack([points, -halves, np.ones(len(points))])
+    own = others[MEMORY_RECORDS:].copy()
+    own[:, WIDTH], own[:count, WIDTH + 1] = 1, np.square(radii) / 2 - halves[MEMORY_RECORDS:]
+    windows = sliding_window_view(others, MEMORY_RECORDS + size, axis=0)[::size]
+    band = _BAND[:size, : MEMORY_RECORDS + size]
+    near = [
+        ((rows @ window >= 0) & band).any(axis=1)
+        for rows, window in zip(own.reshape(-1, size, WIDTH + 2), windows, strict=True)
+    ]
+    return np.concatenate(near)[:count]
+
+
+def _squares(differences: Floats) -> Floats:
+    squares: Floats = np.vecdot(differences, differences)
+    return squares

@@ -1,0 +1,75 @@
+"""Embeddings cut down to a few numbers, enough to tell a near-copy from another input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+
+WIDTH = 16
+_SAMPLE_ROWS = 2048
+# A near-copy is a third as far away as the nearest neighbour is for the reference's closest rows.
+_CLOSEST_SHARE = 0.05
+_RADIUS_SHARE = 1 / 3
+# float32 products differ with the size of the batch.
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A seeded random projection, so the same reference always gives the same one."""
+
+    projection: Floats
+    """(d, WIDTH)"""
+    radius: float
+    usual_length: float
+    common: Floats
+    """(k, WIDTH) The inputs that the reference itself has more than once."""
+    common_shares: Floats
+    """(k,) Their shares of the reference."""
+
+    @classmethod
+    def fit(cls, embeddings: Floats) -> "Sketch":
+        generator = np.random.default_rng(0)
+        sample = embeddings[generator.permutation(len(embeddings))[:_SAMPLE_ROWS]]
+        # One column in large units must not hide the others.
+        spread = sample.std(axis=0, dtype=np.float64)
+        spread = np.maximum(spread, np.median(spread[spread > 0]) if spread.any() else 1)
+        projection = generator.normal(size=(len(spread), WIDTH)) / spread[:, None]
+        firsts: dict[bytes, int] = {}
+        rows, counts = np.unique(
+            [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(sample)],
+            return_counts=True,
+        )
+        points = sample[rows] @ projection
+        return cls(
+            projection=projection.astype(np.float32),
+            radius=_RADIUS_SHARE * _closest_distance(points),
+            usual_length=float(np.median(np.linalg.norm(points, axis=1))) or 1.0,
+            common=points[counts > 1],
+            common_shares=counts[counts > 1] / len(sample),
+        )
+
+    def of(self, embeddings: Floats) -> tuple[Floats, Floats]:
+        """(n, WIDTH) points, and (n,) the distance within which another is a copy of each."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            points = (embeddings @ self.projection).astype(np.float64)
+        if not np.isfinite(points).all():
+            points = embeddings.astype(np.float64) @ self.projection
+        lengths = np.sqrt(np.vecdot(points, points))
+        # Inputs that have all shrunk, as in the wrong units, are no copies of each other.
+        radii = self.radius * np.minimum(lengths / self.usual_length, 1)
+        return points, radii + _ROUNDING * lengths
+
+
+def _closest_distance(points: Floats) -> float:
+    if len(points) < 2:
+        return 0.0
+    centred = points - points.mean(axis=0)
+    squares = np.vecdot(centred, centred)
+    nearest = []
+    for rows in np.array_split(np.arange(len(points)), len(points) // 256 + 1):
+        distances = squares[rows, None] + squares - 2 * centred[rows] @ centred.T
+        distances[np.arange(len(rows)), rows] = np.inf
+        nearest.append(distances.min(axis=1))
+    return float(np.sqrt(max(np.quantile(np.concatenate(nearest), _CLOSEST_SHARE), 0)))

@@ -1,0 +1,140 @@
+"""Raises and ends an alarm on one stream of sums, at any rate of data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+from cautious_monitor.arrays import Floats
+from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.latch import Latch, StoredLatch
+from cautious_monitor.drift.protocol import Context
+from cautious_monitor.drift.verdict import DriftState, Evidence, Verdict
+from cautious_monitor.windows.blocks import Blocks, Newest
+
+# In multiples of the least count. Slow traffic then shows the same small drifts as fast traffic.
+_LONGER_REACHES = (4, 16)
+
+Weigh = Callable[[Floats, DriftSettings], Evidence | None]
+
+
+class StoredStream(TypedDict):
+    latch: StoredLatch
+    needed: float
+
+
+@dataclass(frozen=True)
+class _Judgement:
+    latch: Latch
+    needed: float
+    """While the alarm is up, the count that would show a drift of its size. Otherwise 0."""
+    evidence: Evidence | None
+    blocks: int
+    """How many of the newest blocks can still matter."""
+
+
+class Stream:
+    """It judges the shortest window, and reaches further back where that holds too little.
+
+    An alarm ends once enough newer data to have shown the drift is under a lower threshold.
+    The sums begin with the number of records or labels in them.
+    """
+
+    def __init__(
+        self, name: str, weigh: Weigh, min_count: int, context: Context, stored: StoredStream | None
+    ) -> None:
+        self._weigh, self._min_count, self._context = weigh, min_count, context
+        # With the shortest run length, a threshold allows only for ordinary noise.
+        self._lower = context.settings.model_copy(update={"run_length": 1})
+        self._blocks = Blocks(context.table, name, context.window_seconds)
+        self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
+        self._needed = stored["needed"] if stored else 0.0
+        self._known: tuple[float, _Judgement] | None = None
+
+    def add(self, sums: Floats, now: float, serial: int | None = None) -> None:
+        self._blocks.add(sums, max(self._needed, self._min_count), now, serial)
+        self._latch, self._known = self._latch.after_data(float(sums[0]), now), None
+        judgement = self._judgement(now)
+        if judgement.latch.up and judgement.evidence:
+            latch = judgement.latch.raised(judgement.evidence, self._context, now)
+            self._known = now, replace(judgement, latch=latch)
+        self.tick(now)
+
+    def amend(self, serial: int, sums: Floats) -> None:
+        self._blocks.amend(serial, sums)
+        self._known = None
+
+    def tick(self, now: float) -> None:
+        judgement = self._judgement(now)
+        self._latch, self._needed, self._known = judgement.latch, judgement.needed, (now, judgement)
+        self._blocks.keep(judgement.blocks)
+
+    def rewind(self, now: float) -> None:
+        self._blocks.rewind(now)
+        self._latch, self._known = self._latch.rewound(now), None
+
+    def verdict(self, lacking: DriftState, now: float) -> Verdict:
+        judgement = self._judgement(now)
+        return judgement.latch.verdict(judgement.evidence, lacking, self._context, now)
+
+    def stored(self) -> StoredStream:
+        return {"latch": self._latch.stored(), "needed": self._needed}
+
+    def _judgement(self, now: float) -> _Judgement:
+        # Time alone raises no alarm: the last data to arrive may be only the tail of a sorted job.
+        if self._known and (self._known[0] == now or not self._latch.up):
+            return self._known[1]
+        newest, latch, needed = self._blocks.newest(), self._latch, self._needed
+        if not latch.up:
+            evidence, needed = self._watch(newest)
+            if not (evidence and evidence.alarming):
+                return _Judgement(latch, 0, evidence, self._within_reach(newest, 0))
+            latch = latch.raised(evidence, self._context, now)
+
+        needed, blocks = self._narrowed(newest, max(needed, self._min_count), now)
+        for settings in (self._context.settings, self._lower):
+            if (evidence := self._evidence(newest.total(blocks), settings)) and evidence.alarming:
+                return _Judgement(latch, needed, evidence, self._within_reach(newest, needed))
+        # What came before must not raise the alarm again.
+        return _Judgement(latch.cleared(), 0, self._watch(newest.first(blocks))[0], blocks)
+
+    def _watch(self, newest: Newest) -> tuple[Evidence | None, float]:
+        """The evidence of the shortest reach, or of a longer one that alarms, and its count."""
+        settings = self._context.settings
+        blocks = newest.reach(self._min_count, self._window_start())
+        sums = newest.total(blocks)
+        shortest = self._evidence(sums, settings)
+        if shortest is None or shortest.alarming:
+            return shortest, float(sums[0])
+        for multiple in _LONGER_REACHES:
+            if (longer := newest.reach(multiple * self._min_count)) > blocks:
+                shorter, blocks, sums = sums, longer, newest.total(longer)
+                evidence = self._evidence(sums, settings)
+                # A drift that the newer data no longer shows is over.
+                if evidence and evidence.alarming and self._alarms(shorter, self._lower):
+                    return evidence, float(sums[0])
+        return shortest, 0
+
+    def _narrowed(self, newest: Newest, needed: float, now: float) -> tuple[float, int]:
+        """Halves the count for as long as half would show the drift. Gives its blocks too."""
+        while True:
+            blocks = newest.reach(needed, now - self._context.window_seconds)
+            sums, fewer = newest.total(blocks), max(needed / 2, self._min_count)
+            if not fewer < min(needed, sums[0]):
+                return needed, blocks
+            if not self._alarms(sums * (fewer / sums[0]), self._context.settings):
+                return needed, blocks
+            needed = fewer
+
+    def _within_reach(self, newest: Newest, needed: float) -> int:
+        longest = max(_LONGER_REACHES[-1] * self._min_count, needed)
+        return newest.reach(longest, self._window_start())
+
+    def _window_start(self) -> float:
+        return (self._latch.last_data or 0) - self._context.window_seconds
+
+    def _alarms(self, sums: Floats, settings: DriftSettings) -> bool:
+        evidence = self._evidence(sums, settings)
+        return evidence is not None and evidence.alarming
+
+    def _evidence(self, sums: Floats, settings: DriftSettings) -> Evidence | None:
+        return self._weigh(sums, settings) if round(sums[0]) >= self._min_count else None

@@ -1,0 +1,77 @@
+"""Sums in order of arrival, for tests that reach back until they have enough data."""
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
+from cautious_monitor.windows.sum_table import UNTIMED, SumTable
+
+# A stored block is when it was opened, when it last grew, and its sums, which begin with a count.
+_OPENED, _LAST, _COUNT = 0, 1, 2
+_BLOCKS_PER_COUNT = 10
+
+
+class Newest:
+    """The blocks as they stood at one moment, newest first."""
+
+    def __init__(self, blocks: Floats) -> None:
+        self._blocks = blocks
+        self._counts = blocks[:, _COUNT].cumsum()
+
+    def reach(self, count: float, since: float = np.inf) -> int:
+        """How many blocks it takes to hold this count, and all that came after `since`."""
+        enough = int(self._counts.searchsorted(count)) + 1
+        recent = int(np.count_nonzero(self._blocks[:, _LAST] > since))
+        return min(max(enough, recent), len(self._blocks))
+
+    def first(self, blocks: int) -> "Newest":
+        return Newest(self._blocks[:blocks])
+
+    def total(self, blocks: int | None = None) -> Floats:
+        total: Floats = self._blocks[:blocks, _COUNT:].sum(axis=0)
+        return total
+
+
+class Blocks:
+    """One stream's sums. Time alone drops none, so scarce data is never forgotten."""
+
+    def __init__(self, table: SumTable, name: str, window_seconds: float) -> None:
+        self._table, self._name = table, name
+        self._block_seconds = window_seconds / BUCKETS_PER_WINDOW
+
+    def add(self, sums: Floats, needed: float, now: float, serial: int | None = None) -> None:
+        """`needed` is the count that will be asked for. A rising `serial` allows `amend`."""
+        blocks = self._table.rows(self._name, UNTIMED)
+        number = next(reversed(blocks.keys()), 0)
+        block = blocks.get(number)
+        if block is None or (
+            block[_COUNT] * _BLOCKS_PER_COUNT >= needed
+            and now - block[_OPENED] >= self._block_seconds
+        ):
+            self._put(serial or number + 1, np.concatenate([[now, now], sums]))
+        else:
+            self._put(number, np.concatenate([[block[_OPENED], now], block[_COUNT:] + sums]))
+
+    def amend(self, serial: int, sums: Floats) -> None:
+        """Adds to the block that took this serial, unless it has been dropped."""
+        blocks = self._table.rows(self._name, UNTIMED)
+        if number := max((number for number in blocks if number <= serial), default=None):
+            self._put(number, blocks[number] + np.concatenate([[0, 0], sums]))
+
+    def newest(self) -> Newest:
+        blocks = list(self._table.rows(self._name, UNTIMED).values())
+        return Newest(np.array(blocks[::-1]) if blocks else np.zeros((0, _COUNT + 1)))
+
+    def keep(self, newest: int) -> None:
+        numbers = list(self._table.rows(self._name, UNTIMED))
+        for number in numbers[: max(len(numbers) - newest, 0)]:
+            self._table.remove((self._name, UNTIMED, number))
+
+    def rewind(self, now: float) -> None:
+        """The clock has gone back, so what seems to lie ahead of it happened by now."""
+        for number, block in list(self._table.rows(self._name, UNTIMED).items()):
+            if block[_LAST] > now:
+                self._put(number, np.concatenate([block[:_COUNT].clip(max=now), block[_COUNT:]]))
+
+    def _put(self, number: int, block: Floats) -> None:
+        self._table.put((self._name, UNTIMED, number), block)
