@@ -1,13 +1,14 @@
 """What every drift test must do, and that a new one needs only its class and a line in the list."""
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pytest
 
 from cautious_monitor import Monitor
 from cautious_monitor.drift.registry import TESTS
-from cautious_monitor.drift.verdict import DriftState, Evidence, Level
-from cautious_monitor.drift.windowed import WindowedTest
+from cautious_monitor.drift.verdict import Evidence, Level
+from cautious_monitor.drift.windowed import RecordTest
 from cautious_monitor.metrics.exposition import Exposition
 from testing.aggregation import NOW, Clock, bundle, open_state, send, send_labels
 from testing.statuses import status_of
@@ -17,13 +18,14 @@ each_test = pytest.mark.parametrize("name", [test.name for test in TESTS])
 
 
 def send_broken(state, now=NOW):
-    """Strange inputs that are answered wrongly, which every test should notice."""
-    send(state, rows := task_table(500, seed=2, ood=True), now)
+    """Strange inputs that are answered wrongly and then stick, which every test should notice."""
+    rows = task_table(500, seed=2, ood=True)
+    send(state, rows.take(np.minimum(np.arange(500), 450)).set_column(0, "id", rows["id"]), now)
     send_labels(state, pa.table({"id": rows["id"], "correct": [False] * 500}), now)
 
 
 @each_test
-def test_it_lacks_data_then_is_quiet_then_fires_then_clears(tmp_path, name):
+def test_it_lacks_data_then_is_quiet_then_fires_until_data_says_otherwise(tmp_path, name):
     state = open_state(tmp_path)
     assert state.snapshot(NOW).drift[name].state.startswith("too_few")
     send(state, clean := task_table(500, seed=1))
@@ -32,7 +34,11 @@ def test_it_lacks_data_then_is_quiet_then_fires_then_clears(tmp_path, name):
     assert (quiet.state, quiet.statistic < quiet.threshold) == ("quiet", True)
     send_broken(state, NOW + 400)
     assert state.snapshot(NOW + 410).drift[name].firing_since == NOW + 400
-    assert state.snapshot(NOW + 800).drift[name].state.startswith("too_few")
+    assert state.tick(NOW + 9000)[0].drift[name].firing_since == NOW + 400
+    send(state, clean := task_table(500, seed=3), NOW + 9000)
+    send_labels(state, clean, NOW + 9000)
+    assert state.snapshot(NOW + 9061).drift[name].state == "quiet"
+    assert state.snapshot(NOW + 1e6).drift[name].state.startswith("too_few")
 
 
 @each_test
@@ -48,15 +54,9 @@ def test_reading_gives_what_a_tick_and_a_restart_would(tmp_path, name, seconds):
     assert open_state(tmp_path).snapshot(NOW + seconds).drift[name] == read
 
 
-class FloodTest(WindowedTest):
-    name, level, lacking = "flood", Level.ALARM, DriftState.TOO_FEW_RECORDS
+class FloodTest(RecordTest):
+    name, level = "flood", Level.ALARM
     headline, advice = "Too many records", "Send fewer."
-
-    def add_records(self, records, now):
-        self._add(records.times, lambda rows: rows[:1] * 0.0 + len(rows), now)
-
-    def add_labels(self, labels, now):
-        pass
 
     @staticmethod
     def finding(verdict, recent):
@@ -65,7 +65,10 @@ class FloodTest(WindowedTest):
     def _min_count(self):
         return 1
 
-    def _evidence(self, sums):
+    def _sums(self, records, among):
+        return np.array([among.sum()])
+
+    def _evidence(self, sums, settings):
         return Evidence(float(sums[0]), 50)
 
 

@@ -33,7 +33,7 @@ REFITS = f"""{{"state": "waiting_for_approval", "reason": "better", "labels_need
 
 
 LATCH = {"since": 1.0, "last_alarm": 2.0}
-STREAM = {"statistics": [0.5] * 28, "records": 1, "last_record": 9.0, "drained": False}
+STREAM = {"statistics": [0.5, 0.7] * 14, "records": 1, "last_record": 9.0, "drained": False}
 COUNTERS = {
     "records": 1,
     "repeated_records": 2,
@@ -48,22 +48,38 @@ SEGMENTS = {"slots": {"north": 2}, "last_seen": {"north": 9.0}}
 
 
 def format_1():
-    streams = {"-1": STREAM | {"latch": LATCH}, "2": STREAM | {"records": 8, "latch": LATCH}}
+    streams = {"-1": STREAM | {"latch": LATCH}, "2": STREAM | {"latch": LATCH | {"since": None}}}
     latches = {"shift": LATCH | {"since": 3.0}, "calibration": LATCH | {"since": 5.0}}
     windows = {"segments": SEGMENTS, "drift": {"streams": streams, **latches, "last_label": 7.0}}
     return {"aggregator": {"lineage": lineage(), "counters": COUNTERS, "windows": windows}}
 
 
 def format_2():
+    up = LATCH | {"up": True, "alarm": None, "last_data": 9.0, "gap": 0.0}
+    unused = up | {"up": False, "since": None, "last_alarm": 0.0, "last_data": None}
+    episode = {"column": 1, "records": 0, "hits": 0, "recovery": 0.0}
     tests = {
-        "ood": STREAM | {"latch": LATCH},
-        "shift": {"latch": LATCH | {"since": 3.0}, "last_data": 9.0},
-        "calibration": {"latch": LATCH | {"since": 5.0}, "last_data": 7.0},
+        "ood": {"statistics": [0.0] * 28, "records": 1, "episode": episode, "latch": up},
+        "shift": {"live": {"latch": up | {"since": 3.0}, "needed": 0}},
+        "calibration": {
+            "all": {"latch": up | {"since": 5.0, "last_data": 7.0}, "needed": 0},
+            "live": {"latch": unused, "needed": 0},
+        },
+        "stuck": {"latch": unused, "records": 0, "copies": 0, "streams": {}},
     }
+    quiet = {"statistics": STREAM["statistics"], "records": 1, "episode": None}
     return {
         "lineage": lineage(),
-        "aggregator": {"counters": COUNTERS, "segments": SEGMENTS},
-        "evaluator": {"tests": tests, "segments": {"2": STREAM | {"records": 8, "latch": LATCH}}},
+        "clock": {"now": 9.0, "jump": None, "eras": [[0, 0.0, None]]},
+        "aggregator": {
+            "counters": COUNTERS | {"late_records": 0, "repeated_inputs": 0},
+            "segments": SEGMENTS | {"first_rows": {"north": 0}},
+        },
+        "evaluator": {
+            "tests": tests,
+            "segments": {"2": quiet | {"latch": up | {"up": False, "since": None}}},
+            "screen": {"newest": [], "skipped": None},
+        },
     }
 
 
@@ -146,9 +162,10 @@ def test_the_order_of_the_sums(kind, layout):
 def test_the_bytes_of_records_labels_and_events():
     floats = "time confidence ood_probability cautious_confidence p_value ood_score"
     floats = [(name, "<f8") for name in (*floats.split(), "empirical_p_value", "ignorance")]
-    assert SCORES.descr == [*floats, ("prediction", "<i4"), ("slot", "<i4")]
+    marks = ("late", "|b1"), ("repeated", "|b1")
+    assert SCORES.descr == [*floats, ("prediction", "<i4"), ("slot", "<i4"), *marks]
     flags = ("correct", "|i1"), ("ood", "|i1"), ("selected", "|b1")
-    assert TRUTHS.descr == [("label", "<i4"), *flags]
+    assert TRUTHS.descr == [("label", "<i4"), *flags, ("serial", "<i8")]
     assert (BUCKETS_PER_WINDOW, len(Cusums(1000, DriftSettings()).start())) == (60, 28)
     assert seal(b"123456789") == b"123456789\xcb\xf4\x39\x26"  # CRC-32's check value
     assert pairing_key("a", "é") == hashlib.blake2b(b"a\xff\xc3\xa9", digest_size=16).digest()
