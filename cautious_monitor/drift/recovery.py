@@ -8,11 +8,11 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.drift.cusum import Cusums
 
-# The drift is taken to be a little weaker than it has seemed, and a strong one as a quarter of
-# the traffic at most. Otherwise a lull, or a drift that only eases, would end the alarm.
-_SHRINK = 0.8
+# A strong drift is taken as a quarter of the traffic, or one that only eases would end the alarm.
 _ADDED_SHARE_RANGE = (0.02, 0.25)
-_PRIOR_RECORDS = 50
+# The share that the CUSUM was made for counts as this many records. With fewer, the clean records
+# after a short drift would make it seem slight, and so take far longer to disprove it.
+_PRIOR_RECORDS = 150
 
 
 class StoredEpisode(TypedDict):
@@ -69,7 +69,7 @@ def recover(episode: Episode, cusums: Cusums, p_values: Floats) -> Progress:
     # Each record is judged by the share of OoD that those before it showed.
     excess = (hits - hit - clean * (records - 1)) / (1 - clean)
     seen = (excess + designed_for * _PRIOR_RECORDS) / (records - 1 + _PRIOR_RECORDS)
-    added = np.clip(_SHRINK * seen, *_ADDED_SHARE_RANGE)
+    added = np.clip(seen, *_ADDED_SHARE_RANGE)
     path = -np.log1p(np.where(hit, added * (1 - clean) / clean, -added)).cumsum()
     path -= np.minimum(np.minimum.accumulate(path), -episode.recovery)
 
@@ -88,5 +88,5 @@ def recover(episode: Episode, cusums: Cusums, p_values: Floats) -> Progress:
 
 def _needed(records: Ints) -> Floats:
     """It grows so that a steady drift's chance of a false end stays small, however long it is."""
-    needed: Floats = 3 + 1.5 * np.log(records + 10)
+    needed: Floats = 2 + 1.5 * np.log(records + 10)
     return needed
