@@ -112,7 +112,8 @@ class ModelClock:
         return ModelClock(now, jump, self.eras)
 
     def _stepped_back(self, wall: float, seconds: float, next_row: int) -> "ModelClock":
-        if self.jump is None or seconds < self.jump.seconds / 2:
+        # Only a step of about the jump's size takes it back.
+        if not (self.jump and self.jump.seconds / 2 <= seconds <= 2 * (self.now - self.jump.start)):
             return self._with_offset(self.now - wall, next_row)
         now = max(wall + self.offset, self.jump.start)
         eras = tuple(replace(era, latest=min(era.latest or now, now)) for era in self.eras)

@@ -48,7 +48,8 @@ def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile)
 def shift_evidence(sums: Floats, profile: ReferenceProfile, settings: DriftSettings) -> Evidence:
     """Of the mean embedding and the class mix, the one that is nearer to an alarm."""
     records = float(sums[0])
-    mean, mix = np.split(sums[1:] / records, [len(profile.mean_direction)])
+    shares, dimension = sums[1:] / records, len(profile.mean_direction)
+    mean, mix = shares[:dimension], shares[dimension:]
     sampling = 1 / records + 1 / profile.rows
     # A window of n records is a fresh trial every n records.
     rarity = math.log(max(settings.run_length / records, math.e))
