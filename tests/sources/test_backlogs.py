@@ -121,6 +121,32 @@ def test_starting_at_the_latest_skips_only_what_came_before_the_first_start(runn
 
 
 @pytest.mark.slow
+def test_what_retention_deleted_between_two_starts_is_counted_once(running, kafka, caplog):
+    async def start():
+        settings = {"kafka": {"brokers": kafka.address}, "topics": {"labels": "labels"}}
+        async with running(**settings) as (model, _):
+            await until(lambda: model.activity.kafka_lag == {"labels": 0})
+        return model.activity.lost_messages
+
+    assert asyncio.run(start()) == 0
+    kafka.send_large("labels", 14)
+    assert [asyncio.run(start()), asyncio.run(start())] == [4, 0]
+    assert "of labels, partition 0, before they were read: offsets 0 to 3" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_loop_that_fails_ends_the_source_with_its_error(running, kafka, monkeypatch):
+    monkeypatch.setattr("cautious_monitor.sources.kafka.reader.Reader.lag", lambda _: 1 / 0)
+
+    async def story():
+        async with running(kafka={"brokers": kafka.address}, topics={"labels": "labels"}):
+            await until(lambda: len(asyncio.all_tasks()) == 1)
+
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(story())
+
+
+@pytest.mark.slow
 def test_a_backlog_far_larger_than_the_inbox_still_pairs(running, kafka):
     request = json.dumps({"instances": [RECORD["embedding"]], "padding": "x" * 1450})
     for number in range(10_000):

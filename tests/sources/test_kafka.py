@@ -51,6 +51,15 @@ def test_results_labels_and_dead_letters(server, kafka):
     assert b"neither a JSON object" in letters[b"model failed"]["error"]
 
 
+def test_a_stop_does_not_wait_for_brokers_that_are_gone(server, kafka):
+    kafka.send("predictions", json.dumps(records(1, seed=7)[0]))
+    settled(server, kafka, "predictions")
+    kafka.go_down()
+    eventually(lambda: "Kafka" in server.output)
+    assert server.stop() == 0
+    assert "Traceback" not in server.output
+
+
 @pytest.mark.parametrize("server", ["ray"], indirect=True)
 def test_a_kill_in_mid_stream_loses_and_doubles_nothing(server, kafka):
     accepted = Growth(server, "records_total", "m")

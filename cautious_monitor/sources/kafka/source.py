@@ -1,8 +1,7 @@
 """One model's Kafka topics. An offset is committed only after its message is on the disk."""
 
 import asyncio
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,10 +15,12 @@ from cautious_monitor.serving.served_model import ServedModel
 from cautious_monitor.serving.throttled_log import ThrottledLog
 from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
 from cautious_monitor.sources.kafka import messages as decoding
-from cautious_monitor.sources.kafka.clients import Outgoing, Reader, Writer
 from cautious_monitor.sources.kafka.messages import Message
+from cautious_monitor.sources.kafka.reader import Reader
+from cautious_monitor.sources.kafka.writer import Outgoing, Writer
 from cautious_monitor.sources.loggers.event import Event, Kind
 from cautious_monitor.sources.loggers.source import Finished, LoggerSource
+from cautious_monitor.sources.worker import Worker
 from cautious_monitor.storage.inbox import ENTRY_BYTES
 
 _READ_MESSAGES = 4096
@@ -57,33 +58,51 @@ class KafkaSource:
         self._reader = Reader(settings, f"{settings.group}.{model.name}", self._roles, warn)
         writes = self._topics.results or self._topics.dead_letters
         self._writer = Writer(settings, warn) if writes else None
-        # One to read, one to watch the topics, and two to write.
-        self._threads = ThreadPoolExecutor(4, "kafka")
+        name = f"the Kafka source of {model.name!r}"
+        self._reading, self._surveying, self._writing = Worker(name), Worker(name), Worker(name)
         events.report = self._report_events
 
     async def run(self) -> None:
-        """Reads until it is cancelled."""
-        await asyncio.gather(self._watch_topics(), self._read())
+        """Reads until it is cancelled. If either loop fails, both end with its error."""
+        loops = asyncio.create_task(self._watch_topics()), asyncio.create_task(self._read())
+        try:
+            await asyncio.gather(*loops)
+        finally:
+            for loop in loops:
+                loop.cancel()
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._threads.shutdown)
-        await asyncio.to_thread(self._reader.close)
+        await self._reading.close(self._close_clients)
+
+    def _close_clients(self) -> None:
+        """A client must not be closed while another thread is in a call to it."""
+        self._surveying.join()
+        self._reader.close()
+        self._writing.join()
+        if self._writer:
+            self._writer.close()
 
     async def _watch_topics(self) -> None:
         while True:
-            await self._retry_in_thread("find the Kafka topics", self._reader.survey)
-            self._note_lag()
+            await self._retry_on(self._surveying, "find the Kafka topics", self._reader.survey)
+            self._note_progress()
             await asyncio.sleep(_SURVEY_SECONDS)
 
     async def _read(self) -> None:
         while True:
             read = partial(self._reader.read, *self._next_read())
-            messages = await self._retry_in_thread("read from Kafka", read)
-            self._note_lag()
+            messages = await self._retry_on(self._reading, "read from Kafka", read)
+            self._note_progress()
             for round in self._rounds(messages):
                 await self._deliver(round)
 
-    def _note_lag(self) -> None:
+    def _note_progress(self) -> None:
+        for (topic, number), offsets in self._reader.losses():
+            self._model.activity.lost_messages += len(offsets)
+            self._warnings.add(
+                f"Kafka deleted messages of {topic}, partition {number}, before they were read",
+                f"offsets {offsets[0]} to {offsets[-1]}",
+            )
         self._model.activity.kafka_lag = lag = self._reader.lag()
         if any(lag.get(topic, 0) > _BACKLOG_MESSAGES for topic in self._paired):
             self._events.extend_waits()
@@ -179,9 +198,9 @@ class KafkaSource:
                 reason = error.encode(errors="backslashreplace")
                 outgoing.append((topic, key, value, [*headers, ("error", reason)]))
         if self._writer and outgoing:
-            await self._retry_in_thread("write to Kafka", partial(self._writer.write, outgoing))
+            write = partial(self._writer.write, outgoing)
+            await self._retry_on(self._writing, "write to Kafka", write)
         self._model.activity.dead_letters += len(letters)
 
-    async def _retry_in_thread(self, doing: str, blocking: Any) -> Any:
-        attempt = partial(asyncio.get_running_loop().run_in_executor, self._threads, blocking)
-        return await retry_forever(doing, attempt, self._warnings)
+    async def _retry_on(self, worker: Worker, doing: str, blocking: Callable[[], Any]) -> Any:
+        return await retry_forever(doing, partial(worker.call, blocking), self._warnings)

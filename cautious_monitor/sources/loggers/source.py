@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cautious_monitor.errors import InputError, OverloadedError
 from cautious_monitor.serving.served_model import ServedModel
@@ -17,6 +16,7 @@ from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.pairing import Due, Pairing, PairState
 from cautious_monitor.sources.loggers.payloads import read_payload
 from cautious_monitor.sources.loggers.rows import labels_of, records_of
+from cautious_monitor.sources.worker import Worker
 from cautious_monitor.storage.inbox import Entry, Inbox, pairing_key
 
 _ROUND_PAIRS = 1024
@@ -25,8 +25,6 @@ _ROUND_RECORDS = 8192
 _IDLE_SECONDS = 0.5
 # Halves that will never pair must not fill the inbox, and so keep out those that would.
 _LONE_SHARE = 0.9
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -47,7 +45,7 @@ class LoggerSource:
         self._settings = model.settings
         self.warnings = ThrottledLog(model.name)
         self._inbox = Inbox(model.folder.inbox)
-        self._disk = ThreadPoolExecutor(1, "inbox")
+        self._disk = Worker(f"the inbox of {model.name!r}")
         self._unstored: list[tuple[Sequence[Event], asyncio.Future[list[Entry | None]]]] = []
         self._storing: asyncio.Task[None] | None = None
         self._arrived = asyncio.Event()
@@ -73,7 +71,7 @@ class LoggerSource:
         else:
             read_payload(event.body, self._settings.limits)
         (other,) = await self.store([event])
-        if other and (packed := (await self._on_disk(self._inbox.bodies, [other]))[0]):
+        if other and (packed := (await self._disk.call(self._inbox.bodies, [other]))[0]):
             try:
                 self._rows([Event.unpacked(packed), event])
             except InputError as error:
@@ -107,8 +105,7 @@ class LoggerSource:
                     await asyncio.wait_for(self._arrived.wait(), _IDLE_SECONDS)
 
     async def close(self) -> None:
-        await self._on_disk(self._inbox.close)
-        self._disk.shutdown()
+        await self._disk.close(self._inbox.close)
 
     async def _store_waiting(self) -> None:
         """What arrives during one write shares the next, and its one fsync."""
@@ -117,7 +114,7 @@ class LoggerSource:
             outcome: Any
             try:
                 packed = [(self._key(e), e.kind, e.packed()) for each, _ in callers for e in each]
-                entries = await self._on_disk(self._inbox.add, packed, time.time())
+                entries = await self._disk.call(self._inbox.add, packed, time.time())
                 outcome = iter([self.pairing.add(entry) for entry in entries])
             except Exception as error:
                 outcome = error
@@ -134,7 +131,7 @@ class LoggerSource:
 
     async def _deliver(self, dues: list[Due]) -> None:
         stored = [entry for due in dues for entry in due.entries]
-        bodies = iter(await self._on_disk(self._inbox.bodies, stored))
+        bodies = iter(await self._disk.call(self._inbox.bodies, stored))
         finished, records = list[Finished](), 0
         for due in dues:
             finished.append(self._read(due, [next(bodies) for _ in due.entries]))
@@ -144,7 +141,7 @@ class LoggerSource:
         await self._score([each for each in finished if each.rows])
         if self.report:
             await self.report(finished)
-        await self._on_disk(self._inbox.remove, [entry for due in dues for entry in due.entries])
+        await self._disk.call(self._inbox.remove, [entry for due in dues for entry in due.entries])
         self.pairing.settle(len(dues))
         activity = self._model.activity
         activity.pending_events = self.pairing.count
@@ -194,9 +191,6 @@ class LoggerSource:
         if event.kind == "feedback" or self._settings.events.mode != "all" or one_topic:
             return None
         return pairing_key(event.scope, event.id)
-
-    async def _on_disk(self, work: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._disk, work, *arguments)
 
 
 class UnusablePairError(InputError):

@@ -1,70 +1,28 @@
-"""librdkafka's clients, behind the few blocking calls that the Kafka source needs."""
+"""Reads a model's topics, and keeps their offsets."""
 
 import math
-import re
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from cautious_monitor.config import KafkaSettings
-from cautious_monitor.errors import InputError, RetryLaterError
+from cautious_monitor.sources.kafka.client import Client
 from cautious_monitor.sources.kafka.messages import Message
 
 _CALL_SECONDS = 3
-_DELIVERY_SECONDS = 10
 _WAIT_SECONDS = 0.2
 _STEP_SECONDS = 1
-_SECRET = re.compile(r"password|secret|pem|key|jaas|oauthbearer\.config|token")
+# Brokers forget an offset that is not committed again, by default after seven days.
+_RECOMMIT_SECONDS = 60
 
 Partition = tuple[str, int]
-Outgoing = tuple[str, bytes | None, bytes | None, list[tuple[str, Any]]]
-"""A topic, a key, a value and headers."""
 
 
-class _Client:
-    def __init__(self, settings: KafkaSettings, warn: Callable[[str], None]) -> None:
-        own = {name: value.get_secret_value() for name, value in settings.client.items()}
-        self._secrets = [value for name, value in own.items() if value and _SECRET.search(name)]
-        self._log = warn
-        self._options = {
-            "bootstrap.servers": settings.brokers,
-            "client.id": "cautious-monitor",
-            "log_level": 2,  # failures reach the log through `warn`, and less often
-            **own,
-            "error_cb": self._report,
-        }
-
-    def _report(self, error: object) -> None:
-        if error:
-            self._log(self._described(error))
-
-    def _made(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
-        try:
-            return kind(defaults | self._options | fixed)
-        except (KafkaException, TypeError, ValueError) as error:
-            raise InputError(f"setting kafka.client: {self._described(error)}") from None
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (KafkaException, TimeoutError) as error:
-            raise RetryLaterError(self._described(error)) from None
-
-    def _described(self, error: Any) -> str:
-        if isinstance(error, KafkaException):
-            error = error.args[0]
-        text = error.str() if isinstance(error, KafkaError) else str(error) or "no answer in time"
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
-
-
-class Reader(_Client):
+class Reader(Client):
     """Reads every partition itself, as windows and pairs need all of a model's messages.
 
     It joins no group, so a restart waits for no rebalance. The group only keeps the offsets.
@@ -83,8 +41,7 @@ class Reader(_Client):
         self._admin = self._made(AdminClient, {"allow.auto.create.topics": False}, {})
         self._consumer = self._made(
             Consumer,
-            # The first bounds how long closing waits for a broker that is down.
-            {"session.timeout.ms": 6000, "fetch.queue.backoff.ms": 20, "fetch.wait.max.ms": 100},
+            {"fetch.queue.backoff.ms": 20, "fetch.wait.max.ms": 100},
             {
                 "group.id": group,
                 "enable.auto.commit": False,
@@ -93,16 +50,21 @@ class Reader(_Client):
             },
         )
         self._done: dict[Partition, int] = {}
+        self._next: dict[Partition, int] = {}
+        self._starts: dict[Partition, int] = {}
         self._ends: dict[Partition, int] = {}
+        self._losses: deque[tuple[Partition, range]] = deque()
+        self._recommit_at = time.monotonic() + _RECOMMIT_SECONDS
         self._times: dict[Partition, float] = {}
         self._paused: set[Partition] = set()
         self._polled: list[Any] = []  # kept through a failed read, or they would be committed
 
     def survey(self) -> None:
-        """Finds new partitions, and where each ends. It may run beside the other methods."""
+        """Finds new partitions, and where each starts and ends. It may run beside `read`."""
         self._admin.poll(0)
         with self._explained():
             partitions = [each for topic in self._topics for each in self._partitions(topic)]
+            self._starts = self._offsets(partitions, OffsetSpec.earliest())
             self._ends = self._offsets(partitions, OffsetSpec.latest())
             if new := [partition for partition in partitions if partition not in self._done]:
                 self._assign(new)
@@ -110,9 +72,14 @@ class Reader(_Client):
 
     def lag(self) -> dict[str, int]:
         lag: dict[str, int] = {}
-        for (topic, number), done in list(self._done.items()):
-            lag[topic] = lag.get(topic, 0) + max(0, self._ends.get((topic, number), 0) - done)
+        for topic, number in list(self._done):
+            lag[topic] = lag.get(topic, 0) + self._unread((topic, number))
         return lag
+
+    def losses(self) -> Iterator[tuple[Partition, range]]:
+        """The offsets that were deleted before they were read. Each is given once."""
+        while self._losses:
+            yield self._losses.popleft()
 
     def read(self, most: int, in_step: Collection[str]) -> list[Message]:
         """Call it again only when all that it last gave is safely stored: it commits those.
@@ -127,6 +94,7 @@ class Reader(_Client):
                     return []
                 self._polled.append(first)
             self._polled += self._consumer.consume(most - 1, 0)
+            self._note_gaps()
         messages, now = [], time.time()
         for each in self._polled:
             if error := each.error():
@@ -140,13 +108,41 @@ class Reader(_Client):
         return messages
 
     def close(self) -> None:
+        del self._admin  # freeing it waits for its threads, so the event loop must not be left to
         self._consumer.close()
 
+    def _unread(self, partition: Partition) -> int:
+        first = max(self._done[partition], self._starts.get(partition, 0))
+        return max(0, self._ends.get(partition, 0) - first)
+
+    def _note_gaps(self) -> None:
+        """Compaction and transactions leave gaps too, but only after the partition's start."""
+        for each in self._polled:
+            if each.error():
+                continue
+            partition, offset = (each.topic(), each.partition()), each.offset()
+            if offset > (expected := self._next[partition]):
+                # As the fetch that brought this message gave it. The survey's may be older.
+                cached = self._consumer.get_watermark_offsets(
+                    TopicPartition(*partition), cached=True
+                )
+                self._note_loss(partition, range(expected, min(offset, cached[0])))
+            self._next[partition] = offset + 1
+
+    def _note_loss(self, partition: Partition, offsets: range) -> None:
+        if offsets:
+            self._losses.append((partition, offsets))
+
     def _commit(self) -> None:
-        positions = self._consumer.position([TopicPartition(*each) for each in list(self._done)])
-        if moved := [p for p in positions if 0 <= p.offset != self._done[p.topic, p.partition]]:
-            self._consumer.commit(offsets=moved, asynchronous=True)
-            self._done.update({(p.topic, p.partition): p.offset for p in moved})
+        done = dict(self._done)
+        positions = self._consumer.position([TopicPartition(*each) for each in done])
+        reached = {(p.topic, p.partition): p.offset for p in positions if p.offset >= 0}
+        due = {each: offset for each, offset in reached.items() if offset != done[each]}
+        if (now := time.monotonic()) >= self._recommit_at:
+            due, self._recommit_at = done | due, now + _RECOMMIT_SECONDS
+        if due:
+            self._consumer.commit(offsets=_listed(due), asynchronous=True)
+            self._done.update(due)
 
     def _partitions(self, topic: str) -> list[Partition]:
         found = self._admin.list_topics(topic, _CALL_SECONDS).topics[topic]
@@ -163,22 +159,26 @@ class Reader(_Client):
         }
 
     def _assign(self, new: list[Partition]) -> None:
-        starts = self._offsets(new, OffsetSpec.earliest())
-        skipped = {each: self._ends[each] for each in new if each[0] in self._from_latest}
+        firsts = {p: (self._ends if p[0] in self._from_latest else self._starts)[p] for p in new}
+        committed: dict[Partition, int] = {}
         for each in self._consumer.committed([TopicPartition(*p) for p in new], _CALL_SECONDS):
             if each.error:
                 raise KafkaException(each.error)
             if each.offset >= 0:
-                starts[each.topic, each.partition] = each.offset
-                skipped.pop((each.topic, each.partition), None)
-        if skipped:  # or a restart before the first message would skip again
-            self._consumer.commit(offsets=_listed(skipped), asynchronous=True)
-        self._consumer.incremental_assign(_listed(starts | skipped))
-        self._done.update(starts | skipped)
+                committed[each.topic, each.partition] = each.offset
+        firsts |= {each: max(offset, self._starts[each]) for each, offset in committed.items()}
+        # At once, so that a restart before the first message knows what it has missed.
+        if moved := dict(firsts.items() - committed.items()):
+            self._consumer.commit(offsets=_listed(moved), asynchronous=True)
+        self._next.update(firsts)
+        self._consumer.incremental_assign(_listed(firsts))
+        self._done.update(firsts)
+        for partition, offset in committed.items():
+            self._note_loss(partition, range(offset, firsts[partition]))
 
     def _ahead(self, topics: Collection[str]) -> set[Partition]:
         times = {each: self._times.get(each, 0) for each in list(self._done) if each[0] in topics}
-        behind = [t for each, t in times.items() if self._done[each] < self._ends.get(each, 0)]
+        behind = [t for each, t in times.items() if self._unread(each)]
         limit = min(behind, default=math.inf) + _STEP_SECONDS
         return {each for each, seconds in times.items() if seconds > limit}
 
@@ -188,42 +188,6 @@ class Reader(_Client):
         if paused := partitions - self._paused:
             self._consumer.pause([TopicPartition(*each) for each in paused])
         self._paused = partitions
-
-
-class Writer(_Client):
-    def __init__(self, settings: KafkaSettings, warn: Callable[[str], None]) -> None:
-        super().__init__(settings, warn)
-        timeout = {"message.timeout.ms": 1000 * _DELIVERY_SECONDS}
-        self._producer = self._made(Producer, {"linger.ms": 1}, timeout)
-
-    def write(self, messages: Sequence[Outgoing]) -> None:
-        """Returns once the brokers have them all. A value too large for them is left out."""
-        failures: list[tuple[Any, Outgoing]] = []
-        for message in messages:
-            self._send(message, failures)
-        if self._producer.flush(2 * _DELIVERY_SECONDS):
-            raise RetryLaterError("the brokers did not answer in time")
-        for error, (topic, _, value, _) in failures:
-            if error.code() != KafkaError.MSG_SIZE_TOO_LARGE or value is None:
-                raise RetryLaterError(f"{topic}: {self._described(error)}")
-        if failures:
-            self.write([(topic, None, None, headers) for _, (topic, _, _, headers) in failures])
-
-    def _send(self, message: Outgoing, failures: list[tuple[Any, Outgoing]]) -> None:
-        def delivered(error: Any, _: object) -> None:
-            if error:
-                failures.append((error, message))
-
-        topic, key, value, headers = message
-        while True:
-            try:
-                self._producer.produce(topic, value, key, on_delivery=delivered, headers=headers)
-                return
-            except BufferError:
-                self._producer.poll(_WAIT_SECONDS)
-            except KafkaException as error:
-                delivered(error.args[0], None)
-                return
 
 
 def _listed(offsets: dict[Partition, int]) -> list[Any]:
