@@ -23,6 +23,7 @@ else:
     RecordField = Literal[PREDICTION_FIELDS]
 
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Service = Annotated[str, StringConstraints(pattern=r"^[^/\s]+(/[^/\s]+){0,2}$")]
 Topics = Annotated[tuple[Topic, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
@@ -35,6 +36,9 @@ class EventSettings(Section):
     """What makes a record, like the logger's own `mode`: all (both), request or response."""
     component: str | None = Field(default=None, examples=["predictor"])
     """Take only this KServe component's, Seldon graph node's or MLServer model's events."""
+    service: Service | None = Field(default=None, examples=["support/intent"])
+    """Take only this Seldon v1 deployment's or KServe service's events: NAME, NAMESPACE/NAME or
+    NAMESPACE/NAME/PREDICTOR."""
     ids: Literal["event", "body"] = "event"
     """Where a record's id comes from: `event`, or `body` for the V2 body's `id` if it has one."""
     segment_header: str | None = Field(default=None, examples=["x-tenant"])

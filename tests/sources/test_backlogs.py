@@ -14,10 +14,25 @@ from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError
 from cautious_monitor.serving.local import LocalBackend
 from cautious_monitor.serving.models import Models
 from cautious_monitor.sources.attaching import logger_source, sources_of
+from cautious_monitor.sources.kafka.messages import Message, logged_event_in
 from cautious_monitor.sources.loggers.event import Event
 from testing.synthetic import DIMENSION
 
 RECORD = {"embedding": [1] * DIMENSION, "probabilities": [1, 0, 0]}
+SENDERS = {
+    "a": "north/intent/main",
+    "b": "north/intent/shadow",
+    "c": "north/spam/main",
+    "d": "south/intent/main",
+}
+
+
+def seldon_headers(kind, id):
+    """As Seldon v1 logs to Kafka. Every sender's graph node has the same name."""
+    names = "namespace", "inferenceservicename", "endpoint"
+    headers = dict(zip(names, SENDERS[id].split("/"), strict=True))
+    headers |= {"type": f"io.seldon.serving.{kind}", "requestid": id, "modelid": "classifier"}
+    return [(name, value.encode()) for name, value in headers.items()]
 
 
 class HeldBackend(LocalBackend):
@@ -144,6 +159,33 @@ def test_a_loop_that_fails_ends_the_source_with_its_error(running, kafka, monkey
 
     with pytest.raises(ZeroDivisionError):
         asyncio.run(story())
+
+
+@pytest.mark.parametrize(
+    ("service", "expected"),
+    [(None, "abcd"), ("intent", "abd"), ("north/intent", "ab"), ("north/intent/main", "a")],
+)
+def test_a_service_is_chosen_by_name_namespace_and_predictor(service, expected):
+    settings = Settings(events={"service": service}).of_model("m")
+    for kind in "inference.response", "feedback":
+        messages = [Message("t", 0, 0, 1, None, b"{}", seldon_headers(kind, id)) for id in SENDERS]
+        events = filter(None, (logged_event_in(message, settings) for message in messages))
+        assert "".join(event.id for event in events) == expected
+
+
+@pytest.mark.slow
+def test_deployments_that_share_a_topic_are_named_in_the_log(running, kafka, caplog):
+    for id in "ac":
+        headers = seldon_headers("inference.response", id)
+        kafka.send("seldon", json.dumps(RECORD), headers=headers, partition=0)
+
+    async def story():
+        own = {"topics": {"events": "seldon"}, "events": {"mode": "response"}}
+        async with running(kafka={"brokers": kafka.address}, **own) as (_, backend):
+            await until(lambda: len(backend.ids) == 2)
+
+    asyncio.run(story())
+    assert "'north/intent' and 'north/spam'; set events.service" in caplog.text
 
 
 @pytest.mark.slow

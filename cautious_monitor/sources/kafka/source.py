@@ -60,6 +60,7 @@ class KafkaSource:
         self._writer = Writer(settings, warn) if writes else None
         name = f"the Kafka source of {model.name!r}"
         self._reading, self._surveying, self._writing = Worker(name), Worker(name), Worker(name)
+        self._first_service: str | None = None
         events.report = self._report_events
 
     async def run(self) -> None:
@@ -145,7 +146,11 @@ class KafkaSource:
     def _event_in(self, message: Message, role: str) -> Event | None:
         settings = self._model.settings
         if role == "events":
-            return decoding.logged_event_in(message, settings)
+            if (
+                logged := decoding.logged_event_in(message, settings)
+            ) and logged.kind != "feedback":
+                self._check_sender(logged.scope)
+            return logged
         event, sender = decoding.inference_in(message, _KINDS[role], settings)
         if sender in (None, settings.events.component or self._model.name):
             return event
@@ -153,6 +158,14 @@ class KafkaSource:
             hint = f"{sender!r}; if that is this model, set events.component to it"
             self._warnings.add("skips MLServer's messages for other models", hint)
         return None
+
+    def _check_sender(self, scope: str) -> None:
+        """By default, all Seldon v1 deployments log to one topic."""
+        service = scope.rpartition("/")[0]
+        self._first_service = self._first_service or service
+        if service != self._first_service and not self._model.settings.events.service:
+            hint = f"{self._first_service!r} and {service!r}; set events.service to this model's"
+            self._warnings.add("mixes the events of several Seldon deployments", hint)
 
     async def _deliver(self, round: _Round) -> None:
         model = self._model

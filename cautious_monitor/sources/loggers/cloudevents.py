@@ -26,7 +26,7 @@ _STRUCTURED = "application/cloudevents+json"
 def event_from_http(
     headers: Mapping[str, str], body: bytes, settings: ModelSettings, now: float
 ) -> Event | None:
-    """The event, or None if its component is not watched. Header names are in lower case."""
+    """The event, or None if its sender is not watched. Header names are in lower case."""
     if "ce-type" not in headers and _STRUCTURED in headers.get("content-type", "").lower():
         attributes, body = _structured(body, settings)
     else:
@@ -43,17 +43,29 @@ def event_from_attributes(
     wanted = settings.events.component
     if kind != "feedback" and (component != wanted if wanted else component == "explainer"):
         return None
+    if settings.events.service and not _is_from(settings.events.service, attributes):
+        return None
     # Seldon gives a request and its response different ids; `requestid` is the one they share.
     id_name = "requestid" if type_name.startswith("io.seldon") else "id"
-    service = (attributes.get(name, "") for name in ("namespace", "inferenceservicename"))
+    namespace, service, _ = service_of(attributes)
     return Event(
         kind=kind,
         id=attributes.get(id_name, ""),
-        scope="/".join([*service, component]),
+        scope=f"{namespace}/{service}/{component}",
         time=_seconds(attributes.get("time", ""), now),
         body=body,
         segment=_segment(attributes.get("metadata", ""), settings.events.segment_header),
     )
+
+
+def service_of(attributes: Mapping[str, str]) -> list[str]:
+    """The namespace, name and predictor of what logged the event."""
+    return [attributes.get(name, "") for name in ("namespace", "inferenceservicename", "endpoint")]
+
+
+def _is_from(service: str, attributes: Mapping[str, str]) -> bool:
+    wanted, sender = service.split("/"), service_of(attributes)
+    return wanted == (sender[: len(wanted)] if len(wanted) > 1 else sender[1:2])
 
 
 def _structured(body: bytes, settings: ModelSettings) -> tuple[dict[str, str], bytes]:
