@@ -100,6 +100,7 @@ def _storage() -> list[Any]:
             PER_SECOND,
             Line("{{model}} 429", rate("overloaded_requests_total")),
             Line("{{model}} dead letters", rate("dead_letters_total")),
+            Line("{{model}} lost to Kafka's retention", rate("lost_messages_total")),
             Line("{{model}} dropped events", rate("dropped_events_total")),
             Line("{{model}} unpaired events", rate("unpaired_events_total")),
             Line("{{model}} refused labels", rate("rejected_labels_total")),

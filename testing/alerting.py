@@ -58,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Alerting:
     """Use it in a `with` block. The monitor need not be up yet.
 
-    Every alert goes to `on_call`, a Receiver. Drift alerts also go to the monitor's webhook, or to
+    People's alerts go to `on_call`, a Receiver. Drift also calls the monitor's webhook, or
     `refit_url`. `wiring` takes that, `token`, `admin_token` and the rest of services.Wiring.
     """
 

@@ -6,14 +6,15 @@ route:
   group_interval: 30s
   repeat_interval: 4h
   routes:
+    # To use it in your own configuration, copy it to the top of your routes.
     - receiver: refit
       matchers:
-        - alertname =~ "CautiousMonitor(Ood|Shift|Calibration)Drift"
+        - alertname = "CautiousMonitorRefitOnDrift"
+      group_by: [namespace, model]
+      group_wait: 5s
+      group_interval: 30s
       # Longer than refit.cooldown_seconds, so that drift which outlasts a refit asks again.
       repeat_interval: 15m
-      continue: true
-    # A route that has matched hides its parent, so people need one of their own.
-    - receiver: on-call
 
 inhibit_rules:
   # When all traffic drifts, so does every segment.

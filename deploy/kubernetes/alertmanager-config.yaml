@@ -1,4 +1,4 @@
-# Sends drift alerts to the monitor, which asks for a refit. Your own routes still get them.
+# Asks the monitor for a refit on drift. It matches no alert that is meant for people.
 apiVersion: monitoring.coreos.com/v1alpha1
 kind: AlertmanagerConfig
 metadata:
@@ -8,10 +8,11 @@ spec:
     receiver: refit
     matchers:
       - name: alertname
-        matchType: "=~"
-        value: CautiousMonitor(Ood|Shift|Calibration)Drift
-    groupBy: [alertname, model]
+        matchType: "="
+        value: CautiousMonitorRefitOnDrift
+    groupBy: [namespace, model]
     groupWait: 5s
+    groupInterval: 30s
     repeatInterval: 15m
   receivers:
     - name: refit

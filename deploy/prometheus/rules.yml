@@ -59,6 +59,22 @@ groups:
             {{- end }}.
           runbook_url: docs/runbooks.md#cautiousmonitorsegmentdrift
 
+      # For the monitor's webhook, not for people. An Alertmanager route that matches an alert hides
+      # the root receiver from it, so the refit route must not match the alerts above.
+      - alert: CautiousMonitorRefitOnDrift
+        expr: |
+          max by (job, namespace, model, cause) (label_replace(
+            ALERTS{alertstate="firing", alertname=~"CautiousMonitor(Ood|Shift|Calibration)Drift"},
+            "cause", "$1", "alertname", "(.+)"
+          ))
+        for: 0s
+        labels:
+          severity: none
+        annotations:
+          summary: Drift asks the monitor for a refit.
+          description: "{{ $labels.cause }} asks for a refit of {{ $labels.model }}."
+          runbook_url: docs/runbooks.md#cautiousmonitorrefitondrift
+
   # Silence is not health.
   - name: cautious-monitor-silence
     rules:
@@ -152,6 +168,20 @@ groups:
           description: >-
             {{ $labels.model }} is falling behind or turning requests away, with {{ $value | humanize }} waiting.
           runbook_url: docs/runbooks.md#cautiousmonitorbacklog
+
+      # For an hour after each loss. increase() would miss one that is found as the monitor starts.
+      - alert: CautiousMonitorMessagesLost
+        expr: |
+          cautious_monitor_lost_messages_total > 0
+            unless cautious_monitor_lost_messages_total
+              == last_over_time(cautious_monitor_lost_messages_total[1d] offset 1h)
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Kafka deleted messages before the monitor read them.
+          description: "{{ $labels.model }} has missed {{ $value | humanize }} messages since the monitor started."
+          runbook_url: docs/runbooks.md#cautiousmonitormessageslost
 
       # A journal at its own limit is fine, as retention holds it there. Its disk may end sooner.
       - alert: CautiousMonitorJournalFilling

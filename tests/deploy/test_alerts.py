@@ -1,10 +1,12 @@
 """From records to a delivered alert, through real Prometheus and Alertmanager."""
 
+import json
 import time
 
 import pytest
 
 import cautious_monitor
+from cautious_monitor.formats.alerts import drifting_models
 from testing.alerting import Alerting, Receiver, free_ports
 from testing.server import Server, eventually
 from testing.synthetic import task
@@ -15,6 +17,7 @@ pytestmark = pytest.mark.slow
 
 MODEL = '<b>shop\'s "v2" (a+b)\\'
 DRIFT, MISSING = "CautiousMonitorOodDrift", "CautiousMonitorTargetMissing"
+REFIT = "CautiousMonitorRefitOnDrift"
 CONFIG = 'windows.lengths = ["8s", "1h"]\ndrift.hold_seconds = 3'
 TOKENS = {"token": "reads", "admin_token": "refits"}
 ENV = {f"CAUTIOUS_MONITOR_{name.upper()}": value for name, value in TOKENS.items()}
@@ -52,7 +55,9 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
             traffic.ood_share = 0.5
             alert = eventually(lambda: early.on_call.delivered(DRIFT, model=MODEL))
             assert alert["annotations"]["description"].startswith(f"{MODEL} is getting")
-            assert eventually(lambda: refit.delivered(DRIFT))["authorization"] == "Bearer refits"
+            asked = eventually(lambda: refit.delivered(REFIT, cause=DRIFT))
+            assert asked["authorization"] == "Bearer refits"
+            assert list(drifting_models(json.dumps({"alerts": [asked]}))) == [MODEL]
             assert answers(early, MODEL, "8s")["model: Verdict A"] == [2]
 
             traffic.ood_share = 0

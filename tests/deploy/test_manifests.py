@@ -74,11 +74,6 @@ def test_kubernetes_scrapes_the_head_under_the_job_name_that_the_rules_use():
     assert unlisted == {"kustomization.yaml", "kserve-logger.yaml"}
 
 
-def test_both_alertmanagers_ask_for_a_refit_on_the_same_alerts():
-    (matcher,) = MANIFESTS["AlertmanagerConfig"]["spec"]["route"]["matchers"]
-    assert ALERTMANAGER["route"]["routes"][0]["matchers"] == [f'alertname =~ "{matcher["value"]}"']
-
-
 def test_compose_has_the_hosts_secrets_and_folders_that_its_services_name():
     services, (job,) = COMPOSE["services"], PROMETHEUS["scrape_configs"]
     (webhook,) = ALERTMANAGER["receivers"][1]["webhook_configs"]

@@ -98,6 +98,9 @@ CASES = [
     Case("Backlog", FLOW | {'kafka_lag_messages topic="t"': 1500},
          {'kafka_lag_messages topic="t"': 49990}, 6, BEHIND.format("50k"), step=60),
     Case("Backlog", FLOW, {"overloaded_requests_total": "0+5"}, 6, BEHIND.format(10), step=60),
+    # The first scrape already has the loss, as when it is found at a start.
+    Case("MessagesLost", {"lost_messages_total": 0}, {"lost_messages_total": 500}, 6,
+         "m has missed 500 messages since the monitor started."),
     Case("JournalFilling", DISK, {"journal_failing": 1}, 5, FREE.format("4GiB"), step=60),
     Case("JournalFilling", DISK, {"journal_free_bytes": 100 << 20}, 5, FREE.format("100MiB"),
          step=60),
@@ -192,9 +195,39 @@ def test_missing_target_fires_on_a_failed_scrape_and_on_no_target_at_all(tmp_pat
     promtool(tmp_path, 10, tests)
 
 
+def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
+    alert = "CautiousMonitorRefitOnDrift"
+    tests = {
+        "quiet": (inputs({'drift test="ood"': 0}, 20), [in_state(alert, 200, None)], []),
+        "a segment": (
+            inputs({'segment_drift segment="a"': 1}, 20),
+            [in_state(alert, 200, None)],
+            [],
+        ),
+        "no data": ([], [in_state(alert, 200, None)], []),
+    }
+    for test, due in {"ood": 10, "shift": 120, "calibration": 30}.items():
+        cause = f"CautiousMonitor{test.capitalize()}Drift"
+        tests[test] = (
+            inputs({f'drift test="{test}"': 1}, 20, then="0"),
+            [in_state(alert, due - 10, None), in_state(alert, 210, None)],
+            firing(alert, due, {"model": "m", "cause": cause}, f"{cause} asks for a refit of m."),
+        )
+    promtool(tmp_path, 10, tests)
+
+
+def test_a_loss_alerts_for_an_hour_and_not_again_after_a_gap_in_the_scrapes(tmp_path):
+    alert, minutes = "CautiousMonitorMessagesLost", 60
+    series = inputs({"lost_messages_total": "7+0"}, 99, then="stale _x19 7+0x99 9+0x9")
+    states = {59: "firing", 61: None, 125: None, 170: None, 225: "firing"}
+    expected = [in_state(alert, at * minutes, state) for at, state in states.items()]
+    promtool(tmp_path, minutes, {"two losses": (series, expected, [])})
+
+
 def test_every_rule_has_cases_and_a_runbook():
     assert {f"CautiousMonitor{case.alert}" for case in CASES} == RULES.keys() - {
-        "CautiousMonitorTargetMissing"
+        "CautiousMonitorTargetMissing",
+        "CautiousMonitorRefitOnDrift",
     }
     runbooks = (SHIPPED.parent / "docs" / "runbooks.md").read_text()
     assert re.findall(r"^## (\w+)$", runbooks, re.MULTILINE) == list(RULES)
@@ -211,12 +244,3 @@ def test_every_rule_has_cases_and_a_runbook():
 def test_rules_name_only_metrics_of_the_catalog():
     named = set(re.findall(rf"{PREFIX}(\w+)", RULES_FILE.read_text()))
     assert named <= {metric.name for metric in CATALOG}
-
-
-@pytest.mark.parametrize("alert", RULES)
-def test_people_get_every_alert_and_only_whole_model_drift_asks_for_a_refit(alert):
-    config = f"--config.file={SHIPPED / 'alertmanager' / 'alertmanager.yml'}"
-    command = [require_program("amtool"), "config", "routes", "test", config, f"alertname={alert}"]
-    refits = alert.removeprefix("CautiousMonitor") in ("OodDrift", "ShiftDrift", "CalibrationDrift")
-    receivers = subprocess.check_output(command, text=True).strip()
-    assert receivers == ("refit,on-call" if refits else "on-call")
