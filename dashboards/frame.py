@@ -62,6 +62,8 @@ def board(
     built = dashboard.build()
     for number, panel in enumerate(built.panels, start=1):
         panel.id_val = number
+    for control in (*built.links, *built.annotations.list_val):
+        control.placement = None  # the SDK's own value hides it in a menu
     return built
 
 

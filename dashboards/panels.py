@@ -26,7 +26,8 @@ from grafana_foundation_sdk.models.dashboard import (
 )
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
-SHARE, ERROR, COUNT, PER_SECOND = "percentunit", "none", "short", "cps"
+# With no decimals, the unit "short" would show 1,499 as "1 K".
+SHARE, ERROR, COUNT, PER_SECOND = "percentunit", "none", "locale", "cps"
 BYTES, SECONDS = "bytes", "s"
 GREY = "#8a93a0"
 

@@ -56,5 +56,7 @@ class Scope:
 
 ONE = Scope('model="$model"')
 CHOSEN = Scope('model=~"$model"')
-WINDOWS = f"query_result(sort(max by (window) ({PREFIX}window_length_seconds)))"
-MODELS = f"label_values({PREFIX}bundle_info, model)"
+# Over the board's whole range, or every panel would lose its window while the monitor is down.
+_LENGTHS = f"last_over_time({PREFIX}window_length_seconds[$__range])"
+WINDOWS = f"query_result(sort(max by (window) ({_LENGTHS})))"
+MODELS = f"label_values({PREFIX}ready, model)"

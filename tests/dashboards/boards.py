@@ -21,7 +21,8 @@ def variable_values(board, name, prometheus):
     (variable,) = (each for each in board["templating"]["list"] if each["name"] == name)
     if match := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
         return sorted(labels[match[2]] for labels, _ in prometheus.query(match[1]))
-    rows = prometheus.query(re.fullmatch(r"query_result\((.*)\)", variable["query"])[1])
+    expression = re.fullmatch(r"query_result\((.*)\)", variable["query"])[1]
+    rows = prometheus.query(expression.replace("$__range", "1800s"))
     texts = (",".join(f'{key}="{value}"' for key, value in labels.items()) for labels, _ in rows)
     return [re.search(variable["regex"].strip("/"), text)[1] for text in texts]
 

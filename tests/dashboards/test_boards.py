@@ -1,4 +1,5 @@
 import itertools
+import json
 import re
 
 import pytest
@@ -35,6 +36,14 @@ def test_panels_explain_themselves_and_follow_the_variables(name):
         for target in panel["targets"]:
             assert target["datasource"]["uid"] == "${datasource}"
             assert set(re.findall(r"\$([a-z]\w+)", target["expr"])) <= variables
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_no_link_is_hidden_and_no_count_is_rounded_to_thousands(name):
+    board = BOARDS[name]
+    assert board["links"]
+    assert not any("placement" in each for each in board["links"] + board["annotations"]["list"])
+    assert '"short"' not in json.dumps(board)
 
 
 @pytest.mark.parametrize("name", BOARDS)

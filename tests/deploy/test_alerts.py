@@ -66,6 +66,7 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
         server.stop()
         eventually(lambda: early.on_call.delivered(MISSING))
         assert answers(early, MODEL, "8s")["model: Verdict A"] == []
+        assert variable_values(BOARDS["model"], "window", early) == ["8s", "1h"]
 
 
 def check_no_data_is_no_healthy_zero(prometheus):
