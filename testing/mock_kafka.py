@@ -79,9 +79,9 @@ class MockKafka:
         consumer.close()
         return sum(max(0, each.offset) for each in offsets)
 
-    def rewind(self, group, topic, partition):
+    def rewind(self, group, topic, partition, offset=0):
         consumer = self._consumer(group)
-        consumer.commit(offsets=[TopicPartition(topic, partition, 0)], asynchronous=False)
+        consumer.commit(offsets=[TopicPartition(topic, partition, offset)], asynchronous=False)
         consumer.close()
 
     def _consumer(self, group, options=None):

@@ -9,7 +9,7 @@ from testing.server import eventually
 
 require_module("confluent_kafka")
 
-from confluent_kafka import KafkaError  # noqa: E402
+from confluent_kafka import KafkaError, Producer  # noqa: E402
 
 from cautious_monitor.sources.kafka.reader import Reader  # noqa: E402
 from cautious_monitor.sources.kafka.writer import Writer  # noqa: E402
@@ -71,6 +71,30 @@ def test_what_retention_deletes_under_a_slow_reader_is_reported_once(kafka, make
     assert lost
     assert sorted(offsets + lost) == list(range(30))
     assert list(reader.losses()) == []
+
+
+def test_a_transactions_marker_is_no_loss_when_retention_deletes_it(kafka, make_reader):
+    producer = Producer({"bootstrap.servers": kafka.address, "transactional.id": "sender"})
+    producer.init_transactions(30)
+    producer.begin_transaction()
+    producer.produce("predictions", b"{}", partition=0)
+    producer.commit_transaction(30)
+    read_up_to(reader := make_reader(), 0)
+    eventually(lambda: not reader.read(100, ()) and kafka.committed("group", "predictions") == 2)
+    kafka.send_large("predictions", 14)  # the reader's queue takes those that it is in time for
+    offsets = read_up_to(reader, 15)
+    lost = [offset for _, offsets in reader.losses() for offset in offsets]
+    assert sorted(offsets + lost) == list(range(2, 16))
+
+
+def test_offsets_that_start_again_are_logged(kafka, make_reader, warnings):
+    kafka.rewind(
+        "group", "predictions", 0, offset=50
+    )  # as if the topic had been deleted and made anew
+    kafka.send("predictions", b"{}", partition=0)
+    kafka.flush()
+    assert read_up_to(make_reader(), 0) == [0]
+    assert any("partition 0, went back from offset 50 to 0" in each for each in warnings)
 
 
 def test_a_quiet_partitions_offset_is_committed_again(kafka, make_reader, monkeypatch):

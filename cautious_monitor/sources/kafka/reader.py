@@ -116,18 +116,22 @@ class Reader(Client):
         return max(0, self._ends.get(partition, 0) - first)
 
     def _note_gaps(self) -> None:
-        """Compaction and transactions leave gaps too, but only after the partition's start."""
         for each in self._polled:
-            if each.error():
-                continue
-            partition, offset = (each.topic(), each.partition()), each.offset()
-            if offset > (expected := self._next[partition]):
-                # As the fetch that brought this message gave it. The survey's may be older.
-                cached = self._consumer.get_watermark_offsets(
-                    TopicPartition(*partition), cached=True
-                )
-                self._note_loss(partition, range(expected, min(offset, cached[0])))
-            self._next[partition] = offset + 1
+            if not each.error():
+                self._note_read((each.topic(), each.partition()), each.offset())
+
+    def _note_read(self, partition: Partition, offset: int) -> None:
+        """Compaction and transactions leave gaps too, but only after the partition's start."""
+        if offset > (expected := self._next[partition]):
+            # As the fetch that brought this offset gave it. The survey's may be older.
+            start, _ = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+            self._note_loss(partition, range(expected, min(offset, start)))
+        elif offset < expected:
+            self._report(
+                f"{partition[0]}, partition {partition[1]}, went back from offset {expected} to "
+                f"{offset}; if the topic was made anew, records without ids now look like repeats"
+            )
+        self._next[partition] = offset + 1
 
     def _note_loss(self, partition: Partition, offsets: range) -> None:
         if offsets:
@@ -137,6 +141,9 @@ class Reader(Client):
         done = dict(self._done)
         positions = self._consumer.position([TopicPartition(*each) for each in done])
         reached = {(p.topic, p.partition): p.offset for p in positions if p.offset >= 0}
+        for partition, offset in reached.items():
+            if offset > self._next[partition]:  # past a transaction's marker, which is no message
+                self._note_read(partition, offset - 1)
         due = {each: offset for each, offset in reached.items() if offset != done[each]}
         if (now := time.monotonic()) >= self._recommit_at:
             due, self._recommit_at = done | due, now + _RECOMMIT_SECONDS
