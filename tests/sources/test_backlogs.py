@@ -174,8 +174,9 @@ def test_a_service_is_chosen_by_name_namespace_and_predictor(service, expected):
 
 
 @pytest.mark.slow
-def test_deployments_that_share_a_topic_are_named_in_the_log(running, kafka, caplog):
-    for id in "ac":
+@pytest.mark.parametrize("other", "bc")
+def test_deployments_that_share_a_topic_are_named_in_the_log(running, kafka, caplog, other):
+    for id in "a", other:
         headers = seldon_headers("inference.response", id)
         kafka.send("seldon", json.dumps(RECORD), headers=headers, partition=0)
 
@@ -185,7 +186,7 @@ def test_deployments_that_share_a_topic_are_named_in_the_log(running, kafka, cap
             await until(lambda: len(backend.ids) == 2)
 
     asyncio.run(story())
-    assert "'north/intent' and 'north/spam'; set events.service" in caplog.text
+    assert f"'north/intent/main' and '{SENDERS[other]}'; set events.service" in caplog.text
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from cautious_monitor.formats.bodies import decode_body
 from cautious_monitor.records import Rows
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.names import read_names
-from cautious_monitor.sources.loggers.cloudevents import event_from_attributes
+from cautious_monitor.sources.loggers.cloudevents import event_from_attributes, service_of
 from cautious_monitor.sources.loggers.event import Event, Kind
 from cautious_monitor.sources.loggers.payloads import read_payload
 
@@ -71,6 +71,11 @@ def logged_event_in(message: Message, settings: ModelSettings) -> Event | None:
     """From Seldon v1's payload logger, whose headers are its CloudEvents' attributes."""
     event = event_from_attributes(_headers(message), message.value, settings, message.time)
     return event and replace(event, place=message.place)
+
+
+def service_in(message: Message) -> str:
+    """Who logged it, as `events.service` would name them."""
+    return "/".join(service_of(_headers(message)))
 
 
 def inference_in(message: Message, kind: Kind, settings: ModelSettings) -> tuple[Event, str | None]:

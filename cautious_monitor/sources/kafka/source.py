@@ -146,10 +146,9 @@ class KafkaSource:
     def _event_in(self, message: Message, role: str) -> Event | None:
         settings = self._model.settings
         if role == "events":
-            if (
-                logged := decoding.logged_event_in(message, settings)
-            ) and logged.kind != "feedback":
-                self._check_sender(logged.scope)
+            logged = decoding.logged_event_in(message, settings)
+            if logged and not settings.events.service:
+                self._check_service(decoding.service_in(message))
             return logged
         event, sender = decoding.inference_in(message, _KINDS[role], settings)
         if sender in (None, settings.events.component or self._model.name):
@@ -159,11 +158,10 @@ class KafkaSource:
             self._warnings.add("skips MLServer's messages for other models", hint)
         return None
 
-    def _check_sender(self, scope: str) -> None:
+    def _check_service(self, service: str) -> None:
         """By default, all Seldon v1 deployments log to one topic."""
-        service = scope.rpartition("/")[0]
         self._first_service = self._first_service or service
-        if service != self._first_service and not self._model.settings.events.service:
+        if service != self._first_service:
             hint = f"{self._first_service!r} and {service!r}; set events.service to this model's"
             self._warnings.add("mixes the events of several Seldon deployments", hint)
 
