@@ -20,7 +20,7 @@ class _Notification(BaseModel):
 
 
 def drifting_models(body: bytes) -> dict[str, str]:
-    """Each model's name, with the name of an alert about it.
+    """Each model's name, with the name of an alert about it, or that alert's `cause`.
 
     A group is "firing" if any member is, so each alert's own status decides. One segment's drift
     is no reason to refit the whole model.
@@ -34,7 +34,7 @@ def drifting_models(body: bytes) -> dict[str, str]:
             f"the body is no Alertmanager notification: {place} {first['msg']}"
         ) from None
     return {
-        alert.labels["model"]: name[:_MAX_NAME_CHARACTERS]
+        alert.labels["model"]: alert.labels.get("cause", name)[:_MAX_NAME_CHARACTERS]
         for alert in alerts
         if alert.status == "firing"
         and "model" in alert.labels
