@@ -1,5 +1,5 @@
 # Needs the KubeRay and Prometheus operators, an image with your bundles, and the Secret
-# cautious-monitor-tokens. See docs/operations.md.
+# cautious-monitor-tokens. See docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: cautious-monitor
@@ -18,12 +18,12 @@ images:
     newName: registry.example.com/cautious-monitor
     newTag: v1
 
+# Its name ends in a hash of the file, so that new settings replace the pods.
 configMapGenerator:
   - name: cautious-monitor
     files: [monitor.toml]
-    options:
-      # Kustomize would not carry a hashed name into a RayCluster.
-      disableNameSuffixHash: true
+configurations:
+  - name-references.yml
 
 labels:
   # Add the label by which your Prometheus picks its monitors and rules, such as `release`.

@@ -1,19 +1,19 @@
 """What can be checked of Compose and Kubernetes with neither: schemas, and that the parts agree."""
 
 import re
-import shlex
+import tomllib
 from importlib.metadata import version
 
 import httpx
 import pytest
-import typer
+from packaging.requirements import Requirement
 
-from cautious_monitor.cli.app import app
 from cautious_monitor.config import load_settings
 from deploy.services import SHIPPED
 from deploy.validate import documents, problems
 
 KUBERNETES = SHIPPED / "kubernetes"
+DOCKERFILE = (SHIPPED.parent / "Dockerfile").read_text()
 MANIFESTS = {each["kind"]: each for each in documents(*KUBERNETES.glob("*.yaml"))}
 CLUSTER = MANIFESTS["RayCluster"]["spec"]
 HEAD, WORKER = (g["template"] for g in (CLUSTER["headGroupSpec"], *CLUSTER["workerGroupSpecs"]))
@@ -49,17 +49,32 @@ def test_a_misspelt_field_or_a_kind_with_no_schema_is_a_problem():
     assert list(problems(toy)) == ["there is no schema for it"]
 
 
-def test_the_head_runs_a_command_that_serve_takes():
-    (script,) = HEAD["spec"]["containers"][0]["args"]
-    words = shlex.split(script.replace("\\\n", ""), comments=True)
-    serve = typer.main.get_command(app).commands["serve"]
-    given = serve.make_context("serve", words[words.index("serve") + 1 :]).params
-    mounts = {m["name"]: m["mountPath"] for m in HEAD["spec"]["containers"][0]["volumeMounts"]}
-    assert str(given["state"]) == mounts["journal"]
-    assert str(given["config"]) == f"{mounts['config']}/monitor.toml"
-    assert load_settings(KUBERNETES / "monitor.toml").scorers.gpus > 0
-    assert HEAD["spec"]["enableServiceLinks"] is False
+def test_the_cluster_follows_new_images_and_grows_with_a_token_that_serve_cannot_read():
     assert CLUSTER["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
+    assert CLUSTER["upgradeStrategy"] == {"type": "Recreate"}
+    assert CLUSTER["enableInTreeAutoscaling"]
+    assert load_settings(KUBERNETES / "monitor.toml").scorers.gpus > 0
+    (token,) = CLUSTER["autoscalerOptions"]["volumeMounts"]
+    assert token["name"] in {volume["name"] for volume in HEAD["spec"]["volumes"]}
+    assert token not in HEAD["spec"]["containers"][0]["volumeMounts"]
+    assert HEAD["spec"]["automountServiceAccountToken"] is False
+    assert HEAD["spec"]["enableServiceLinks"] is False
+
+
+@pytest.mark.parametrize("template", [HEAD, WORKER], ids=["head", "worker"])
+def test_a_pod_that_may_run_scorers_can_fetch_and_keep_weights(template):
+    (container,) = template["spec"]["containers"]
+    assert "HF_TOKEN" in {variable["name"] for variable in container["env"]}
+    (home,) = re.findall(r"WORKDIR (.+)", DOCKERFILE)
+    assert f"{home}/.cache" in {mount["mountPath"] for mount in container["volumeMounts"]}
+
+
+def test_the_images_pin_a_torch_that_installing_the_package_leaves_in_place():
+    pins = dict(re.findall(r"(torch\w*)==([\d.]+)", DOCKERFILE))
+    project = tomllib.loads((SHIPPED.parent / "pyproject.toml").read_text())["project"]
+    needed = map(Requirement, project["optional-dependencies"]["backbones"])
+    ranges = {each.name: each.specifier for each in needed}
+    assert all(pins[name] in ranges[name] for name in ("torch", "torchvision"))
 
 
 def test_kubernetes_scrapes_the_head_under_the_job_name_that_the_rules_use():
