@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-oldest lint wheel stack benchmarks
+.PHONY: demo test test-quick test-oldest lint wheel stack check-manifests benchmarks
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/cautious-monitor demo $(ARGS)
@@ -32,6 +32,10 @@ wheel:
 # The demo, watched by the installed Prometheus and Alertmanager.
 stack: $(VENV)/demo.stamp
 	$(BIN)/python -m deploy.stack $(ARGS)
+
+# Applies the manifests to a throwaway kube-apiserver and etcd: make check-manifests CRDS=FOLDER
+check-manifests: $(VENV)/test.stamp
+	$(BIN)/python -m deploy.check_manifests $(if $(CRDS),--crds "$(CRDS)") $(ARGS)
 
 benchmarks: $(VENV)/test.stamp
 	$(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA)) $(ARGS)

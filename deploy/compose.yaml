@@ -1,4 +1,4 @@
-# The monitor on demo traffic, with Prometheus, Alertmanager and Grafana. See docs/operations.md.
+# The monitor on demo traffic, with Prometheus, Alertmanager and Grafana. See docs/deployment.md.
 name: cautious-monitor
 
 services:

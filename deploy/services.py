@@ -1,11 +1,8 @@
 """Runs the installed Prometheus and Alertmanager on loopback, from the shipped configuration."""
 
 import re
-import shutil
-import subprocess
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +10,12 @@ from typing import Any
 import httpx
 import yaml
 
-from cautious_monitor.errors import DeploymentError
+from deploy.programs import answers, program, running
 
 SHIPPED = Path(__file__).parent
 _WAITS = {"scrape_interval", "evaluation_interval", "for", "group_wait", "group_interval"}
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SHORTEST_WAIT_SECONDS = 1
-_START_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -39,13 +35,6 @@ class Wiring:
     """Divides each interval and `for`, down to a second."""
 
 
-def program(*names: str) -> str:
-    for name in names:
-        if path := shutil.which(name):
-            return path
-    raise DeploymentError(f"{names[0]} is not on the PATH; on Debian: apt install {names[0]}")
-
-
 @contextmanager
 def prometheus(folder: Path, wiring: Wiring) -> Iterator[str]:
     """Yields its URL once it is ready. `folder` gets its configuration, data and log."""
@@ -55,7 +44,8 @@ def prometheus(folder: Path, wiring: Wiring) -> Iterator[str]:
     job["authorization"]["credentials_file"] = _write(folder / "token", wiring.token)
     manager["static_configs"] = [{"targets": [f"127.0.0.1:{wiring.alertmanager_port}"]}]
     _write(folder / "rules.yml", yaml.safe_dump(_shipped("prometheus/rules.yml", wiring)))
-    command = [program("prometheus"), f"--storage.tsdb.path={folder / 'data'}"]
+    hint = "on Debian: apt install prometheus"
+    command = [program("prometheus", hint=hint), f"--storage.tsdb.path={folder / 'data'}"]
     with _running(command, config, folder, wiring.prometheus_port) as url:
         yield url
 
@@ -70,8 +60,9 @@ def alertmanager(folder: Path, wiring: Wiring) -> Iterator[str]:
     webhook["http_config"]["authorization"]["credentials_file"] = secret
     if wiring.on_call_url:
         receivers["on-call"]["webhook_configs"] = [{"url": wiring.on_call_url}]
+    hint = "on Debian: apt install prometheus-alertmanager"
     command = [
-        program("prometheus-alertmanager", "alertmanager"),
+        program("prometheus-alertmanager", "alertmanager", hint=hint),
         f"--storage.path={folder / 'data'}",
         "--cluster.listen-address=",  # or it gossips on every interface
     ]
@@ -108,25 +99,10 @@ def _running(command: Sequence[str], config: Any, folder: Path, port: int) -> It
         f"--web.listen-address={address}",
         f"--web.external-url=http://{address}",
     ]
-    with (
-        log.open("w") as output,
-        subprocess.Popen([*command, *flags], stdout=output, stderr=output) as process,
-    ):
-        try:
-            deadline = time.monotonic() + _START_SECONDS
-            # The log is read too, since what answers on a taken port is somebody else's.
-            while "Listening on" not in log.read_text() or not _is_ready(f"http://{address}"):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    errors = re.findall(r"(?i)^.*level=error.*$", log.read_text(), re.MULTILINE)
-                    cause = errors[-1] if errors else log.read_text()[-300:]
-                    raise DeploymentError(f"{command[0]} did not start on {address}: {cause}")
-                time.sleep(0.1)
-            yield f"http://{address}"
-        finally:
-            process.terminate()
 
+    def is_ready() -> bool:
+        # The log is read too, since what answers on a taken port is somebody else's.
+        return "Listening on" in log.read_text() and answers(f"http://{address}/-/ready")
 
-def _is_ready(url: str) -> bool:
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/-/ready", trust_env=False).is_success
-    return False
+    with running([*command, *flags], address, log, is_ready):
+        yield f"http://{address}"

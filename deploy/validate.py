@@ -17,15 +17,19 @@ _KUBERNETES_VERSION = "1.31"
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads a bare `=`, which Alertmanager's CRD lists among its match types."""
+    """Reads a date, or the bare `=` of Alertmanager's match types, as text, like Kubernetes."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+
+
+def parsed(text: str) -> list[Any]:
+    return [document for document in yaml.load_all(text, _Loader) if document]
 
 
 def documents(*paths: Path) -> list[Any]:
-    found = (yaml.load_all(path.read_text(), _Loader) for path in paths)
-    return [document for file in found for document in file if document]
+    return [document for path in paths for document in parsed(path.read_text())]
 
 
 def problems(manifest: Any, definitions: Iterable[Any] = ()) -> Iterator[str]:

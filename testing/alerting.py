@@ -1,7 +1,6 @@
 """Real Prometheus and Alertmanager on loopback, with a receiver that keeps what it is sent."""
 
 import json
-import socket
 import threading
 import time
 from contextlib import ExitStack
@@ -11,16 +10,9 @@ from pathlib import Path
 import httpx
 
 from deploy import services
+from deploy.programs import free_ports
 from testing.prerequisites import require_program
 from testing.slow import require_mark
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        listeners = [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
 
 
 class Receiver(ThreadingHTTPServer):

@@ -7,7 +7,8 @@ import pytest
 
 import cautious_monitor
 from cautious_monitor.formats.alerts import drifting_models
-from testing.alerting import Alerting, Receiver, free_ports
+from deploy.programs import free_ports
+from testing.alerting import Alerting, Receiver
 from testing.server import Server, eventually
 from testing.synthetic import task
 from testing.traffic import Traffic
@@ -57,7 +58,7 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
             assert alert["annotations"]["description"].startswith(f"{MODEL} is getting")
             asked = eventually(lambda: refit.delivered(REFIT, cause=DRIFT))
             assert asked["authorization"] == "Bearer refits"
-            assert list(drifting_models(json.dumps({"alerts": [asked]}))) == [MODEL]
+            assert drifting_models(json.dumps({"alerts": [asked]})) == {MODEL: DRIFT}
             assert answers(early, MODEL, "8s")["model: Verdict A"] == [2]
 
             traffic.ood_share = 0
