@@ -108,6 +108,19 @@ groups:
           description: "{{ $labels.model }} cannot score, and its requests are waiting or failing."
           runbook_url: docs/runbooks.md#cautiousmonitornoscorer
 
+      # Whatever the two above miss, such as a model that has never started and so has few metrics.
+      - alert: CautiousMonitorNotReady
+        expr: |
+          cautious_monitor_ready == 0 unless on (job, instance, model)
+            ALERTS{alertstate="firing", alertname=~"CautiousMonitor(NoScorer|SnapshotStale)"}
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The model is not being served.
+          description: "{{ $labels.model }} is not ready. Its status says why."
+          runbook_url: docs/runbooks.md#cautiousmonitornotready
+
       - alert: CautiousMonitorNoTraffic
         expr: cautious_monitor_drift_state{test="ood", state="too_few_records"} == 1
         for: 15m

@@ -81,6 +81,7 @@ CASES = [
     Case("NoScorer", {'scorers state="ready"': 1, 'scorers state="starting"': 0},
          {'scorers state="ready"': 0}, 30,
          "m cannot score, and its requests are waiting or failing.", {"state": "ready"}),
+    Case("NotReady", {"ready": 1}, {"ready": 0}, 30, "m is not ready. Its status says why."),
     Case("NoTraffic",
          {'drift_state test="ood", state="too_few_records"': 0,
           'drift_state test="shift", state="too_few_records"': 1},
@@ -213,6 +214,13 @@ def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
             [in_state(alert, due - 10, None), in_state(alert, 210, None)],
             firing(alert, due, {"model": "m", "cause": cause}, f"{cause} asks for a refit of m."),
         )
+    promtool(tmp_path, 10, tests)
+
+
+def test_one_cause_of_not_being_ready_pages_once(tmp_path):
+    never = [in_state("CautiousMonitorNotReady", seconds, None) for seconds in (300, 600)]
+    causes = {'scorers state="ready"': 0, "snapshot_age_seconds": 40}
+    tests = {key: (inputs({"ready": 0, key: bad}, 60), never, []) for key, bad in causes.items()}
     promtool(tmp_path, 10, tests)
 
 
