@@ -102,7 +102,8 @@ def _drift() -> list[Any]:
         ),
         timeline(
             "Drift tests",
-            "ood is unfamiliar inputs, shift a changed make-up, calibration dishonest confidence.",
+            "ood is unfamiliar inputs, shift a changed make-up, calibration dishonest confidence, "
+            "and stuck one input that keeps arriving.",
             Line("{{test}}", ONE.drift()),
             TEST_STATES,
         ),

@@ -38,9 +38,10 @@ TEST_STATES: States = {-1: ("Too little data", GREY), 0: ("Quiet", "green"), 1: 
 VERDICTS: States = {
     -1: ("Too few records", GREY),
     0: ("Healthy", "green"),
-    1: ("A segment drifts", "orange"),
-    2: ("Drifting", "red"),
-    3: ("Not ready", "purple"),
+    1: ("An input is stuck", "yellow"),
+    2: ("A segment drifts", "orange"),
+    3: ("Drifting", "red"),
+    4: ("Not ready", "purple"),
 }
 
 

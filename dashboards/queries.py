@@ -41,10 +41,12 @@ class Scope:
 
     def verdict(self) -> str:
         """One of the keys of panels.VERDICTS. The first that applies stands."""
-        down = f"max by (model) ({self.series('ready')} == 0) + 3"
-        drifting = f"{self.gauge('drift')} * 2 > 0"
-        segment = f"{self.gauge('segment_drift')} > 0"
-        return f"{down} or {drifting} or {segment} or max by (model) ({self.drift(test='ood')})"
+        down = f"max by (model) ({self.series('ready')} == 0) + 4"
+        drifting = f"{self.gauge('drift', test='ood|shift|calibration')} * 3 > 0"
+        segment = f"{self.gauge('segment_drift')} * 2 > 0"
+        stuck = f"{self.gauge('drift', test='stuck')} > 0"
+        quiet = f"max by (model) ({self.drift(test='ood')})"
+        return " or ".join((down, drifting, segment, stuck, quiet))
 
     def refit_state(self) -> str:
         return f"{self.gauge('refit_state', 'state')} == 1"

@@ -65,6 +65,19 @@ spec:
               {{- end }}.
             runbook_url: docs/runbooks.md#cautiousmonitorsegmentdrift
 
+        # Its name has no "Drift", by which the monitor's webhook would take it to ask for a refit.
+        - alert: CautiousMonitorInputStuck
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="stuck"}[5m])) == 1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The model keeps getting the same input.
+            description: >-
+              {{ $labels.model }} keeps getting one input, or near-copies of it.
+              The status page names a record and its segment.
+            runbook_url: docs/runbooks.md#cautiousmonitorinputstuck
+
         # For the monitor's webhook, not for people. An Alertmanager route that matches an alert hides
         # the root receiver from it, so the refit route must not match the alerts above.
         - alert: CautiousMonitorRefitOnDrift

@@ -5,8 +5,10 @@ import re
 import pytest
 
 from dashboards.generate import generated
-from dashboards.queries import ONE
+from dashboards.panels import VERDICTS
+from dashboards.queries import ONE, Scope
 from tests.dashboards.boards import BOARDS, panels
+from tests.deploy.test_rules import inputs, promtool
 
 
 # Grafana's newer board format cannot be imported into the versions that most people run.
@@ -57,3 +59,27 @@ def test_panels_tile_the_board(name):
         )
     ]
     assert sorted(cells) == list(itertools.product(range(len(cells) // 24), range(24)))
+
+
+@pytest.mark.parametrize(
+    ("series", "words"),
+    [
+        ({}, "Healthy"),
+        ({'drift test="stuck"': 1}, "An input is stuck"),
+        ({'drift test="stuck"': 1, 'segment_drift segment="a"': 1}, "A segment drifts"),
+        ({'drift test="stuck"': 1, 'drift test="ood"': 1}, "Drifting"),
+        ({'drift test="ood"': 1, "ready": 0}, "Not ready"),
+    ],
+)
+def test_the_boards_verdict_ranks_a_stuck_input_below_drift(tmp_path, series, words):
+    quiet = {
+        "ready": 1,
+        'drift test="ood"': 0,
+        'drift_state test="ood", state="too_few_records"': 0,
+    }
+    (value,) = (value for value, (shown, _) in VERDICTS.items() if shown == words)
+    expected = {
+        "expr": Scope('model="m"').verdict(),
+        "exp_samples": [{"labels": '{model="m"}', "value": value}],
+    }
+    promtool(tmp_path, 10, {words: (inputs(quiet | series, 1), [expected], [])})

@@ -59,7 +59,7 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
             asked = eventually(lambda: refit.delivered(REFIT, cause=DRIFT))
             assert asked["authorization"] == "Bearer refits"
             assert drifting_models(json.dumps({"alerts": [asked]})) == {MODEL: DRIFT}
-            assert answers(early, MODEL, "8s")["model: Verdict A"] == [2]
+            assert answers(early, MODEL, "8s")["model: Verdict A"] == [3]
 
             traffic.ood_share = 0
             eventually(lambda: early.on_call.delivered(DRIFT, "resolved"))

@@ -1,5 +1,6 @@
 """Each shipped rule under promtool: quiet, pending, firing, and with its data missing."""
 
+import json
 import re
 import subprocess
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 import pytest
 import yaml
 
+from cautious_monitor.formats.alerts import drifting_models
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
 from deploy.services import SHIPPED
 from testing.prerequisites import require_program
@@ -76,6 +78,9 @@ CASES = [
          {r'segment_drift segment="a\"b"': 1}, 12,
          'The segment a"b of m is getting out-of-distribution inputs: about 80% of the last 5m.',
          {"segment": 'a"b'}, outlives_its_series=True),
+    Case("InputStuck", {'drift test="stuck"': 0, 'drift test="ood"': 1}, {'drift test="stuck"': 1},
+         30, "m keeps getting one input, or near-copies of it. "
+         "The status page names a record and its segment.", outlives_its_series=True),
     Case("SnapshotStale", {"snapshot_age_seconds": 1.5}, {"snapshot_age_seconds": "40+10"}, 6,
          "The figures of m are 1m 40s old."),
     Case("NoScorer", {'scorers state="ready"': 1, 'scorers state="starting"': 0},
@@ -215,6 +220,18 @@ def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
             firing(alert, due, {"model": "m", "cause": cause}, f"{cause} asks for a refit of m."),
         )
     promtool(tmp_path, 10, tests)
+
+
+def test_a_stuck_input_raises_its_own_alert_alone_and_cannot_ask_for_a_refit(tmp_path):
+    alert = "CautiousMonitorInputStuck"
+    raised = {
+        "expr": 'count by (alertname) (ALERTS{model="m"})',
+        "eval_time": "600s",
+        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}],
+    }
+    promtool(tmp_path, 10, {"stuck": (inputs({'drift test="stuck"': 1}, 60), [raised], [])})
+    misrouted = {"status": "firing", "labels": {"alertname": alert, "model": "m"}}
+    assert drifting_models(json.dumps({"alerts": [misrouted]}).encode()) == {}
 
 
 def test_one_cause_of_not_being_ready_pages_once(tmp_path):
