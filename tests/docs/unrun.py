@@ -12,11 +12,12 @@ UNRUN = {
     ("docs/backbones.md", "serve router"): "would be a second server",
     ("docs/backbones.md", "--device cuda"): "needs a GPU",
     ("docs/operations.md", "--ray-address"): "needs a Ray cluster; tests/cluster joins one",
-    ("docs/operations.md", "apt install"): "needs root; tests/deploy runs the same services",
-    ("docs/operations.md", "docker run"): _DOCKER,
-    ("docs/operations.md", "docker compose"): _DOCKER,
-    ("docs/operations.md", "kubectl apply"): "needs Docker and Kubernetes",
     ("docs/operations.md", "--host 0.0.0.0"): "listens beyond loopback",
+    ("docs/deployment.md", "apt install"): "needs root; tests/deploy runs the same services",
+    ("docs/deployment.md", "docker run"): _DOCKER,
+    ("docs/deployment.md", "docker compose"): _DOCKER,
+    ("docs/deployment.md", "kubectl apply"): "needs Docker and Kubernetes",
+    ("docs/deployment.md", "make check-manifests"): "needs an API server and the operators' CRDs",
 }
 
 
