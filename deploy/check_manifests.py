@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from deploy.control_plane import Kubectl, control_plane
 from deploy.services import SHIPPED
 from deploy.validate import documents, parsed
 
+_INSTALL_SECONDS = 120
 # `enforce` judges pods alone. `warn` also judges the templates in Deployments and Jobs.
 _RESTRICTED = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
 
@@ -64,7 +66,12 @@ def install(kubectl: Kubectl, definitions: list[Any]) -> None:
         definition.get("spec", {}).pop("conversion", None)  # a webhook, which is not here to call
         # Client-side apply copies an object into an annotation, and KubeRay's is too large.
         _output(kubectl("apply", "--server-side", given=definition))
-    _output(kubectl("wait", "--for=condition=Established", "--timeout=60s", "--all", "crd"))
+    # `kubectl wait` fails at once on a CRD that has no status yet.
+    kinds = ",".join(definition["metadata"]["name"] for definition in definitions)
+    deadline = time.monotonic() + _INSTALL_SECONDS
+    while (reply := kubectl("get", kinds)).returncode and time.monotonic() < deadline:
+        time.sleep(0.5)
+    _output(reply)
 
 
 def applied(kubectl: Kubectl, folder: Path) -> Iterator[tuple[str, str | None]]:
