@@ -12,7 +12,7 @@ ENV CAUTIOUS_MONITOR_HOST=0.0.0.0 CAUTIOUS_MONITOR_STATE=/state PYTHONUNBUFFERED
 WORKDIR /home/monitor
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=5m \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz?models=any')"]
 ENTRYPOINT ["cautious-monitor"]
 CMD ["--help"]
 

@@ -96,7 +96,7 @@ spec:
               timeoutSeconds: 5
               failureThreshold: 6
             readinessProbe:
-              httpGet: {path: /readyz, port: http}
+              httpGet: {path: "/readyz?models=any", port: http}
               timeoutSeconds: 5
             resources:
               requests: {cpu: "4", memory: 8Gi}

@@ -121,7 +121,7 @@ groups:
           description: "{{ $labels.model }} cannot score, and its requests are waiting or failing."
           runbook_url: docs/runbooks.md#cautiousmonitornoscorer
 
-      # Whatever the two above miss, such as a model that has never started and so has few metrics.
+      # For any cause that the two above miss.
       - alert: CautiousMonitorNotReady
         expr: |
           cautious_monitor_ready == 0 unless on (job, instance, model)
