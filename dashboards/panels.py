@@ -26,7 +26,8 @@ from grafana_foundation_sdk.models.dashboard import (
 )
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
-SHARE, ERROR, COUNT, PER_SECOND = "percentunit", "none", "short", "cps"
+# With no decimals, the unit "short" would show 1,499 as "1 K".
+SHARE, ERROR, COUNT, PER_SECOND = "percentunit", "none", "locale", "cps"
 BYTES, SECONDS = "bytes", "s"
 GREY = "#8a93a0"
 
@@ -37,9 +38,10 @@ TEST_STATES: States = {-1: ("Too little data", GREY), 0: ("Quiet", "green"), 1: 
 VERDICTS: States = {
     -1: ("Too few records", GREY),
     0: ("Healthy", "green"),
-    1: ("A segment drifts", "orange"),
-    2: ("Drifting", "red"),
-    3: ("Not ready", "purple"),
+    1: ("An input is stuck", "yellow"),
+    2: ("A segment drifts", "orange"),
+    3: ("Drifting", "red"),
+    4: ("Not ready", "purple"),
 }
 
 

@@ -1,11 +1,14 @@
 import itertools
+import json
 import re
 
 import pytest
 
 from dashboards.generate import generated
-from dashboards.queries import ONE
+from dashboards.panels import VERDICTS
+from dashboards.queries import ONE, Scope
 from tests.dashboards.boards import BOARDS, panels
+from tests.deploy.test_rules import inputs, promtool
 
 
 # Grafana's newer board format cannot be imported into the versions that most people run.
@@ -38,6 +41,14 @@ def test_panels_explain_themselves_and_follow_the_variables(name):
 
 
 @pytest.mark.parametrize("name", BOARDS)
+def test_no_link_is_hidden_and_no_count_is_rounded_to_thousands(name):
+    board = BOARDS[name]
+    assert board["links"]
+    assert not any("placement" in each for each in board["links"] + board["annotations"]["list"])
+    assert '"short"' not in json.dumps(board)
+
+
+@pytest.mark.parametrize("name", BOARDS)
 def test_panels_tile_the_board(name):
     places = [panel["gridPos"] for panel in BOARDS[name]["panels"]]
     cells = [
@@ -48,3 +59,27 @@ def test_panels_tile_the_board(name):
         )
     ]
     assert sorted(cells) == list(itertools.product(range(len(cells) // 24), range(24)))
+
+
+@pytest.mark.parametrize(
+    ("series", "words"),
+    [
+        ({}, "Healthy"),
+        ({'drift test="stuck"': 1}, "An input is stuck"),
+        ({'drift test="stuck"': 1, 'segment_drift segment="a"': 1}, "A segment drifts"),
+        ({'drift test="stuck"': 1, 'drift test="ood"': 1}, "Drifting"),
+        ({'drift test="ood"': 1, "ready": 0}, "Not ready"),
+    ],
+)
+def test_the_boards_verdict_ranks_a_stuck_input_below_drift(tmp_path, series, words):
+    quiet = {
+        "ready": 1,
+        'drift test="ood"': 0,
+        'drift_state test="ood", state="too_few_records"': 0,
+    }
+    (value,) = (value for value, (shown, _) in VERDICTS.items() if shown == words)
+    expected = {
+        "expr": Scope('model="m"').verdict(),
+        "exp_samples": [{"labels": '{model="m"}', "value": value}],
+    }
+    promtool(tmp_path, 10, {words: (inputs(quiet | series, 1), [expected], [])})

@@ -14,10 +14,25 @@ from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError
 from cautious_monitor.serving.local import LocalBackend
 from cautious_monitor.serving.models import Models
 from cautious_monitor.sources.attaching import logger_source, sources_of
+from cautious_monitor.sources.kafka.messages import Message, logged_event_in
 from cautious_monitor.sources.loggers.event import Event
 from testing.synthetic import DIMENSION
 
 RECORD = {"embedding": [1] * DIMENSION, "probabilities": [1, 0, 0]}
+SENDERS = {
+    "a": "north/intent/main",
+    "b": "north/intent/shadow",
+    "c": "north/spam/main",
+    "d": "south/intent/main",
+}
+
+
+def seldon_headers(kind, id):
+    """As Seldon v1 logs to Kafka. Every sender's graph node has the same name."""
+    names = "namespace", "inferenceservicename", "endpoint"
+    headers = dict(zip(names, SENDERS[id].split("/"), strict=True))
+    headers |= {"type": f"io.seldon.serving.{kind}", "requestid": id, "modelid": "classifier"}
+    return [(name, value.encode()) for name, value in headers.items()]
 
 
 class HeldBackend(LocalBackend):
@@ -118,6 +133,60 @@ def test_starting_at_the_latest_skips_only_what_came_before_the_first_start(runn
                 assert backend.ids == expected
 
     asyncio.run(story())
+
+
+@pytest.mark.slow
+def test_what_retention_deleted_between_two_starts_is_counted_once(running, kafka, caplog):
+    async def start():
+        settings = {"kafka": {"brokers": kafka.address}, "topics": {"labels": "labels"}}
+        async with running(**settings) as (model, _):
+            await until(lambda: model.activity.kafka_lag == {"labels": 0})
+        return model.activity.lost_messages
+
+    assert asyncio.run(start()) == 0
+    kafka.send_large("labels", 14)
+    assert [asyncio.run(start()), asyncio.run(start())] == [4, 0]
+    assert "of labels, partition 0, before they were read: offsets 0 to 3" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_loop_that_fails_ends_the_source_with_its_error(running, kafka, monkeypatch):
+    monkeypatch.setattr("cautious_monitor.sources.kafka.reader.Reader.lag", lambda _: 1 / 0)
+
+    async def story():
+        async with running(kafka={"brokers": kafka.address}, topics={"labels": "labels"}):
+            await until(lambda: len(asyncio.all_tasks()) == 1)
+
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(story())
+
+
+@pytest.mark.parametrize(
+    ("service", "expected"),
+    [(None, "abcd"), ("intent", "abd"), ("north/intent", "ab"), ("north/intent/main", "a")],
+)
+def test_a_service_is_chosen_by_name_namespace_and_predictor(service, expected):
+    settings = Settings(events={"service": service}).of_model("m")
+    for kind in "inference.response", "feedback":
+        messages = [Message("t", 0, 0, 1, None, b"{}", seldon_headers(kind, id)) for id in SENDERS]
+        events = filter(None, (logged_event_in(message, settings) for message in messages))
+        assert "".join(event.id for event in events) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("other", "bc")
+def test_deployments_that_share_a_topic_are_named_in_the_log(running, kafka, caplog, other):
+    for id in "a", other:
+        headers = seldon_headers("inference.response", id)
+        kafka.send("seldon", json.dumps(RECORD), headers=headers, partition=0)
+
+    async def story():
+        own = {"topics": {"events": "seldon"}, "events": {"mode": "response"}}
+        async with running(kafka={"brokers": kafka.address}, **own) as (_, backend):
+            await until(lambda: len(backend.ids) == 2)
+
+    asyncio.run(story())
+    assert f"'north/intent/main' and '{SENDERS[other]}'; set events.service" in caplog.text
 
 
 @pytest.mark.slow
