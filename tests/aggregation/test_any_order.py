@@ -31,6 +31,8 @@ class AnyOrder(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.lengths = ["5m", "1h", "24h"]
+        self.segments_last = 86400
+        """A segment that went unseen for longer may have given up its place."""
         self.state, self.unbroken = self.open("restarted"), self.open("unbroken")
         self.now, self.behind = NOW, 0
         """The true time, and how far the wall clock is behind it."""
@@ -113,6 +115,7 @@ class AnyOrder(RuleBasedStateMachine):
     @rule(lengths=st.sets(st.sampled_from(sorted(WINDOWS)), min_size=1))
     def change_the_windows(self, lengths):
         self.lengths = sorted(lengths)
+        self.segments_last = min(self.segments_last, max(map(WINDOWS.get, lengths)))
         self.restart()
         self.unbroken.close()
         self.unbroken = self.open("unbroken")
@@ -135,7 +138,13 @@ class AnyOrder(RuleBasedStateMachine):
             inside = [id for id, time in self.times.items() if time >= start]
             self.check(snapshot.windows[window], inside)
             for name, segment in snapshot.segments.items():
-                self.check(segment.windows[window], [i for i in inside if self.segments[i] == name])
+                own, figures = (
+                    [i for i in inside if self.segments[i] == name],
+                    segment.windows[window],
+                )
+                assert 0 <= figures.labels <= figures.records <= len(own)
+                if WINDOWS[window] <= self.segments_last:
+                    self.check(figures, own)
 
     def check(self, figures, ids):
         labelled = [id for id in ids if id in self.labels]

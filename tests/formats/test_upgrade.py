@@ -49,6 +49,9 @@ def test_an_upgrade_after_a_kill_keeps_every_answer_alarm_and_client(tmp_path):
         server.stop(signal.SIGKILL)
     assert {test["state"] for test in before["drift"].values()} == {"firing"}
     before["scorers"][0].pop("records")  # since the start
+    # Release 1.0 gave this firing test a statistic below its threshold.
+    assert before["drift"]["ood"].pop("statistic") < before["drift"]["ood"]["threshold"]
+    before["segments"]["kiosk"]["drift"].pop("statistic")
 
     with Server(tmp_path, bundle, config=CONFIG) as server:
         assert list(differences(before, server.status("m"))) == []

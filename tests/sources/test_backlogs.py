@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -99,6 +100,25 @@ def test_a_full_inbox_turns_events_away_and_loses_none_that_it_took(running):
             backend.down = False
             await until(lambda: model.activity.pending_events == 0)
             assert backend.ids == taken
+
+    asyncio.run(story())
+
+
+def test_a_jump_of_the_clock_does_not_end_a_requests_wait_for_its_response(running, monkeypatch):
+    request = json.dumps({"instances": [RECORD["embedding"]]}).encode()
+    response = b'{"predictions": [[1, 0, 0]]}'
+
+    async def story():
+        async with running() as (model, backend):
+            source = logger_source(model)
+            await source.accept(Event("request", "a", "s", 1.0, request))
+            monkeypatch.setattr(time, "time", lambda real=time.time: real() + 8 * 86400)
+            await source.accept(Event("request", "b", "s", 1.0, request))
+            await source.accept(Event("response", "b", "s", 1.0, response))
+            await until(lambda: backend.ids)
+            await source.accept(Event("response", "a", "s", 1.0, response))
+            await until(lambda: model.activity.pending_events == 0)
+            assert (backend.ids, model.activity.unpaired_events) == (["b", "a"], 0)
 
     asyncio.run(story())
 

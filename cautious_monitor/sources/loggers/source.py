@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -53,13 +53,13 @@ class LoggerSource:
         self.report: Callable[[list[Finished]], Awaitable[None]] | None = None
         """Called with what became of events, before the inbox deletes them."""
         for entry in self._inbox.entries():
-            self.pairing.add(entry)
+            self._pair(entry)
         model.activity.pending_events = self.pairing.count
         self.extend_waits()
 
     def extend_waits(self) -> None:
         """Starts every half's wait afresh, as the other half had no chance to come."""
-        self._waiting_since = time.time()
+        self._waiting_since = time.monotonic()
 
     def wants(self, event: Event) -> bool:
         return event.kind == "feedback" or self._settings.events.mode in ("all", event.kind)
@@ -91,7 +91,7 @@ class LoggerSource:
         settings = self._settings.events
         while True:
             self._arrived.clear()
-            overdue = time.time() - settings.wait_seconds
+            overdue = time.monotonic() - settings.wait_seconds
             self.pairing.give_up(
                 overdue if overdue > self._waiting_since else 0,
                 _LONE_SHARE * settings.max_inbox_bytes,
@@ -107,6 +107,10 @@ class LoggerSource:
     async def close(self) -> None:
         await self._disk.close(self._inbox.close)
 
+    def _pair(self, entry: Entry) -> Entry | None:
+        """Waits go by the monotonic clock, so that a step of the wall clock ends none."""
+        return self.pairing.add(replace(entry, received=time.monotonic()))
+
     async def _store_waiting(self) -> None:
         """What arrives during one write shares the next, and its one fsync."""
         while callers := self._unstored:
@@ -115,7 +119,7 @@ class LoggerSource:
             try:
                 packed = [(self._key(e), e.kind, e.packed()) for each, _ in callers for e in each]
                 entries = await self._disk.call(self._inbox.add, packed, time.time())
-                outcome = iter([self.pairing.add(entry) for entry in entries])
+                outcome = iter([self._pair(entry) for entry in entries])
             except Exception as error:
                 outcome = error
             for events, stored in callers:
