@@ -84,7 +84,7 @@ class Aggregator:
         lasts = len(ids) - 1 - _first_places(ids[::-1])[::-1]
         distinct = _distinct(lasts)
         truths = pack_truths(labels.truth, labels.selected)
-        found, entries = self._journal.ledger.find(_at(ids, distinct))
+        found, entries = self._journal.find_to_label(_at(ids, distinct))
         known, early = distinct[found], np.delete(distinct, found)
         statuses = np.empty(len(ids), int)
         statuses[known] = np.where(entries.truth.given, LabelStatus.REPLACED, LabelStatus.JOINED)
@@ -143,7 +143,7 @@ class Aggregator:
                 )
                 for listener in self._listeners:
                     listener.add_labels(labels, now)
-        self._journal.ledger.set_truths(after)
+        self._journal.set_truths(after)
         replaced = int(before.truth.given.sum())
         self.counters.replaced_labels += replaced
         self.counters.labels += len(before) - replaced

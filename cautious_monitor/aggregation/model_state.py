@@ -51,7 +51,7 @@ class ModelState:
         try:
             self._journal = Journal(self._database, settings.journal)
             self._load()
-            self._database.take_over()
+            self._journal.take_over()
         except BaseException:
             self._database.close()
             raise
@@ -68,6 +68,11 @@ class ModelState:
         """A LabelStatus for each label. `refused` counts those that validation left out."""
         with self._transaction(now):
             return self._aggregator.add_labels(labels, refused, self._lineage, now)
+
+    def keep_for_labels(self, ids: Sequence[str]) -> None:
+        """Keeps these records' embeddings, as somebody has been asked for their labels."""
+        with self._transaction(None):
+            self._journal.keep_for_labels(self._journal.find_to_label(ids)[1])
 
     def tick(self, now: float, unreadable_bodies: int = 0) -> tuple[Snapshot, AdaptiveTable | None]:
         """Lets time pass: alarms clear, and what is too old is forgotten.

@@ -8,7 +8,7 @@ import typer
 
 from cautious_monitor.cli.file_jobs import check_output
 from cautious_monitor.cli.remote import Model, Url, connect
-from cautious_monitor.cli.terminal import say
+from cautious_monitor.cli.terminal import say, warn
 from cautious_monitor.errors import InputError
 
 _TIME = "ISO 8601. With no zone it is UTC."
@@ -31,6 +31,8 @@ def export(
     """Write the kept records, with their scores and labels, as Parquet."""
     import pyarrow.parquet as pq
 
+    from cautious_monitor.review.export import WARNING_KEY
+
     if out.suffix.lower() != ".parquet":
         raise InputError(f"cannot write {out}: an export is Parquet, so name it .parquet")
     check_output(out, [])
@@ -50,8 +52,10 @@ def export(
         ):
             with (draft := Path(aside) / out.name).open("wb") as file:
                 file.writelines(reply.iter_bytes())
-            count = pq.read_metadata(draft).num_rows
+            written = pq.read_metadata(draft)
             draft.replace(out)
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror or error}") from None
-    say(f"Wrote {count:,} records to {out}")
+    say(f"Wrote {written.num_rows:,} records to {out}")
+    if warning := (written.metadata or {}).get(WARNING_KEY):
+        warn(warning.decode())

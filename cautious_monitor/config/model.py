@@ -70,7 +70,7 @@ class JournalSettings(Section):
     max_payload_bytes: NonNegativeInt = 1024 * MIB
     """The disk space for the newest embeddings and raw inputs, which reviews and refits need."""
     max_sample_bytes: NonNegativeInt = 256 * MIB
-    """The disk space for a sample of older ones, in which labelled records come first."""
+    """For a sample of older ones, labelled first. It is part of `max_record_bytes`, up to 25%."""
     keep_inputs: bool = False
     """Keep raw images and texts with their embeddings, to show on the status page."""
     max_waiting_labels: NonNegativeInt = 100_000

@@ -31,15 +31,18 @@ class Attempt:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def count_usable(store: ModelStore, request: Request) -> tuple[int, int]:
-    """How many records a refit could use, and the journal's row from which they count."""
+def count_usable(store: ModelStore, request: Request) -> tuple[int, int, str | None]:
+    """How many records a refit could use, the row from which they count, and any warning."""
     data = _gather(store, store.bundle(request.version), request)
-    return len(data.usable), data.first_row
+    return len(data.usable), data.first_row, data.warning
 
 
 def attempt_refit(store: ModelStore, request: Request) -> Attempt:
     serving = store.bundle(request.version)
-    candidate, attempt = _judge(serving, _gather(store, serving, request), request)
+    data = _gather(store, serving, request)
+    candidate, attempt = _judge(serving, data, request)
+    if data.warning:
+        attempt = replace(attempt, reason=f"{attempt.reason}; {data.warning}")
     if candidate is None:
         return attempt
     store.add_bundle(candidate)

@@ -12,7 +12,8 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.folds import fingerprints
 from cautious_monitor.scoring.inferences import Inferences, entropies_of
 from cautious_monitor.storage.entries import Entries
-from cautious_monitor.storage.reader import Kept, Reader
+from cautious_monitor.storage.kept import Kept
+from cautious_monitor.storage.reader import Reader
 
 _LOOK_BACK_RECORDS = 200_000
 _LOOK_BACK_BATCHES = 20_000
@@ -39,6 +40,8 @@ class RefitData:
     """Whether the start of a drift was found."""
     first_row: int
     """The journal's row from which records count."""
+    warning: str | None
+    """Why some records that were vouched for are not among them."""
 
 
 @dataclass(frozen=True)
@@ -66,20 +69,25 @@ def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
         first_row = min(first_row, request.first_row)
     recent, max_records = recent.take(recent.rows >= first_row), request.max_records
 
-    usable, ood = _labelled(reader, serving.version, first_row, max_records)
+    ood = reader.labelled(serving.version, ood=True, first_row=0, count=_MAX_OOD_RECORDS)
     if request.accept_unlabelled:
         usable = _last(recent.take(~recent.truth.ood), min(_UNLABELLED_RECORDS, max_records))
+    else:
+        usable = reader.labelled(serving.version, ood=False, first_row=first_row, count=max_records)
     reference = serving.reference.inferences.embeddings
     known, dimension = fingerprints(reference), reference.shape[1]
     known_ood = _novel(reader.with_payloads(ood), known, dimension)
     # An input that was marked both ways is not learnt from.
     known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
+    kept = reader.with_payloads(usable)
+    has_all_it_wants = request.accept_unlabelled or len(usable) == max_records
     return RefitData(
-        usable=_novel(reader.with_payloads(usable), known, dimension),
+        usable=_novel(kept, known, dimension),
         ood=known_ood,
         traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,
         first_row=first_row,
+        warning=reader.warning or (None if has_all_it_wants else _too_late(recent, kept)),
     )
 
 
@@ -93,23 +101,11 @@ def drift_onset(p_values: Floats, level: float = 0.05) -> int | None:
     return int(np.flatnonzero(cusum[: alarms[-1]] == 0)[-1]) if len(alarms) else None
 
 
-def _labelled(
-    reader: Reader, version: str, first_row: int, max_records: int
-) -> tuple[Entries, Entries]:
-    usable, ood = [Entries.empty()], [Entries.empty()]
-    usable_count = ood_count = 0
-    for batch in reader.newest_first(version, labelled=True):
-        truth = batch.truth
-        if usable_count < max_records:
-            usable.append(batch.take(truth.given & ~truth.ood & (batch.rows >= first_row)))
-            usable_count += len(usable[-1])
-        if ood_count < _MAX_OOD_RECORDS:
-            ood.append(batch.take(truth.ood))
-            ood_count += len(ood[-1])
-    return (
-        _last(Entries.concatenate(usable[::-1]), max_records),
-        _last(Entries.concatenate(ood[::-1]), _MAX_OOD_RECORDS),
-    )
+def _too_late(recent: Entries, kept: Kept) -> str | None:
+    labelled = recent.rows[recent.truth.given & ~recent.truth.ood]
+    if lacking := len(np.setdiff1d(labelled, kept.entries.rows)):
+        return f"the embeddings of {lacking:,} of the labelled records are no longer kept"
+    return None
 
 
 def _last(entries: Entries, count: int) -> Entries:

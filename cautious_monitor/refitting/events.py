@@ -67,6 +67,7 @@ class Counted:
     job: Job
     usable: int
     first_row: int
+    warning: str | None = None
 
 
 @dataclass(frozen=True)

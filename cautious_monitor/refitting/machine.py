@@ -136,7 +136,7 @@ def _asked(state: State, event: Asked, now: float) -> State:
 def _counted(state: State, event: Counted) -> State:
     state = replace(state, progress=replace(state.progress, first_row=event.first_row))
     if event.usable < state.progress.labels_wanted:
-        return _waiting(state, event.usable)
+        return _waiting(state, event.usable, warning=event.warning)
     return replace(_fitting(state), job=Fit(_request(state)))
 
 
@@ -176,10 +176,11 @@ def _fitting(state: State) -> State:
     return replace(state, progress=progress)
 
 
-def _waiting(state: State, usable: int, so_far: str = "") -> State:
+def _waiting(state: State, usable: int, so_far: str = "", warning: str | None = None) -> State:
     needed, waiting = state.progress.labels_wanted - usable, RefitState.WAITING_FOR_LABELS
     reason = f"needs {needed:,} more recent in-distribution labels"
     reason += so_far and f"; so far {so_far}"
+    reason += f"; {warning}" if warning else ""
     progress = replace(state.progress, state=waiting, reason=reason, labels_needed=needed)
     return replace(state, progress=progress, job=None)
 

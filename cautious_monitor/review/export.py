@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.storage.entries import Entries
+from cautious_monitor.storage.kept import Kept
 from cautious_monitor.storage.reader import Reader
 from cautious_monitor.storage.store import ModelStore
 
 PARQUET = "application/vnd.apache.parquet"
+WARNING_KEY = b"cautious_monitor.warning"
+"""In the file's metadata, if stored embeddings were found damaged."""
 _ROW_GROUP_BYTES = 32 << 20
 _ROW_GROUP_BATCHES = 2000
 _SCORES = ("confidence", "ood_probability", "cautious_confidence", "p_value", "ood_score")
@@ -64,29 +66,32 @@ class Selection:
 
 def export_records(
     store: ModelStore, selection: Selection, raw_input: str | None, path: Path
-) -> int:
-    """Writes the file, and returns its number of records. What is no longer kept is null."""
+) -> str | None:
+    """Writes the file, and returns any warning that it holds. What is no longer kept is null."""
     schema = pa.schema([*_SCHEMA, *_INPUTS.get(raw_input or "", {}).items()])
-    count = 0
     try:
         with store.reading() as reader, pq.ParquetWriter(path, schema) as writer:
-            for table in _row_groups(_tables(reader, selection, schema)):
+            for table in _row_groups(_tables(reader, selection, raw_input, schema)):
                 writer.write_table(table)
-                count += len(table)
+            if reader.warning:
+                writer.add_key_value_metadata({WARNING_KEY: reader.warning})
+            return reader.warning
     except OSError as error:
         raise RetryLaterError(f"cannot write the export in {path.parent}: {error}") from None
-    return count
 
 
-def _tables(reader: Reader, selection: Selection, schema: pa.Schema) -> Iterator[pa.Table]:
-    for batch in reader.oldest_first():
-        if not (chosen := selection.of(batch)).any():
+def _tables(
+    reader: Reader, selection: Selection, raw_input: str | None, schema: pa.Schema
+) -> Iterator[pa.Table]:
+    for batch in reader.all_kept():
+        if len(entries := batch.take(selection.of(batch))) == 0:
             continue
-        columns = _entry_columns(batch)
-        if (payload := reader.payload(int(batch.rows[0]))) is not None:
-            columns |= _payload_columns(payload)
-        arrays = [columns.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
-        yield pa.table(arrays, schema=schema).filter(chosen)
+        columns = _entry_columns(entries)
+        if len(kept := reader.with_payloads(entries, inputs=raw_input is not None)):
+            brought = _payload_columns(kept) | _input_columns(kept, raw_input)
+            columns |= _with_gaps(brought, np.isin(entries.rows, kept.entries.rows))
+        arrays = [columns.get(field.name, pa.nulls(len(entries), field.type)) for field in schema]
+        yield pa.table(arrays, schema=schema)
 
 
 def _entry_columns(entries: Entries) -> dict[str, object]:
@@ -103,23 +108,36 @@ def _entry_columns(entries: Entries) -> dict[str, object]:
     }
 
 
-def _payload_columns(payload: pa.RecordBatch) -> dict[str, object]:
-    counts, padded = payload["class_counts"].to_numpy(), payload["probabilities"]
-    filled = np.arange(padded.type.list_size) < counts[:, None]
+def _payload_columns(kept: Kept) -> dict[str, pa.Array]:
+    counts, dimension = kept.class_counts, kept.embeddings.shape[1]
+    filled = np.arange(kept.probabilities.shape[1]) < counts[:, None]
     offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
-    values = padded.flatten().filter(filled.ravel())
-    confidences = payload["raw_confidences"]
-    columns = {
-        "embedding": payload["embeddings"].cast(_VECTOR),
-        "probabilities": pa.ListArray.from_arrays(offsets, values, mask=pa.array(counts == 0)),
-        "raw_confidence": pc.if_else(pc.equal(confidences, 0), None, confidences),
+    embeddings = pa.FixedSizeListArray.from_arrays(kept.embeddings.ravel(), dimension)
+    return {
+        "embedding": embeddings.cast(_VECTOR),
+        "probabilities": pa.ListArray.from_arrays(
+            offsets, kept.probabilities[filled], mask=pa.array(counts == 0)
+        ),
+        "raw_confidence": pa.array(kept.raw_confidences, mask=kept.raw_confidences == 0),
     }
-    if "inputs" in payload.schema.names:
-        inputs = payload["inputs"]
-        if pa.types.is_struct(inputs.type):
-            return columns | {field.name: inputs.field(field.name) for field in inputs.type}
-        columns["image" if pa.types.is_large_binary(inputs.type) else "text"] = inputs
-    return columns
+
+
+def _input_columns(kept: Kept, raw_input: str | None) -> dict[str, pa.Array]:
+    """An earlier bundle may have taken inputs of another kind. Those are null."""
+    kinds = {bytes: "image", str: "text"}
+    named = [raw if isinstance(raw, dict) else {kinds.get(type(raw)): raw} for raw in kept.inputs]
+    return {
+        name: pa.array([fields.get(name) for fields in named], kind)
+        for name, kind in _INPUTS.get(raw_input or "", {}).items()
+    }
+
+
+def _with_gaps(columns: dict[str, pa.Array], present: Bools) -> dict[str, pa.Array]:
+    """Spreads the columns over the places that are `present`, with null in the others."""
+    if present.all():
+        return columns
+    places = pa.array(present.cumsum() - 1, mask=~present)
+    return {name: column.take(places) for name, column in columns.items()}
 
 
 def _row_groups(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -33,7 +33,9 @@ def unusual_records(store: ModelStore, version: str, class_names: tuple[str, ...
         scores = recent.scores
         worst = np.argsort(-scores.ood_score)[:_UNUSUAL_RECORDS]
         chosen = recent.take(worst[scores.ood_probability[worst] > 0])
-        return {"records": _described(reader, chosen, class_names, selected=True)}
+        return {"records": _described(reader, chosen, class_names, selected=True)} | _warning(
+            reader
+        )
 
 
 def review_queue(store: ModelStore, version: str, class_names: tuple[str, ...]) -> Described:
@@ -59,7 +61,21 @@ def review_queue(store: ModelStore, version: str, class_names: tuple[str, ...]) 
                 }
             )
         groups.sort(key=lambda group: -group["size"] * group["ood_probability"])
-        return {"groups": groups, "sample": _described(reader, sample, class_names, selected=False)}
+        queue = {
+            "groups": groups,
+            "sample": _described(reader, sample, class_names, selected=False),
+        }
+        return queue | _warning(reader)
+
+
+def ids_in(queue: Described) -> list[str]:
+    """Of all the records that a review queue asks labels for."""
+    grouped = [id for group in queue["groups"] for id in group["ids"]]
+    return list(dict.fromkeys([*grouped, *(record["id"] for record in queue["sample"])]))
+
+
+def _warning(reader: Reader) -> Described:
+    return {"warning": reader.warning} if reader.warning else {}
 
 
 def _groups(units: Floats) -> list[Ints]:

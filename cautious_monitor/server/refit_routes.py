@@ -22,7 +22,6 @@ from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import models_of, serving_model
 from cautious_monitor.serving.refits import Refits
-from cautious_monitor.serving.replies.base import Reply
 from cautious_monitor.serving.replies.refits import AlertsReply, ChangeReply, change_reply
 from cautious_monitor.serving.replies.review import ReviewReply, UnusualReply
 
@@ -109,7 +108,9 @@ async def upload(request: Request, model: str) -> Response:
 )
 async def review_queue(request: Request, model: str) -> Response:
     """Records worth labelling: flagged ones in groups that look alike, and a random sample."""
-    return await _look_up(request, model, review.review_queue, ReviewReply)
+    queue = await _look_up(request, model, review.review_queue)
+    await serving_model(request, model).keep_for_labels(review.ids_in(queue))
+    return json_reply(ReviewReply.model_validate(queue))
 
 
 @router.get(
@@ -117,7 +118,8 @@ async def review_queue(request: Request, model: str) -> Response:
 )
 async def unusual(request: Request, model: str) -> Response:
     """The recent records that are furthest out of distribution."""
-    return await _look_up(request, model, review.unusual_records, UnusualReply)
+    found = await _look_up(request, model, review.unusual_records)
+    return json_reply(UnusualReply.model_validate(found))
 
 
 @router.get(
@@ -155,13 +157,12 @@ async def _change(
 
 
 async def _look_up(
-    request: Request, model: str, function: Callable[..., object], schema: type[Reply]
-) -> Response:
+    request: Request, model: str, function: Callable[..., review.Described]
+) -> review.Described:
     served = serving_model(request, model)
     seconds, bundle = served.settings.limits.request_deadline_seconds, served.bundle
     arguments = served.folder, bundle.version, bundle.class_names
-    found = await models_of(request).reviews.run(seconds, function, *arguments)
-    return json_reply(schema.model_validate(found))
+    return await models_of(request).reviews.run(seconds, function, *arguments)
 
 
 async def _body(request: Request, max_bytes: int) -> bytes:

@@ -1,5 +1,6 @@
 """A served model's kept records as a temporary Parquet file."""
 
+import logging
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +11,8 @@ from cautious_monitor.review.export import Selection, export_records
 from cautious_monitor.serving.job_queue import JobQueue
 from cautious_monitor.serving.pipeline import Pipeline
 from cautious_monitor.storage.folder import ModelFolder
+
+log = logging.getLogger(__name__)
 
 
 class Exports:
@@ -30,5 +33,7 @@ class Exports:
             path = Path(scratch.name) / "records.parquet"
             seconds = self._pipeline.settings.refit.deadline_seconds
             raw_input = self._pipeline.bundle.expected.raw_input
-            await self._queue.run(seconds, export_records, self._folder, selection, raw_input, path)
+            arguments = self._folder, selection, raw_input, path
+            if warning := await self._queue.run(seconds, export_records, *arguments):
+                log.warning("export of %r: %s", self._pipeline.name, warning)
             yield path

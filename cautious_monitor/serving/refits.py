@@ -87,8 +87,8 @@ class Refits:
         seconds, arguments = pipeline.settings.refit.deadline_seconds, (pipeline.store, job.request)
         try:
             if isinstance(job, events.Count):
-                usable, first_row = await pipeline.jobs.run(seconds, count_usable, *arguments)
-                await self._handle(events.Counted(job, usable, first_row))
+                counted = await pipeline.jobs.run(seconds, count_usable, *arguments)
+                await self._handle(events.Counted(job, *counted))
                 return False
             attempt = await pipeline.jobs.run(seconds, attempt_refit, *arguments, large=True)
             return await self._handle(events.Attempted(job, attempt)) and not attempt.labels_wanted

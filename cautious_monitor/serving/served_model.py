@@ -10,6 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
 from cautious_monitor.records import Rows
@@ -125,6 +126,10 @@ class ServedModel:
 
     async def add_labels(self, rows: Rows) -> Rows:
         return await self._submit(self._labels, rows)
+
+    async def keep_for_labels(self, ids: list[str]) -> None:
+        """Keeps these records' embeddings for a refit. A review goes ahead even if that fails."""
+        await _briefly(lambda: self.pipeline.aggregation.call(ModelState.keep_for_labels, ids))
 
     def count_unreadable_body(self) -> None:
         self.pipeline.count_unreadable_body()

@@ -14,12 +14,15 @@ from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.storage import checksums
 from cautious_monitor.storage.formats import JOURNAL
 from cautious_monitor.storage.payload_files import FilesInMemory, FilesOnDisk, PayloadFiles
+from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
 
-_PAGE_BYTES = 8192
+MAX_BATCH_RECORDS = 1024
+"""A larger request is stored as several batches, since a label costs as much as its batch."""
+PAGE_BYTES = 8192
 _WAL_BYTES = 16 << 20
 
 _SCHEMA = f"""
-PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA page_size = {PAGE_BYTES};
 PRAGMA auto_vacuum = INCREMENTAL;
 {JOURNAL.stamp}
 BEGIN;
@@ -43,6 +46,7 @@ CREATE TABLE payloads (
 );
 CREATE TABLE waiting (id TEXT PRIMARY KEY, received REAL NOT NULL, body BLOB NOT NULL);
 CREATE INDEX waiting_by_age ON waiting (received);
+{";".join(SAMPLE_SCHEMA)};
 COMMIT;
 """
 
@@ -97,6 +101,10 @@ class WritableDatabase(Database):
         self._lock = lock
         self._epoch: int | None = None
 
+    @property
+    def is_transient(self) -> bool:
+        return self._lock is None
+
     def take_over(self) -> None:
         """Checks the file and supersedes any earlier writer. Nothing is written before this."""
         with self.explained():
@@ -105,7 +113,7 @@ class WritableDatabase(Database):
             self.execute("PRAGMA journal_mode = WAL").fetchall()  # here, as a backup loses it
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA secure_delete = OFF")  # or each deleted byte is written again
-            self.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES}")
+            self.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // PAGE_BYTES}")
             self.execute(f"PRAGMA journal_size_limit = {2 * _WAL_BYTES}")
             self.execute("PRAGMA busy_timeout = 100")
             self.execute("UPDATE writer SET epoch = epoch + 1")
@@ -129,10 +137,10 @@ class WritableDatabase(Database):
 
     def used_bytes(self) -> int:
         pages: int = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
-        return pages * _PAGE_BYTES
+        return pages * PAGE_BYTES
 
     def size_bytes(self) -> int:
-        if self._lock is None:
+        if self.is_transient:
             return self.used_bytes()
         files = (self.path, self.path.with_name(self.path.name + "-wal"))
         return sum(file.stat().st_size for file in files if file.exists())

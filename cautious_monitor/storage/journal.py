@@ -1,21 +1,26 @@
 """One model's journal, as its single writer sees it: all its tables under one transaction."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import orjson
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import JournalSettings
-from cautious_monitor.errors import MonitorError
+from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.storage import state
 from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.entries import Entries
 from cautious_monitor.storage.ledger import Ledger
 from cautious_monitor.storage.migrations import migrate
 from cautious_monitor.storage.payloads import Payloads
 from cautious_monitor.storage.retention import first_row_to_keep
+from cautious_monitor.storage.sampler import Sampler
+from cautious_monitor.storage.samples import Samples
 from cautious_monitor.storage.waiting import WaitingLabels
 from cautious_monitor.windows.buckets import Key
 
@@ -39,6 +44,8 @@ class Journal:
         self._database = database
         self._settings = settings
         migrate(database)
+        self._samples = Samples(database, settings)
+        self._sampler = Sampler(database, self._samples)
         self._ledger_is_sound = False
         self.reload()
 
@@ -52,20 +59,41 @@ class Journal:
             self.waiting = WaitingLabels(self._database, self._settings.max_waiting_labels)
         self._documents: dict[str, bytes] = {}
 
+    def take_over(self) -> None:
+        """Becomes the writer, and frees whatever space the payloads have no claim to."""
+        self._database.take_over()
+        self.payloads.delete_from(self.ledger.next_row)
+        try:
+            # A file at a time: on a full disk, each makes the room for the next one's labels.
+            while (end := self.payloads.surplus()) is not None:
+                with self._transaction():
+                    self._let_payloads_go(end, None)
+        except RetryLaterError:  # the next transaction meets it again, and reports it
+            self.reload()
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._ledger_is_sound = False
-        try:
-            with self._database.transaction():
-                yield
-            self.ledger.committed()
-            self._ledger_is_sound = True
-        except MonitorError:  # anything else, such as Ctrl-C, may have come just after the commit
-            self.ledger.rolled_back()
-            self._ledger_is_sound = True
-            raise
-        finally:
-            self.payloads.finish()
+        with self._transaction():
+            yield
+            while (end := self.payloads.surplus()) is not None:
+                self._let_payloads_go(end, self.ledger.first_row)
+
+    def find_to_label(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
+        """As the ledger's `find`, but also among the samples that have outlasted their batch."""
+        places, entries = self.ledger.find(ids)
+        if len(others := np.delete(np.arange(len(ids)), places)) == 0:
+            return places, entries
+        found, sampled = self._samples.find([ids[place] for place in others.tolist()])
+        return np.concatenate([places, others[found]]), Entries.concatenate([entries, sampled])
+
+    def set_truths(self, entries: Entries) -> None:
+        self.ledger.set_truths(entries.take(entries.rows >= self.ledger.first_row))
+        self._samples.update(entries)
+
+    def keep_for_labels(self, entries: Entries) -> None:
+        """Keeps the embeddings of records that somebody is asked to label."""
+        self.payloads.finish()  # they may have come in this transaction
+        self._sampler.keep_for_labels(entries)
 
     def read_document(self, name: str) -> Any:
         """The JSON document of this name, or None."""
@@ -94,9 +122,12 @@ class Journal:
         """Applies the retention limits, and returns how many waiting labels expired."""
         limits = self._settings
         first_row = first_row_to_keep(self.ledger, self._database.used_bytes(), limits, now)
+        expired = now - limits.horizon_seconds
+        self._let_payloads_go(first_row, None, expired)
+        self._samples.forget_random(self.ledger.first_row, first_row)
+        self._samples.forget_received_by(expired)
+        self._samples.shrink_to(self._samples.max_bytes)
         self.ledger.forget_before(first_row)
-        self.payloads.forget_before(first_row)
-        self.payloads.trim()
         return self.waiting.expire(now - limits.label_wait_seconds)
 
     def status(self, error: str | None) -> JournalStatus:
@@ -109,3 +140,25 @@ class Journal:
             free_disk_bytes=self._database.free_disk_bytes(),
             error=error,
         )
+
+    def _let_payloads_go(
+        self, end: int, oldest_row: int | None, expired: float = -math.inf
+    ) -> None:
+        self._sampler.keep_from_payloads(end, oldest_row, expired)
+        self.payloads.forget_before(end)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._ledger_is_sound = False
+        try:
+            with self._database.transaction():
+                yield
+            self.ledger.committed()
+            self._ledger_is_sound = True
+        except MonitorError:  # anything else, such as Ctrl-C, may have come just after the commit
+            self.ledger.rolled_back()
+            self._ledger_is_sound = True
+            raise
+        finally:
+            self.payloads.finish()
+        self.payloads.committed()

@@ -8,7 +8,7 @@ import orjson
 
 from cautious_monitor.arrays import Ints
 from cautious_monitor.storage.checksums import seal
-from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.database import MAX_BATCH_RECORDS, WritableDatabase
 from cautious_monitor.storage.entries import (
     SELECT_BATCHES,
     TRUTHS,
@@ -51,11 +51,15 @@ class Ledger:
 
         At most once in a transaction.
         """
+        for start in range(0, len(entries), MAX_BATCH_RECORDS):
+            end = min(start + MAX_BATCH_RECORDS, len(entries))
+            self._append_batch(entries.take(np.arange(start, end)), now)
+
+    def _append_batch(self, entries: Entries, now: float) -> None:
         ids, segments = entries.ids.tolist(), entries.segments.tolist()
-        self._appended = ids
         self._database.execute(
             "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            self.next_row,
+            self.next_row + len(self._appended),
             len(entries),
             now,
             int(entries.generations[0]),
@@ -64,6 +68,7 @@ class Ledger:
             seal(orjson.dumps(segments)) if any(segments) else None,
             seal(entries.packed_scores.tobytes()),
         )
+        self._appended += ids
 
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """The places of the ids that are known, and their entries."""
@@ -129,7 +134,10 @@ class Ledger:
 
     def _load(self) -> None:
         """Rebuilds the index, and checks every checksum on the way."""
-        self.first_row = self._database.value("SELECT min(first_row) FROM batches") or 0
+        self.first_row = self._database.value(
+            "SELECT coalesce((SELECT min(first_row) FROM batches), "
+            "(SELECT max(row) + 1 FROM samples), 0)"  # a sample may outlast every batch
+        )
         self.next_row = self.first_row
         ids: list[str] = []
         for first_row, _, _, _, sealed_ids, *others in self._database.execute(

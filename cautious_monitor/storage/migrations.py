@@ -10,6 +10,7 @@ import orjson
 
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.formats import JOURNAL
+from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
 from cautious_monitor.storage.state import read_document, write_document
 
 
@@ -33,7 +34,13 @@ def _split_the_aggregators_document(database: WritableDatabase) -> None:
         write_document(database, name, orjson.dumps(document))
 
 
-MIGRATIONS: dict[int, Callable[[WritableDatabase], None]] = {1: _split_the_aggregators_document}
+def _to_format_2(database: WritableDatabase) -> None:
+    _split_the_aggregators_document(database)
+    for statement in SAMPLE_SCHEMA:
+        database.execute(statement)
+
+
+MIGRATIONS: dict[int, Callable[[WritableDatabase], None]] = {1: _to_format_2}
 """By the version that each one starts from."""
 
 

@@ -16,71 +16,104 @@ from cautious_monitor.arrays import Floats, as_ipc_stream
 from cautious_monitor.config import JournalSettings
 from cautious_monitor.records import Records
 from cautious_monitor.storage.checksums import CHECKSUM_BYTES, checksum, unseal
-from cautious_monitor.storage.database import Database, WritableDatabase
+from cautious_monitor.storage.database import MAX_BATCH_RECORDS, Database, WritableDatabase
 
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
+# Records are copied to the sample store a file at a time, and requests wait meanwhile.
+_MAX_FILE_BYTES = 2 << 20
+_NO_ROW = 1 << 62
 _NO_FILE = -1
 _SLOW_WRITE_BYTES = 512 << 10
 
 log = logging.getLogger(__name__)
 
 
+class DamagedPayloadError(Exception):
+    """Its argument names the file."""
+
+
 class Payloads:
-    """Changes go inside a transaction of the database, and a rollback calls for a new object."""
+    """Changes go inside a transaction of the database, then `finish` and `committed`.
+
+    A rollback calls for a new object.
+    """
 
     def __init__(self, database: WritableDatabase, settings: JournalSettings) -> None:
         self._database = database
         self._max_bytes = settings.max_payload_bytes
+        self._file_bytes = min(self._max_bytes / _FILES, _MAX_FILE_BYTES)
         self._file_seconds = settings.horizon_seconds / _FILES
         self._files = database.payload_files
         self._sizes = self._files.sizes()
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
         self._open_file = _NO_FILE
         self._opened = 0.0
-        self._writing: Future[None] | None = None
+        self._writing: list[Future[None]] = []
+        self._first_unwritten_file = _NO_ROW
+        self._forgotten: list[int] = []
 
     @property
     def nbytes(self) -> int:
         return sum(self._sizes.values())
 
     def append(self, first_row: int, records: Records, now: float) -> None:
-        if records.embeddings.nbytes > self._max_bytes:
+        """A payload for each of the ledger's batches. They may exceed the budget."""
+        if self._max_bytes == 0:
             return
-        body = _encode(records)
-        if (size := len(body) + CHECKSUM_BYTES) > self._max_bytes:
-            return
-        self.trim(room=size)
-        if not self._has_open_file(now):
-            self._open_file, self._opened, self._sizes[first_row] = first_row, now, 0
-        file, offset = self._open_file, self._sizes[self._open_file]
-        if size < _SLOW_WRITE_BYTES:
-            self._write(file, body, offset)
-        else:
-            self._writing = _writer(os.getpid()).submit(self._write, file, body, offset)
-        self._database.execute(
-            "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
-        )
-        self._sizes[file] += size
+        columns = _as_columns(records)
+        for start in range(0, len(records), MAX_BATCH_RECORDS):
+            body = as_ipc_stream(columns.slice(start, MAX_BATCH_RECORDS))
+            self._append_batch(first_row + start, body, now)
 
-    def finish(self) -> None:
-        """Waits for a large write, which runs beside the rest of the transaction."""
-        writing, self._writing = self._writing, None
-        if writing is not None:
-            writing.result()
+    def surplus(self) -> int | None:
+        """The row at which the oldest file ends, if that file has to go."""
+        if self.nbytes <= self._max_bytes:
+            return None
+        if (oldest := min(self._sizes)) >= self._first_unwritten_file:
+            self.finish()
+        query = "SELECT first_row FROM payloads WHERE file > ? ORDER BY first_row LIMIT 1"
+        end: int | None = self._database.value(query, oldest)
+        return _NO_ROW if end is None else end
 
     def forget_before(self, row: int) -> None:
         self._database.execute("DELETE FROM payloads WHERE first_row < ?", row)
         oldest = self._database.value("SELECT file FROM payloads ORDER BY first_row LIMIT 1")
         for file in [file for file in self._sizes if oldest is None or file < oldest]:
-            self._drop(file)
+            del self._sizes[file]
+            self._forgotten.append(file)
 
-    def trim(self, room: int = 0) -> None:
-        """Drops the oldest files until there is `room` within the budget."""
-        while self._sizes and self.nbytes + room > self._max_bytes:
-            self._drop(min(self._sizes))
-            first_kept = min(self._sizes, default=1 << 62)
-            self._database.execute("DELETE FROM payloads WHERE first_row < ?", first_kept)
+    def delete_from(self, row: int) -> None:
+        """Deletes the files that were begun for records that the journal does not have."""
+        for file in [file for file in self._sizes if file >= row]:
+            del self._sizes[file]
+            self._files.delete(file)
+
+    def finish(self) -> None:
+        """Waits for large writes, which run beside the rest of the transaction."""
+        while self._writing:
+            self._writing.pop().result()
+        self._first_unwritten_file = _NO_ROW
+
+    def committed(self) -> None:
+        """Only now are files deleted, so that a kill cannot lose what was copied out of them."""
+        while self._forgotten:
+            self._files.delete(self._forgotten.pop())
+
+    def _append_batch(self, first_row: int, body: pa.Buffer, now: float) -> None:
+        if (file := self._file_to_continue(now)) is None:
+            file = self._open_file = first_row
+            self._opened, self._sizes[file] = now, 0
+        offset, size = self._sizes[file], len(body) + CHECKSUM_BYTES
+        if size < _SLOW_WRITE_BYTES and not self._writing:
+            self._write(file, body, offset)
+        else:
+            self._first_unwritten_file = min(file, self._first_unwritten_file)
+            self._writing.append(_writer(os.getpid()).submit(self._write, file, body, offset))
+        self._database.execute(
+            "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
+        )
+        self._sizes[file] += size
 
     def _write(self, file: int, body: pa.Buffer, offset: int) -> None:
         try:
@@ -89,32 +122,32 @@ class Payloads:
             log.warning("some embeddings are not kept: %s", error)
             self._open_file = _NO_FILE
 
-    def _has_open_file(self, now: float) -> bool:
-        size = self._sizes.get(self._open_file, self._max_bytes)
-        return size * _FILES < self._max_bytes and now - self._opened < self._file_seconds
-
-    def _drop(self, file: int) -> None:
-        del self._sizes[file]
-        self._files.delete(file)
+    def _file_to_continue(self, now: float) -> int | None:
+        file = self._open_file  # read once, as a write that fails resets it from its thread
+        has_room = self._sizes.get(file, self._file_bytes) < self._file_bytes
+        return file if has_room and now - self._opened < self._file_seconds else None
 
 
 def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
-    """None if the batch's payload is no longer kept, or is damaged."""
-    with database.explained():
-        statement = "SELECT file, start, size FROM payloads WHERE first_row = ?"
-        if (place := database.execute(statement, first_row).fetchone()) is None:
-            return None
+    """None if the batch's payload is no longer kept. Raises DamagedPayloadError."""
+    if (place := _place_of(database, first_row)) is None:
+        return None
     try:
         body = unseal(database.payload_files.read(*place))
-    except FileNotFoundError:
-        return None
     except OSError:
         body = None
-    if body is None:
-        name = database.payload_files.name(place[0])
-        log.warning("%s is damaged; the embeddings in that part are left out", name)
+    if body:
+        return pa.ipc.open_stream(body).read_next_batch()
+    if _place_of(database, first_row) is None:  # the writer has let it go meanwhile
         return None
-    return pa.ipc.open_stream(body).read_next_batch()
+    raise DamagedPayloadError(database.payload_files.name(place[0]))
+
+
+def _place_of(database: Database, first_row: int) -> tuple[int, int, int] | None:
+    with database.explained():
+        statement = "SELECT file, start, size FROM payloads WHERE first_row = ?"
+        place: tuple[int, int, int] | None = database.execute(statement, first_row).fetchone()
+    return place
 
 
 @cache
@@ -123,7 +156,7 @@ def _writer(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "payloads")
 
 
-def _encode(records: Records) -> pa.Buffer:
+def _as_columns(records: Records) -> pa.RecordBatch:
     columns = {
         "embeddings": _as_lists(records.embeddings),
         "probabilities": _as_lists(records.probabilities.astype(np.float32)),
@@ -132,7 +165,7 @@ def _encode(records: Records) -> pa.Buffer:
     }
     if records.inputs is not None:
         columns["inputs"] = records.inputs
-    return as_ipc_stream(pa.record_batch(columns))
+    return pa.record_batch(columns)
 
 
 def _as_lists(matrix: Floats) -> pa.Array:

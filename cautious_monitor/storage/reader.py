@@ -1,41 +1,40 @@
 """Reads a journal while its aggregator writes, for reviews, refits and exports."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from cautious_monitor.arrays import Columnar, Floats, Ints
 from cautious_monitor.storage.database import Database
-from cautious_monitor.storage.entries import SELECT_BATCHES, Entries, Objects, decode_batch
-from cautious_monitor.storage.payloads import read_payload
+from cautious_monitor.storage.entries import SELECT_BATCHES, Entries, decode_batch
+from cautious_monitor.storage.kept import Kept
+from cautious_monitor.storage.payloads import DamagedPayloadError, read_payload
+from cautious_monitor.storage.sample_rows import SELECT_SAMPLES, decode_samples, select_in
+from cautious_monitor.storage.sample_schema import Reason
 
 # A few batches at a time: one long read would keep the write-ahead log from being reused.
 _PAGE = 64
-
-
-@dataclass(frozen=True)
-class Kept(Columnar):
-    """Entries with what the record brought. `probabilities` is padded with zeros."""
-
-    entries: Entries
-    embeddings: Floats
-    probabilities: Floats
-    class_counts: Ints
-    raw_confidences: Floats
-    inputs: Objects
-    """Bytes, a string or a {question, choices} dict where raw inputs are kept, else None."""
-
-    @classmethod
-    def empty(cls) -> "Kept":
-        matrix, vector = np.zeros((0, 0), np.float32), np.zeros(0)
-        return cls(Entries.empty(), matrix, matrix, np.zeros(0, int), vector, np.zeros(0, object))
+_SAMPLE_PAGE = 256
+_NO_ROW = 1 << 62
 
 
 class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._damaged_files: set[str] = set()
+        self._damaged_rows: set[int] = set()
+
+    @property
+    def warning(self) -> str | None:
+        """What has been left out so far because it is damaged, for whoever asked for it."""
+        if not self._damaged_rows:
+            return None
+        first, *others = sorted(self._damaged_files)
+        files = f"{first} and {len(others):,} more are" if others else f"{first} is"
+        count = len(self._damaged_rows)
+        return f"{files} damaged or missing, so {count:,} of the records lack their embeddings"
 
     def oldest_first(self) -> Iterator[Entries]:
         """Each batch that was there at the start, and is not forgotten before its turn."""
@@ -45,42 +44,116 @@ class Reader:
             yield from page
             row = int(page[-1].rows[0])
 
-    def newest_first(self, version: str | None = None, labelled: bool = False) -> Iterator[Entries]:
-        """`labelled` leaves out the batches that have no label, or have lost their payload."""
-        where = "WHERE first_row < ?1 AND version = ifnull(?2, version)"
-        if labelled:
-            where += " AND truths.body NOT NULL"
-            where += " AND first_row >= (SELECT min(first_row) FROM payloads)"
-        row = 1 << 62
-        while page := self._page(f"{where} ORDER BY first_row DESC", row, version):
-            yield from page
-            row = int(page[-1].rows[0])
+    def all_kept(self) -> Iterator[Entries]:
+        """As `oldest_first`, with the samples that have outlasted their batch in their place."""
+        row = 0
+        for batch in self.oldest_first():
+            yield from self._sampled_between(row, int(batch.rows[0]))
+            yield batch
+            row = int(batch.rows[-1]) + 1
+        forgotten = self._database.value("SELECT min(first_row) FROM batches")
+        yield from self._sampled_between(row, _NO_ROW if forgotten is None else forgotten)
 
     def latest(self, records: int, batches: int, version: str | None = None) -> Entries:
-        """About this many of the newest records, oldest first."""
-        parts: list[Entries] = []
-        for batch in self.newest_first(version):
-            parts.append(batch)
-            records -= len(batch)
-            if records <= 0 or len(parts) >= batches:
-                break
+        """About this many of the newest records, oldest first.
+
+        Another version's records count against the limits, and are left out.
+        """
+        with self._database.explained():
+            end, oldest_batch = self._database.execute(
+                "SELECT (SELECT first_row + count FROM batches ORDER BY first_row DESC LIMIT 1), "
+                "(SELECT first_row FROM batches ORDER BY first_row DESC LIMIT 1 OFFSET ?)",
+                batches - 1,
+            ).fetchone()
+        start = max(self._batch_of((end or 0) - records) or 0, oldest_batch or 0)
+        parts = list(self._newest_first(start, version))
         return Entries.concatenate([Entries.empty(), *reversed(parts)])
 
+    def labelled(self, version: str, ood: bool, first_row: int, count: int) -> Entries:
+        """The newest labelled records that have a payload or a sample, oldest first."""
+        parts, found = [Entries.empty()], 0
+        with self._database.explained():
+            oldest_payload = self._database.value("SELECT min(first_row) FROM payloads")
+        if oldest_payload is not None:
+            start = max(oldest_payload, self._batch_of(first_row) or 0)
+            for batch in self._newest_first(start, version, "AND truths.body NOT NULL"):
+                truth = batch.truth
+                parts.append(batch.take(truth.given & (truth.ood == ood)))
+                if (found := found + len(parts[-1])) >= count:
+                    break
+        # Read last, so that a record that moves meanwhile is found twice and not missed.
+        parts.append(
+            self._samples(
+                "WHERE reason = ? AND rank >= ? AND version = ? ORDER BY rank DESC LIMIT ?",
+                *(Reason.LABELLED_OOD if ood else Reason.LABELLED, first_row, version, count),
+            )[0]
+        )
+        entries = Entries.concatenate(parts)
+        rows, places = np.unique(entries.rows, return_index=True)
+        return entries.take(places[rows >= first_row][-count:])
+
     def with_payloads(self, entries: Entries, inputs: bool = False) -> Kept:
-        """Those of the entries whose payload is still kept, in order of arrival."""
+        """Those of the entries whose embedding is still kept, in order of arrival."""
         entries = entries.take(np.argsort(entries.rows))
         parts, end = [], len(entries)
+        damaged: dict[int, str] = {}
+        lacking = np.ones(len(entries), bool)
         while end and (first_row := self._batch_of(int(entries.rows[end - 1]))) is not None:
             start = int(entries.rows.searchsorted(first_row))
-            if (payload := self.payload(first_row)) is not None:
-                chosen = entries.take(np.arange(start, end))
-                parts.append(_kept(chosen, payload.take(chosen.rows - first_row), inputs))
+            chosen = entries.take(np.arange(start, end))
+            try:
+                if (payload := read_payload(self._database, first_row)) is not None:
+                    parts.append(Kept.of(chosen, payload, first_row, inputs))
+                    lacking[start:end] = False
+            except DamagedPayloadError as error:
+                damaged |= dict.fromkeys(chosen.rows.tolist(), str(error))
             end = start
-        return Kept.concatenate([Kept.empty(), *reversed(parts)])
+        if lacking.any():
+            parts.append(self._from_samples(entries.take(lacking), damaged))
+        kept = Kept.concatenate(parts[::-1] or [Kept.empty()])
+        return kept.take(np.argsort(kept.entries.rows))
 
-    def payload(self, first_row: int) -> pa.RecordBatch | None:
-        """Of the batch that starts at this row, if it is still kept."""
-        return read_payload(self._database, first_row)
+    def _from_samples(self, entries: Entries, damaged: dict[int, str]) -> Kept:
+        """`damaged` gives the file of each row whose payload is."""
+        with self._database.explained():
+            stored = select_in(self._database, SELECT_SAMPLES, "row", entries.rows.tolist())
+        kept = self._decoded(stored)
+        for row in damaged.keys() - set(kept.entries.rows.tolist()):
+            self._note_damage(row, damaged[row])
+        # The caller's entries, whose labels it has chosen them by.
+        return replace(kept, entries=entries.take(np.isin(entries.rows, kept.entries.rows)))
+
+    def _sampled_between(self, start: int, end: int) -> Iterator[Entries]:
+        """In parts of one version each."""
+        while start < end:
+            where = f"WHERE row >= ? AND row < ? ORDER BY row LIMIT {_SAMPLE_PAGE}"
+            entries, last_row = self._samples(where, start, end)
+            for _, places in groupby(range(len(entries)), entries.versions.__getitem__):
+                yield entries.take(np.array(list(places)))
+            start = last_row + 1
+
+    def _samples(self, where: str, *values: object) -> tuple[Entries, int]:
+        """Also gives the last row that was read, sound or not."""
+        with self._database.explained():
+            stored = self._database.execute(f"{SELECT_SAMPLES} {where}", *values).fetchall()
+        return self._decoded(stored).entries, max((row for row, *_ in stored), default=_NO_ROW)
+
+    def _decoded(self, stored: list[tuple[Any, ...]]) -> Kept:
+        kept = decode_samples(stored)
+        for row in {row for row, *_ in stored} - set(kept.entries.rows.tolist()):
+            self._note_damage(row, str(self._database.path))
+        return kept
+
+    def _note_damage(self, row: int, file: str) -> None:
+        self._damaged_rows.add(row)
+        self._damaged_files.add(file)
+
+    def _newest_first(self, start: int, version: str | None, also: str = "") -> Iterator[Entries]:
+        where = f"WHERE first_row >= ? AND first_row < ? AND version = ifnull(?, version) {also}"
+        row = _NO_ROW
+        while page := self._page(f"{where} ORDER BY first_row DESC", start, row, version):
+            yield from page
+            row = int(page[-1].rows[0])
 
     def _batch_of(self, row: int) -> int | None:
         """The batch's first row, or None if it has been forgotten since it was read."""
@@ -96,17 +169,3 @@ class Reader:
                 f"{SELECT_BATCHES} {where} LIMIT {_PAGE}", *values
             ).fetchall()
         return [decode_batch(self._database, row) for row in rows]
-
-
-def _kept(entries: Entries, payload: pa.RecordBatch, inputs: bool) -> Kept:
-    raw = np.full(len(entries), None)
-    if inputs and "inputs" in payload.schema.names:
-        raw[:] = payload["inputs"].to_pylist()
-    return Kept(
-        entries,
-        payload["embeddings"].flatten().to_numpy().reshape(len(entries), -1),
-        payload["probabilities"].flatten().to_numpy().reshape(len(entries), -1),
-        payload["class_counts"].to_numpy(),
-        payload["raw_confidences"].to_numpy(),
-        raw,
-    )

@@ -154,7 +154,7 @@ def test_retention_frees_the_disk_and_leaves_the_windows_alone(tmp_path, limits,
 
 
 def test_embeddings_stay_within_their_budget(tmp_path):
-    state = open_state(tmp_path, journal={"max_payload_bytes": 200_000})
+    state = open_state(tmp_path, journal={"max_payload_bytes": 200_000, "max_sample_bytes": 0})
     for batch in range(10):
         send(state, task_table(1000, seed=batch))
     files = sorted((tmp_path / "payloads").iterdir())

@@ -38,7 +38,7 @@ function classesOf({ class_names, bundle }) {
   return Array.from({ length: bundle.class_count ?? 0 }, (_, index) => class_names[index] ?? `class ${index}`);
 }
 
-function sections({ groups, sample }, classes, send) {
+function sections({ groups, sample, warning }, classes, send) {
   // What was said of one record stands, whatever is said of its group afterwards.
   const singledOut = new Set();
   const label = (one) => send([one]).then(() => singledOut.add(one.id));
@@ -63,6 +63,7 @@ function sections({ groups, sample }, classes, send) {
   if (sample.length) {
     made.push(section("A random sample", "Labels on these count in the figures above.", sample));
   }
+  if (warning) made.unshift(nothing(`Warning: ${warning}.`));
   return made.length ? made : [nothing("There are no unlabelled records to review.")];
 }
 

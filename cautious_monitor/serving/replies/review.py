@@ -52,6 +52,8 @@ class ReviewReply(Reply):
     """The flagged ones, with the largest and most unusual group first."""
     sample: list[ShownRecord]
     """A random few, whose labels keep the figures unbiased."""
+    warning: str | Absent = None
+    """Names the files, if stored embeddings and inputs were found damaged."""
 
 
 class UnusualReply(Reply):
@@ -59,3 +61,5 @@ class UnusualReply(Reply):
 
     records: list[ShownRecord]
     """The most unusual first."""
+    warning: str | Absent = None
+    """Names the files, if stored embeddings and inputs were found damaged."""

@@ -1,0 +1,37 @@
+"""The sample store's tables, which are part of the journal."""
+
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    """Why a record is in the sample store. When room is short, the lowest give way first."""
+
+    RANDOM = 0
+    LABEL_WANTED = 1
+    LABELLED_OOD = 2
+    LABELLED = 3
+
+
+SAMPLE_SCHEMA = (
+    # Among records with one reason, the lowest rank goes first. `size` is its bytes on disk.
+    """CREATE TABLE IF NOT EXISTS samples (
+        row INTEGER PRIMARY KEY, reason INTEGER NOT NULL, rank REAL NOT NULL,
+        size INTEGER NOT NULL, received REAL NOT NULL, id TEXT NOT NULL, version TEXT NOT NULL,
+        truth BLOB NOT NULL, body BLOB NOT NULL
+    )""",
+    "CREATE INDEX IF NOT EXISTS samples_by_rank ON samples (reason, rank, size)",
+    "CREATE INDEX IF NOT EXISTS samples_by_id ON samples (id)",
+    # Triggers keep the totals, so that they roll back with the rows.
+    "CREATE TABLE IF NOT EXISTS sample_sizes (reason INTEGER PRIMARY KEY, size INTEGER NOT NULL)",
+    "INSERT OR IGNORE INTO sample_sizes VALUES (0, 0), (1, 0), (2, 0), (3, 0)",
+    """CREATE TRIGGER IF NOT EXISTS sample_added AFTER INSERT ON samples BEGIN
+        UPDATE sample_sizes SET size = size + new.size WHERE reason = new.reason;
+    END""",
+    """CREATE TRIGGER IF NOT EXISTS sample_deleted AFTER DELETE ON samples BEGIN
+        UPDATE sample_sizes SET size = size - old.size WHERE reason = old.reason;
+    END""",
+    """CREATE TRIGGER IF NOT EXISTS sample_changed AFTER UPDATE OF reason ON samples BEGIN
+        UPDATE sample_sizes SET size = size - old.size WHERE reason = old.reason;
+        UPDATE sample_sizes SET size = size + new.size WHERE reason = new.reason;
+    END""",
+)

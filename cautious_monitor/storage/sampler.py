@@ -1,0 +1,82 @@
+"""Chooses the records that are copied from the payloads to the sample store.
+
+Most are copied only when their payload is about to go, in the transaction that lets it go. Until
+then a label costs nothing more, and a quiet model stores nothing twice.
+"""
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Ints
+from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.entries import SELECT_BATCHES, Entries, decode_batch
+from cautious_monitor.storage.kept import Kept
+from cautious_monitor.storage.payloads import DamagedPayloadError, read_payload
+from cautious_monitor.storage.sample_schema import Reason
+from cautious_monitor.storage.samples import Samples, lots
+
+# Copying is several times the cost of a record. So the random sample takes the first records
+# whole, and then an ever smaller share of them, down to the least.
+_RECORDS_TAKEN_WHOLE = 20_000
+_LEAST_SHARE = 0.01
+
+
+class Sampler:
+    """Its methods write to the journal, so call them inside a transaction."""
+
+    def __init__(self, database: WritableDatabase, samples: Samples) -> None:
+        self._database = database
+        self._samples = samples
+
+    def keep_from_payloads(self, end: int, oldest_row: int | None, expired: float) -> None:
+        """Keeps the labelled records before row `end`, whose payloads are about to go.
+
+        Given the oldest row that can still take a label, it also keeps a random sample of the rest.
+        What was received by the time `expired` is not kept.
+        """
+        batches = self._database.execute(
+            # CROSS makes SQLite start from the payloads, of which there are far fewer.
+            "SELECT first_row, count, truths.first_row NOT NULL FROM payloads "
+            "CROSS JOIN batches USING (first_row) LEFT JOIN truths USING (first_row) "
+            "WHERE payloads.first_row < ? AND received > ?",
+            *(end, expired),
+        )
+        for first_row, count, has_labels in batches.fetchall():
+            drawn = _drawn(np.arange(first_row, first_row + count), oldest_row)
+            if has_labels or drawn.any():
+                query = f"{SELECT_BATCHES} WHERE first_row = ?"
+                stored = self._database.execute(query, first_row).fetchone()
+                batch = decode_batch(self._database, stored)
+                self._copy(batch.take(drawn | batch.truth.given), Reason.RANDOM)
+
+    def keep_for_labels(self, entries: Entries) -> None:
+        """Keeps records that somebody has been asked to label, however long that takes."""
+        self._samples.update(entries)
+        self._copy(entries.take(np.argsort(entries.rows)), Reason.LABEL_WANTED)
+
+    def _copy(self, entries: Entries, unlabelled: Reason) -> None:
+        """The entries are in order of arrival."""
+        if self._samples.max_bytes == 0:
+            return
+        entries = entries.take(~self._samples.holds(entries.rows))
+        end = len(entries)
+        while end:
+            first_row, received = self._database.execute(
+                "SELECT first_row, received FROM batches WHERE first_row <= ? "
+                "ORDER BY first_row DESC LIMIT 1",
+                int(entries.rows[end - 1]),
+            ).fetchone()
+            start = int(entries.rows.searchsorted(first_row))
+            chosen, end = entries.take(np.arange(start, end)), start
+            try:
+                payload = read_payload(self._database, first_row)
+            except DamagedPayloadError:  # a refit says how many labelled records it lacks
+                continue
+            if payload is not None:
+                kept = Kept.of(chosen, payload, first_row, inputs=True)
+                self._samples.add(kept, received, unlabelled)
+
+
+def _drawn(rows: Ints, oldest_row: int | None) -> Bools:
+    if oldest_row is None:
+        return np.zeros(len(rows), bool)
+    return lots(rows) < max(_RECORDS_TAKEN_WHOLE / (rows[0] - oldest_row + 1), _LEAST_SHARE)
