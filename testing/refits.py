@@ -2,12 +2,14 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels, validate_records
 from cautious_monitor.refitting.attempt import attempt_refit, count_usable
 from cautious_monitor.refitting.data import Request
+from cautious_monitor.review.export import Selection, export_records
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
 from testing import recount
@@ -71,6 +73,11 @@ class Journalled:
     def label(self, rows):
         labels, _ = validate_labels(rows, self.bundle.class_names, self.bundle.expected.class_count)
         self.state.add_labels(labels, 0, NOW)
+
+    def exported(self, raw_input=None):
+        path = self.folder.path / "export.parquet"
+        export_records(self.folder, Selection(), raw_input, path)
+        return pq.read_table(path)
 
     def vouched(self):
         return count_usable(self.folder, Request(self.bundle.version, self.settings.refit))[0]

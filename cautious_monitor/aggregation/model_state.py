@@ -17,6 +17,7 @@ from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.storage.journal import Journal
 from cautious_monitor.storage.lineage import Lineage
+from cautious_monitor.storage.losses import Totals
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
 from cautious_monitor.windows.buckets import Buckets
@@ -51,7 +52,7 @@ class ModelState:
         try:
             self._journal = Journal(self._database, settings.journal)
             self._load()
-            self._journal.take_over()
+            self._journal.take_over(self._totals())
         except BaseException:
             self._database.close()
             raise
@@ -146,6 +147,11 @@ class ModelState:
         """What is older has left every window."""
         return now - self._buckets.window_seconds[-1]
 
+    def _totals(self) -> Totals:
+        counters, waiting = self._aggregator.counters, len(self._journal.waiting)
+        labels = counters.labels + counters.replaced_labels + counters.expired_labels + waiting
+        return Totals(counters.records, labels, self._lineage.generation)
+
     def _load(self) -> None:
         journal, settings = self._journal, self._settings
         stored = journal.read_document("lineage")
@@ -196,5 +202,6 @@ class ModelState:
             self._write_error = str(error) if isinstance(error, MonitorError) else None
             self._roll_back()
             raise
+        self._journal.acknowledge(self._totals())
         if changed:  # a transaction that wrote nothing does not show that the disk works
             self._write_error = None

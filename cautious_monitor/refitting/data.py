@@ -81,10 +81,11 @@ def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
     known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
     kept = reader.with_payloads(usable)
     has_all_it_wants = request.accept_unlabelled or len(usable) == max_records
+    traffic = recent if len(recent) else usable  # samples may outlast every other record
     return RefitData(
         usable=_novel(kept, known, dimension),
         ood=known_ood,
-        traffic_p_values=_last(recent, _TRAFFIC_RECORDS).scores.empirical_p_value,
+        traffic_p_values=_last(traffic, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,
         first_row=first_row,
         warning=reader.warning or (None if has_all_it_wants else _too_late(recent, kept)),

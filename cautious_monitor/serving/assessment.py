@@ -15,7 +15,7 @@ _MANY_REFUSED = 0.01
 
 def assess(status: ModelStatus) -> Assessment:
     """The worst trouble gives the headline and the advice, and all are among the findings."""
-    troubles = [*_faults(status), *_drifts(status), *_silences(status)]
+    troubles = [*_faults(status), *_drifts(status), *_losses(status), *_silences(status)]
     refusals = _refusals(status)
     if not troubles:
         return Assessment(Level.HEALTHY, "Healthy", (*_reassurance(status), *refusals))
@@ -30,7 +30,8 @@ def _faults(status: ModelStatus) -> Iterator[Assessment]:
             Level.ALARM,
             "Records cannot be stored",
             (f"The last write failed: {error}.",),
-            "Make room on the journal's disk. Nothing that was acknowledged is lost.",
+            "If the disk is full, make room: nothing that was acknowledged is lost. If a file was "
+            "deleted or replaced, stop the monitor, restore what you can, and start it again.",
         )
     if not status.ready:
         has_scorer = any(scorer.place for scorer in status.scorers)
@@ -64,6 +65,16 @@ def drifting_segments(names: Collection[str]) -> Assessment:
         (f"Unfamiliar inputs are arriving in {listed}.",),
         "Find out what has changed at the source of those records.",
     )
+
+
+def _losses(status: ModelStatus) -> Iterator[Assessment]:
+    if loss := status.snapshot.journal.loss:
+        yield Assessment(
+            Level.WARNING,
+            "Stored data was lost",
+            (f"At a start, {loss}.",),
+            "Check the disk. Send the latest records and labels again: repeats are recognised.",
+        )
 
 
 def _silences(status: ModelStatus) -> Iterator[Assessment]:

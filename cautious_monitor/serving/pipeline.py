@@ -1,5 +1,6 @@
 """One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,8 @@ from cautious_monitor.windows.sliding import Point
 
 TICK_SECONDS = 1
 _STALE_SECONDS = 15
+
+log = logging.getLogger(__name__)
 
 Clock = Callable[[], float]
 
@@ -55,6 +58,7 @@ class Pipeline:
         self.scorers = backend.scorers(lambda: self.bundle, settings, self.activity)
         self._table: AdaptiveTable | None = None
         self._unreadable_bodies = 0
+        self._logged: set[str] = set()
         self._writes = 0
         self._writes_in_snapshot = 0
 
@@ -69,6 +73,7 @@ class Pipeline:
         self.snapshot: Snapshot
         self.snapshot, self._table = await self.aggregation.call(ModelState.tick, self.clock())
         self._unreadable_bodies += self.snapshot.counters.rejected_records.get(UNREADABLE_BODY, 0)
+        self._log_journal_troubles()
 
     async def stop(self) -> None:
         self.scorers.stop()
@@ -121,6 +126,7 @@ class Pipeline:
             ModelState.tick, self.clock(), self._unreadable_bodies
         )
         self._keep(snapshot, writes)
+        self._log_journal_troubles()
 
     @property
     def snapshot_is_current(self) -> bool:
@@ -138,13 +144,15 @@ class Pipeline:
     def status(self, refit: RefitProgress) -> ModelStatus:
         counters = self.snapshot.counters.copy()
         counters.raise_unreadable_bodies_to(self._unreadable_bodies)
+        journal = self.snapshot.journal
+        journal = replace(journal, error=journal.error or self.activity.inbox_error)
         age = max(0.0, self.clock() - self.snapshot.time)
         return ModelStatus(
             name=self.name,
             ready=self.scorers.ready > 0 and age < _STALE_SECONDS,
             bundle=self.bundle.summary,
             class_names=self.bundle.class_names,
-            snapshot=replace(self.snapshot, counters=counters),
+            snapshot=replace(self.snapshot, counters=counters, journal=journal),
             snapshot_age_seconds=age,
             aggregator=self.aggregation.place,
             scorers=self.scorers.statuses,
@@ -165,6 +173,14 @@ class Pipeline:
         """Replies may overtake each other, and an older one must not undo a newer."""
         if writes >= self._writes_in_snapshot:
             self.snapshot, self._writes_in_snapshot = snapshot, writes
+
+    def _log_journal_troubles(self) -> None:
+        """Each as it appears, and from here, since nobody reads an actor's log."""
+        journal = self.snapshot.journal
+        troubles = set(filter(None, (journal.loss, journal.error, self.activity.inbox_error)))
+        for trouble in troubles - self._logged:
+            log.error("model %r: %s", self.name, trouble)
+        self._logged = troubles
 
     def _as_kept(self, batch: ScoredBatch, sent: Records) -> ScoredBatch:
         if sent.inputs is None or not self.settings.journal.keep_inputs:

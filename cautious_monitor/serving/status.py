@@ -57,6 +57,8 @@ class Activity:
     """Logged requests and responses that are stored, but not yet paired and scored."""
     unpaired_events: int = 0
     dropped_events: int = 0
+    inbox_error: str | None = None
+    """Why logged events cannot be stored."""
 
     def copy(self) -> "Activity":
         return replace(

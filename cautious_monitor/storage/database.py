@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from cautious_monitor.errors import DeploymentError, RetryLaterError
 from cautious_monitor.storage import checksums
+from cautious_monitor.storage.file_guard import FileGuard
 from cautious_monitor.storage.formats import JOURNAL
 from cautious_monitor.storage.payload_files import FilesInMemory, FilesOnDisk, PayloadFiles
 from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
@@ -20,6 +21,7 @@ MAX_BATCH_RECORDS = 1024
 """A larger request is stored as several batches, since a label costs as much as its batch."""
 PAGE_BYTES = 8192
 _WAL_BYTES = 16 << 20
+_VACUUM_PAGES = 8192
 
 _SCHEMA = f"""
 PRAGMA page_size = {PAGE_BYTES};
@@ -100,6 +102,7 @@ class WritableDatabase(Database):
         super().__init__(connection, path, files)
         self._lock = lock
         self._epoch: int | None = None
+        self._guard: FileGuard | None = None
 
     @property
     def is_transient(self) -> bool:
@@ -118,11 +121,17 @@ class WritableDatabase(Database):
             self.execute("PRAGMA busy_timeout = 100")
             self.execute("UPDATE writer SET epoch = epoch + 1")
             self._epoch = self.value("SELECT epoch FROM writer")
+            if not self.is_transient:
+                self._guard = FileGuard(self._connection, self.path, JOURNAL)
+
+    def fault(self) -> str | None:
+        """Why nothing may be written, if the file is no longer the one at its path."""
+        return self._guard.fault() if self._guard else None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All that is written inside is on the disk when this returns, or none of it is."""
-        with self.explained():
+        with self.explained(), self._writing():
             try:
                 self.execute("BEGIN IMMEDIATE")
                 if self.value("SELECT epoch FROM writer") != self._epoch:
@@ -146,25 +155,37 @@ class WritableDatabase(Database):
         return sum(file.stat().st_size for file in files if file.exists())
 
     def free_disk_bytes(self) -> int:
-        return 0 if self._lock is None else shutil.disk_usage(self.path.parent).free
+        with suppress(OSError):  # the folder may have been deleted
+            return 0 if self.is_transient else shutil.disk_usage(self.path.parent).free
+        return 0
 
     def give_back_space(self) -> None:
         """Shrinks the file once much of it is free. Under steady traffic, free pages are reused."""
         with self.explained():
             if self.value("PRAGMA freelist_count") * 4 > self.value("PRAGMA page_count"):
-                # In slices, so that no request waits long behind it.
-                self._connection.executescript("PRAGMA incremental_vacuum(8192)")
-                self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                # In slices, so that no request waits long behind it, and its log fits the disk.
+                room = (
+                    _VACUUM_PAGES
+                    if self.is_transient
+                    else self.free_disk_bytes() // PAGE_BYTES // 4
+                )
+                pages = max(1, min(_VACUUM_PAGES, room))
+                with self._writing():
+                    self._connection.executescript(f"PRAGMA incremental_vacuum({pages})")
+                    self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def close(self) -> None:
         super().close()
         if self._lock is not None:
             self._lock.release()
 
+    def _writing(self) -> AbstractContextManager[None]:
+        return self._guard.writing() if self._guard else nullcontext()
+
 
 def open_for_reading(path: Path) -> Database:
     """Such a connection never holds up the writer."""
-    return Database(_connect(path, "ro"), path, _files_beside(path))
+    return Database(JOURNAL.connect(path, "ro"), path, _files_beside(path))
 
 
 def open_for_writing(path: Path, wait_seconds: float) -> WritableDatabase:
@@ -172,9 +193,10 @@ def open_for_writing(path: Path, wait_seconds: float) -> WritableDatabase:
     lock = FileLock(path.with_suffix(".lock"), thread_local=False)
     try:
         lock.acquire(wait_seconds)
+        (files := _files_beside(path)).make_room()
         if not path.exists():
             _create(path)
-        return WritableDatabase(_connect(path, "rw"), path, _files_beside(path), lock)
+        return WritableDatabase(JOURNAL.connect(path, "rw"), path, files, lock)
     except Timeout:
         raise RetryLaterError(f"another process still holds the journal {path}") from None
     except (OSError, sqlite3.Error) as error:
@@ -196,19 +218,8 @@ def open_transient(*, spill: bool) -> WritableDatabase:
 def check_format(path: Path) -> None:
     """Raises if the file is no journal, or a newer release's. Changes nothing."""
     # Not read-only: such a connection cannot remove the side files that it makes.
-    _connect(path, "rw").close()
-
-
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    with JOURNAL.explained(path):
-        uri = f"{path.resolve().as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
-        try:
-            JOURNAL.check(connection, path)
-        except BaseException:
-            connection.close()
-            raise
-    return connection
+    with suppress(RetryLaterError):  # on a full disk the writer makes room, and checks again
+        JOURNAL.connect(path, "rw").close()
 
 
 def _files_beside(path: Path) -> FilesOnDisk:
@@ -221,6 +232,8 @@ def _create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
         connection.executescript(_SCHEMA)
+    for side in ("wal", "shm"):  # a deleted journal's, which SQLite would take for this one's
+        Path(f"{path}-{side}").unlink(missing_ok=True)
     draft.rename(path)
     folder = os.open(path.parent, os.O_RDONLY)
     try:

@@ -18,6 +18,8 @@ class Format:
     version: int
     remedy: str
     """What to do about a damaged file."""
+    progress: str
+    """A quick query whose answer changes as the file is added to."""
 
     @property
     def stamp(self) -> str:
@@ -25,6 +27,20 @@ class Format:
         return (
             f"PRAGMA application_id = {self.application_id}; PRAGMA user_version = {self.version};"
         )
+
+    def connect(self, path: Path, mode: str) -> sqlite3.Connection:
+        """To a file that exists, and is of this kind."""
+        with self.explained(path):
+            uri = f"{path.resolve().as_uri()}?mode={mode}"
+            connection = sqlite3.connect(
+                uri, uri=True, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self.check(connection, path)
+            except BaseException:
+                connection.close()
+                raise
+        return connection
 
     def check(self, connection: sqlite3.Connection, path: Path) -> None:
         if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
@@ -55,10 +71,12 @@ JOURNAL = Format(
     application_id=int.from_bytes(b"CauM", "big"),
     version=2,
     remedy="restore it from a backup, or move its folder away to start afresh",
+    progress="SELECT epoch, (SELECT max(first_row) FROM batches) FROM writer",
 )
 INBOX = Format(
     "inbox",
     application_id=int.from_bytes(b"CauI", "big"),
     version=1,
     remedy="move it away, which loses only the logged events that were not yet scored",
+    progress="SELECT ifnull(max(seq), 0) FROM sqlite_sequence",
 )

@@ -16,6 +16,7 @@ from cautious_monitor.storage import state
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.entries import Entries
 from cautious_monitor.storage.ledger import Ledger
+from cautious_monitor.storage.losses import Losses, Totals
 from cautious_monitor.storage.migrations import migrate
 from cautious_monitor.storage.payloads import Payloads
 from cautious_monitor.storage.retention import first_row_to_keep
@@ -35,6 +36,8 @@ class JournalStatus:
     free_disk_bytes: int
     error: str | None
     """Why the last write failed, until one succeeds."""
+    loss: str | None
+    """What was acknowledged and then found missing, for a day."""
 
 
 class Journal:
@@ -46,6 +49,7 @@ class Journal:
         migrate(database)
         self._samples = Samples(database, settings)
         self._sampler = Sampler(database, self._samples)
+        self._losses: Losses | None = None
         self._ledger_is_sound = False
         self.reload()
 
@@ -59,9 +63,14 @@ class Journal:
             self.waiting = WaitingLabels(self._database, self._settings.max_waiting_labels)
         self._documents: dict[str, bytes] = {}
 
-    def take_over(self) -> None:
-        """Becomes the writer, and frees whatever space the payloads have no claim to."""
+    def take_over(self, totals: Totals) -> None:
+        """Becomes the writer, and brings the payloads within their budget.
+
+        `totals` are those that were read from it.
+        """
         self._database.take_over()
+        if not self._database.is_transient:
+            self._losses = Losses(self._database.path, totals)
         self.payloads.delete_from(self.ledger.next_row)
         try:
             # A file at a time: on a full disk, each makes the room for the next one's labels.
@@ -77,6 +86,11 @@ class Journal:
             yield
             while (end := self.payloads.surplus()) is not None:
                 self._let_payloads_go(end, self.ledger.first_row)
+
+    def acknowledge(self, totals: Totals) -> None:
+        """Call it after each commit, and before anybody is told of it."""
+        if self._losses:
+            self._losses.acknowledge(totals)
 
     def find_to_label(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """As the ledger's `find`, but also among the samples that have outlasted their batch."""
@@ -120,6 +134,8 @@ class Journal:
 
     def forget_old(self, now: float) -> int:
         """Applies the retention limits, and returns how many waiting labels expired."""
+        if self._losses:
+            self._losses.tick(now)
         limits = self._settings
         first_row = first_row_to_keep(self.ledger, self._database.used_bytes(), limits, now)
         expired = now - limits.horizon_seconds
@@ -138,7 +154,8 @@ class Journal:
             max_disk_bytes=self._settings.max_record_bytes + self._settings.max_payload_bytes,
             index_bytes=self.ledger.index.nbytes,
             free_disk_bytes=self._database.free_disk_bytes(),
-            error=error,
+            error=self._database.fault() or error,
+            loss=self._losses.description() if self._losses else None,
         )
 
     def _let_payloads_go(

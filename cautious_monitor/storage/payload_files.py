@@ -1,5 +1,6 @@
 """Where payloads' bytes are kept: numbered files in a folder, or in memory."""
 
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 _NAME_DIGITS = 16
+# Enough to open the journal and commit a small transaction.
+_ROOM_BYTES = 1 << 20
 
 
 class PayloadFiles(Protocol):
@@ -25,14 +28,36 @@ class PayloadFiles(Protocol):
     def name(self, file: int) -> str:
         """For messages."""
 
+    def is_evicted(self, file: int) -> bool:
+        """Whether it had to leave a full disk, and can be read only until this process ends."""
+
 
 @dataclass(frozen=True)
 class FilesOnDisk:
     folder: Path
+    _evicted: dict[int, bytes] = field(default_factory=dict)
+
+    def make_room(self) -> None:
+        """On a full disk, moves the oldest files to memory, so that the journal can be opened.
+
+        Nothing else can be deleted without a write, and their labelled records can still be saved.
+        """
+        if not (sizes := self.sizes()) or self._has_room():
+            return
+        for file, size in sizes.items():
+            if sum(map(len, self._evicted.values())) >= 2 * _ROOM_BYTES:
+                break
+            content = self.read(file, 0, size)
+            self.delete(file)
+            self._evicted[file] = content
+
+    def is_evicted(self, file: int) -> bool:
+        return file in self._evicted
 
     def sizes(self) -> dict[int, int]:
         files = sorted(self.folder.glob("[0-9]" * _NAME_DIGITS + ".bin"))
-        return {int(file.stem): file.stat().st_size for file in files}
+        evicted = {file: len(content) for file, content in self._evicted.items()}
+        return evicted | {int(file.stem): file.stat().st_size for file in files}
 
     def append(self, file: int, parts: Iterable[bytes], *, new: bool) -> None:
         if new:
@@ -41,16 +66,28 @@ class FilesOnDisk:
             stream.writelines(parts)
 
     def read(self, file: int, start: int, size: int) -> bytes:
+        if file in self._evicted:
+            return self._evicted[file][start : start + size]
         with self._path(file).open("rb") as stream:
             stream.seek(start)
             return stream.read(size)
 
     def delete(self, file: int) -> None:
+        self._evicted.pop(file, None)
         with suppress(OSError):
             self._path(file).unlink()
 
     def name(self, file: int) -> str:
         return str(self._path(file))
+
+    def _has_room(self) -> bool:
+        """By trying, since the free space says nothing of a quota."""
+        try:
+            with tempfile.TemporaryFile(dir=self.folder) as probe:
+                probe.write(bytes(_ROOM_BYTES))
+        except OSError:
+            return False
+        return True
 
     def _path(self, file: int) -> Path:
         return self.folder / f"{file:0{_NAME_DIGITS}}.bin"
@@ -79,3 +116,6 @@ class FilesInMemory:
 
     def name(self, file: int) -> str:
         return f"payload file {file}"
+
+    def is_evicted(self, file: int) -> bool:
+        return False

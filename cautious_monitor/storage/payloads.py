@@ -68,9 +68,10 @@ class Payloads:
 
     def surplus(self) -> int | None:
         """The row at which the oldest file ends, if that file has to go."""
-        if self.nbytes <= self._max_bytes:
+        oldest = min(self._sizes, default=_NO_FILE)
+        if self.nbytes <= self._max_bytes and not self._files.is_evicted(oldest):
             return None
-        if (oldest := min(self._sizes)) >= self._first_unwritten_file:
+        if oldest >= self._first_unwritten_file:
             self.finish()
         query = "SELECT first_row FROM payloads WHERE file > ? ORDER BY first_row LIMIT 1"
         end: int | None = self._database.value(query, oldest)

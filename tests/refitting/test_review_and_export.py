@@ -67,7 +67,9 @@ def test_fit_does_not_mistake_exported_f_for_the_models_confidence(monitor, tmp_
 
 
 def test_an_export_holds_what_was_sent_and_is_filtered(tmp_path):
-    monitor = Journalled(tmp_path, bundle(), journal={"max_payload_bytes": 15_000})
+    monitor = Journalled(
+        tmp_path, bundle(), journal={"max_payload_bytes": 15_000, "max_sample_bytes": 0}
+    )
     old, new = task_table(100, 1), task_table(100, 2, ood=True)
     monitor.send(old, labelled=True, now=NOW - 60)
     monitor.send(new.append_column("segment", [["north", "south"] * 50]))

@@ -43,6 +43,8 @@ class JournalHealth(Reply):
     """The free space on its disk."""
     error: str | None
     """Why the last write failed. Null once one succeeds."""
+    loss: str | None
+    """What had been acknowledged and was missing at a start. Null after a day."""
 
 
 class Process(Reply):
@@ -89,6 +91,7 @@ def journal_health(snapshot: Snapshot) -> JournalHealth:
         index_bytes=journal.index_bytes,
         free_disk_bytes=journal.free_disk_bytes,
         error=journal.error,
+        loss=journal.loss,
     )
 
 

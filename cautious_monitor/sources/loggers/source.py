@@ -56,6 +56,9 @@ class LoggerSource:
         """Called with what became of events, before the inbox deletes them."""
         for entry in self._inbox.entries():
             self.pairing.add(entry)
+        if lost := self._inbox.lost:
+            model.activity.dropped_events += lost
+            self.warnings.add("logged events were lost", f"the inbox lacks the last {lost:,}")
         model.activity.pending_events = self.pairing.count
         self.extend_waits()
 
@@ -93,6 +96,7 @@ class LoggerSource:
         settings = self._settings.events
         while True:
             self._arrived.clear()
+            self._model.activity.inbox_error = self._inbox.fault()
             overdue = time.time() - settings.wait_seconds
             self.pairing.give_up(
                 overdue if overdue > self._waiting_since else 0,
