@@ -40,6 +40,7 @@ BENCHMARKS = {
         "against_release {data}/tasks/fashion",
         "sources",
         "aggregator",
+        "sample_store",
         "scrape_time",
         "alert_delay",
         "client_log",

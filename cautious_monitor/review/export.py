@@ -124,7 +124,7 @@ def _payload_columns(kept: Kept) -> dict[str, pa.Array]:
 
 def _input_columns(kept: Kept, raw_input: str | None) -> dict[str, pa.Array]:
     """An earlier bundle may have taken inputs of another kind. Those are null."""
-    kinds = {bytes: "image", str: "text"}
+    kinds: dict[type, str] = {bytes: "image", str: "text"}
     named = [raw if isinstance(raw, dict) else {kinds.get(type(raw)): raw} for raw in kept.inputs]
     return {
         name: pa.array([fields.get(name) for fields in named], kind)

@@ -22,7 +22,7 @@ _KEYS_PER_QUERY = 500
 
 def select_in(database: Database, select: str, column: str, keys: Sequence[object]) -> list[Any]:
     """The rows of a query of the samples whose `column` is among the keys."""
-    rows = []
+    rows: list[Any] = []
     for start in range(0, len(keys), _KEYS_PER_QUERY):
         some = keys[start : start + _KEYS_PER_QUERY]
         rows += database.execute(f"{select} WHERE {column} IN ({','.join('?' * len(some))})", *some)
