@@ -65,9 +65,7 @@ class Entries(Columnar):
 
     @property
     def truth(self) -> Truth:
-        return Truth(
-            *(self.packed_truths[name].astype(int) for name in ("label", "correct", "ood"))
-        )
+        return unpack_truths(self.packed_truths)
 
     @property
     def in_windows(self) -> Bools:
@@ -100,6 +98,10 @@ def pack_truths(truth: Truth, selected: Bools | bool) -> Packed:
     packed["label"], packed["correct"] = truth.labels, truth.said_correct
     packed["ood"], packed["selected"] = truth.said_ood, selected
     return packed
+
+
+def unpack_truths(packed: Packed) -> Truth:
+    return Truth(*(packed[name].astype(int) for name in ("label", "correct", "ood")))
 
 
 def no_truths(count: int) -> Packed:

@@ -8,7 +8,13 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Ints
 from cautious_monitor.storage.database import WritableDatabase
-from cautious_monitor.storage.entries import SELECT_BATCHES, Entries, decode_batch
+from cautious_monitor.storage.entries import (
+    SELECT_BATCHES,
+    TRUTHS,
+    Entries,
+    decode_batch,
+    unpack_truths,
+)
 from cautious_monitor.storage.kept import Kept
 from cautious_monitor.storage.payloads import DamagedPayloadError, read_payload
 from cautious_monitor.storage.sample_schema import Reason
@@ -18,6 +24,11 @@ from cautious_monitor.storage.samples import Samples, lots
 # whole, and then an ever smaller share of them, down to the least.
 _RECORDS_TAKEN_WHOLE = 20_000
 _LEAST_SHARE = 0.01
+# Where nearly all is labelled, a full store would only swap old labels for others that no refit
+# will read. So a labelled record is passed over then, if this many newer ones have their payloads.
+_PLENTY_OF_LABELS = 20_000
+_LABELS_BETWEEN_LOOKS = 2000
+_BATCHES_PER_LOOK = 256
 
 
 class Sampler:
@@ -26,6 +37,8 @@ class Sampler:
     def __init__(self, database: WritableDatabase, samples: Samples) -> None:
         self._database = database
         self._samples = samples
+        self._plenty_from = 0
+        self._labels_since_look = 0
 
     def keep_from_payloads(self, end: int, oldest_row: int | None, expired: float) -> None:
         """Keeps the labelled records before row `end`, whose payloads are about to go.
@@ -46,12 +59,32 @@ class Sampler:
                 query = f"{SELECT_BATCHES} WHERE first_row = ?"
                 stored = self._database.execute(query, first_row).fetchone()
                 batch = decode_batch(self._database, stored)
-                self._copy(batch.take(drawn | batch.truth.given), Reason.RANDOM)
+                self._copy(batch.take(drawn | self._labels_to_keep(batch)), Reason.RANDOM)
 
     def keep_for_labels(self, entries: Entries) -> None:
         """Keeps records that somebody has been asked to label, however long that takes."""
         self._samples.update(entries)
         self._copy(entries.take(np.argsort(entries.rows)), Reason.LABEL_WANTED)
+
+    def _labels_to_keep(self, batch: Entries) -> Bools:
+        truth = batch.truth
+        self._labels_since_look += int(truth.given.sum())
+        if self._labels_since_look >= _LABELS_BETWEEN_LOOKS and batch.rows[-1] >= self._plenty_from:
+            self._labels_since_look = 0
+            self._plenty_from = self._start_of_plenty() if self._samples.is_full_of_labels() else 0
+        return truth.ood if batch.rows[-1] < self._plenty_from else truth.given
+
+    def _start_of_plenty(self) -> int:
+        """A row from which on plenty of records are labelled as in distribution, or else 0."""
+        query = "SELECT first_row, body FROM truths ORDER BY first_row DESC LIMIT ?"
+        found = 0
+        for first_row, sealed in self._database.execute(query, _BATCHES_PER_LOOK):
+            truth = unpack_truths(
+                np.frombuffer(self._database.unseal(sealed, "some labels"), TRUTHS)
+            )
+            if (found := found + int((truth.given & ~truth.ood).sum())) >= _PLENTY_OF_LABELS:
+                return int(first_row)
+        return 0
 
     def _copy(self, entries: Entries, unlabelled: Reason) -> None:
         """The entries are in order of arrival."""

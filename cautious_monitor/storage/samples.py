@@ -37,6 +37,12 @@ class Samples:
             settings.max_sample_bytes, int(settings.max_record_bytes * _SHARE_OF_JOURNAL)
         )
 
+    def is_full_of_labels(self) -> bool:
+        """Whether labelled records have taken all that the others are not assured of."""
+        query = "SELECT sum(size) FROM sample_sizes WHERE reason >= ?"
+        labelled: int = self._database.value(query, Reason.LABELLED_OOD)
+        return labelled >= self.max_bytes * (1 - 2 * _ASSURED_SHARE)
+
     def holds(self, rows: Ints) -> Bools:
         held = select_in(self._database, "SELECT row FROM samples", "row", rows.tolist())
         return np.isin(rows, [row for (row,) in held]) if held else np.zeros(len(rows), bool)

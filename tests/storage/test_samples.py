@@ -174,6 +174,21 @@ def test_no_kind_of_record_crowds_out_another_and_the_disk_stays_bounded(tmp_pat
     assert pages * 8192 == pytest.approx(TIGHT["max_sample_bytes"], rel=0.2)
 
 
+def test_where_all_is_labelled_a_full_store_copies_only_what_a_refit_may_read(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sampler, "_PLENTY_OF_LABELS", 1000)
+    monkeypatch.setattr(sampler, "_LABELS_BETWEEN_LOOKS", 1)
+    monkeypatch.setattr(sampler, "_RECORDS_TAKEN_WHOLE", 0)
+    monitor = busy(tmp_path)
+    flood(monitor, batches=7, labelled=True)
+    seeds = [id.partition("-")[0] for id in embedded(monitor)]
+    assert seeds.count("100") + seeds.count("101") >= 1000
+    assert seeds.count("104") < 100
+    flood(monitor, batches=3, first_seed=200)
+    assert embedded(monitor).keys() >= set(ids(shifted_table(1000, 106)))
+
+
 def test_samples_end_with_the_horizon_and_follow_a_lowered_limit(tmp_path):
     monitor = busy(tmp_path, max_records=1)
     monitor.send(LABELLED, labelled=True)
