@@ -20,10 +20,10 @@ from cautious_monitor.storage.payloads import DamagedPayloadError, read_payload
 from cautious_monitor.storage.sample_schema import Reason
 from cautious_monitor.storage.samples import Samples, lots
 
-# Copying is several times the cost of a record. So the random sample takes the first records
-# whole, and then an ever smaller share of them, down to the least.
-_RECORDS_TAKEN_WHOLE = 20_000
-_LEAST_SHARE = 0.01
+# A copy costs several times what a record does. So the random sample takes the first records
+# whole, and then an ever smaller share of them, down to one that fills the default store.
+_RECORDS_TAKEN_WHOLE = 10_000
+_LEAST_SHARE = 0.005
 # Where nearly all is labelled, a full store would only swap old labels for others that no refit
 # will read. So a labelled record is passed over then, if this many newer ones have their payloads.
 _PLENTY_OF_LABELS = 20_000
@@ -46,6 +46,8 @@ class Sampler:
         Given the oldest row that can still take a label, it also keeps a random sample of the rest.
         What was received by the time `expired` is not kept.
         """
+        if self._samples.max_bytes == 0:
+            return
         batches = self._database.execute(
             # CROSS makes SQLite start from the payloads, of which there are far fewer.
             "SELECT first_row, count, truths.first_row NOT NULL FROM payloads "
@@ -88,8 +90,6 @@ class Sampler:
 
     def _copy(self, entries: Entries, unlabelled: Reason) -> None:
         """The entries are in order of arrival."""
-        if self._samples.max_bytes == 0:
-            return
         entries = entries.take(~self._samples.holds(entries.rows))
         end = len(entries)
         while end:

@@ -1,5 +1,6 @@
 """The sample store: records that refits and reviews may need, within a byte budget."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -130,10 +131,11 @@ class Samples:
 def lots(rows: Ints) -> Floats:
     """A number from 0 to 1 for each row. The random sample is the rows with the lowest.
 
-    Neighbours share one, so that a thin sample leaves most payloads unread. Multiples of the
-    golden ratio spread the chosen rows evenly over any stretch of traffic.
+    Neighbours share one, and the lowest are shared more widely, so that a thin sample leaves most
+    payloads unread. Multiples of an irrational number spread evenly over any stretch of traffic.
     """
-    return rows // 32 * 0.6180339887498949 % 1
+    near, wide = rows // 32 * math.sqrt(2) % 1, rows // 1024 * math.sqrt(3) % 1
+    return np.where(near < 1 / 8, wide / 8, near)
 
 
 def _standing(entries: Entries, unlabelled: Reason) -> tuple[list[int], list[float]]:

@@ -150,9 +150,9 @@ def test_the_random_sample_thins_before_it_is_full(tmp_path, monkeypatch):
     monitor = busy(tmp_path, max_sample_bytes=1 << 30)
     flood(monitor, batches=13)
     seeds = [int(id.partition("-")[0]) for id in embedded(monitor)]
-    assert [seeds.count(seed) for seed in (100, 102, 110)] == pytest.approx(
-        [1000, 500, 100], abs=50
-    )
+    assert seeds.count(100) == 1000
+    later = sum(map(seeds.count, range(104, 111)))
+    assert later == pytest.approx(sum(1000 / thousands for thousands in range(4, 11)), rel=0.15)
 
 
 def test_no_kind_of_record_crowds_out_another_and_the_disk_stays_bounded(tmp_path):
