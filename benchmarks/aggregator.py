@@ -64,11 +64,15 @@ def seconds_to_ready(folder):
         return time.perf_counter() - start
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_options(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--dimension", type=int, default=512)
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = read_options(__doc__)
     threadpool_limits(1)
     bundle, scored = made_up(options.dimension)
     with tempfile.TemporaryDirectory() as name:

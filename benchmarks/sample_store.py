@@ -3,7 +3,6 @@
 python -m benchmarks.sample_store [--records N] [--dimension D]
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from benchmarks.aggregator import BATCH, made_up, with_random_ids
+from benchmarks.aggregator import BATCH, made_up, read_options, with_random_ids
 from benchmarks.tasks import print_table
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
@@ -73,10 +72,7 @@ def label_seconds(bundle, scored):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=2_000_000)
-    parser.add_argument("--dimension", type=int, default=512)
-    options = parser.parse_args()
+    options = read_options(__doc__)
     threadpool_limits(1)
     bundle, scored = made_up(options.dimension)
     rows = []
