@@ -87,7 +87,7 @@ class Aggregator:
         lasts = len(ids) - 1 - _first_places(ids[::-1])[::-1]
         distinct = _distinct(lasts)
         truths = pack_truths(labels.truth, labels.selected)
-        found, entries = self._journal.ledger.find(_at(ids, distinct))
+        found, entries = self._journal.find_to_label(_at(ids, distinct))
         known, early = distinct[found], np.delete(distinct, found)
         statuses = np.empty(len(ids), int)
         statuses[known] = np.where(entries.truth.given, LabelStatus.REPLACED, LabelStatus.JOINED)
@@ -156,7 +156,9 @@ class Aggregator:
         after.packed_truths["serial"] = np.where(
             counted_before, before.packed_truths["serial"], serial
         )
-        removed, added = before.take(counted_before), after.take(after.in_windows)
+        # A record that only the sample store still has is no fair sample, and may be in no window.
+        kept = before.rows >= self._journal.ledger.first_row
+        removed, added = before.take(counted_before & kept), after.take(after.in_windows & kept)
         if len(entries := Entries.concatenate([removed, added]) if len(removed) else added):
             packed = entries.packed_scores
             labels = CountedLabels(
@@ -171,7 +173,7 @@ class Aggregator:
             )
             for listener in self._listeners:
                 listener.add_labels(labels, clock.now)
-        self._journal.ledger.set_truths(after)
+        self._journal.set_truths(after)
         replaced = int(before.truth.given.sum())
         counters.replaced_labels += replaced
         counters.labels += len(before) - replaced

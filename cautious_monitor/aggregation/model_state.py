@@ -22,6 +22,7 @@ from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.storage.history import History
 from cautious_monitor.storage.journal import Journal
 from cautious_monitor.storage.lineage import Lineage
+from cautious_monitor.storage.losses import Totals
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
 from cautious_monitor.windows.buckets import Buckets
@@ -60,7 +61,7 @@ class ModelState:
             self._journal = Journal(self._database, settings.journal)
             self._history = History(self._database)
             self._load()
-            self._database.take_over()
+            self._journal.take_over(self._totals())
         except BaseException:
             self._database.close()
             raise
@@ -77,6 +78,11 @@ class ModelState:
         """A LabelStatus for each label. `refused` counts those that validation left out."""
         with self._transaction_at(now) as clock:
             return self._aggregator.add_labels(labels, refused, self._lineage, clock)
+
+    def keep_for_labels(self, ids: Sequence[str]) -> None:
+        """Keeps these records' embeddings, as somebody has been asked for their labels."""
+        with self._transaction():
+            self._journal.keep_for_labels(self._journal.find_to_label(ids)[1])
 
     def tick(self, now: float, unreadable_bodies: int = 0) -> tuple[Snapshot, AdaptiveTable | None]:
         """Lets time pass, and forgets what is too old.
@@ -175,6 +181,11 @@ class ModelState:
         segments = self._aggregator.segments
         return Refill(self._history, self._table, segments, self._profile_of, clock)
 
+    def _totals(self) -> Totals:
+        counters, waiting = self._aggregator.counters, len(self._journal.waiting)
+        labels = counters.labels + counters.replaced_labels + counters.expired_labels + waiting
+        return Totals(counters.records, labels, self._lineage.generation)
+
     def _load(self) -> None:
         journal, settings = self._journal, self._settings
         stored = journal.read_document("lineage")
@@ -251,6 +262,7 @@ class ModelState:
             self._write_error = str(error) if isinstance(error, MonitorError) else None
             self._roll_back()
             raise
+        self._journal.acknowledge(self._totals())
         if changed:  # a transaction that wrote nothing does not show that the disk works
             self._write_error = None
 

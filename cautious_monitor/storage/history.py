@@ -59,9 +59,9 @@ class History:
 
     def rewind(self, first_row: int, now: float) -> None:
         """The clock has gone back, so whatever came since this row had been received by now."""
-        self._database.execute(
-            "UPDATE batches SET received = ?1 WHERE first_row >= ?2 AND received > ?1",
-            now,
-            first_row,
-        )
+        for table, row in (("batches", "first_row"), ("samples", "row")):
+            self._database.execute(
+                f"UPDATE {table} SET received = ?1 WHERE {row} >= ?2 AND received > ?1",
+                *(now, first_row),
+            )
         self._database.execute("UPDATE waiting SET received = ?1 WHERE received > ?1", now)

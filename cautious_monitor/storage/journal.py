@@ -1,21 +1,27 @@
 """One model's journal, as its single writer sees it: all its tables under one transaction."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import orjson
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import JournalSettings
-from cautious_monitor.errors import MonitorError
+from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.storage import state
 from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.entries import Entries
 from cautious_monitor.storage.ledger import Ledger
+from cautious_monitor.storage.losses import Losses, Totals
 from cautious_monitor.storage.migrations import migrate
 from cautious_monitor.storage.payloads import Payloads
 from cautious_monitor.storage.retention import first_row_to_keep
+from cautious_monitor.storage.sampler import Sampler
+from cautious_monitor.storage.samples import Samples
 from cautious_monitor.storage.waiting import WaitingLabels
 from cautious_monitor.windows.sum_table import Key
 
@@ -30,6 +36,8 @@ class JournalStatus:
     free_disk_bytes: int
     error: str | None
     """Why the last write failed, until one succeeds."""
+    loss: str | None
+    """What was acknowledged and then found missing, for a day."""
 
 
 class Journal:
@@ -39,6 +47,9 @@ class Journal:
         self._database = database
         self._settings = settings
         migrate(database)
+        self._samples = Samples(database, settings)
+        self._sampler = Sampler(database, self._samples)
+        self._losses: Losses | None = None
         self._ledger_is_sound = False
         self.reload()
 
@@ -52,20 +63,51 @@ class Journal:
             self.waiting = WaitingLabels(self._database, self._settings.max_waiting_labels)
         self._documents: dict[str, bytes] = {}
 
+    def take_over(self, totals: Totals) -> None:
+        """Becomes the writer, and brings the payloads within their budget.
+
+        `totals` are those that were read from it.
+        """
+        self._database.take_over()
+        if not self._database.is_transient:
+            self._losses = Losses(self._database.path, totals)
+        self.payloads.delete_from(self.ledger.next_row)
+        try:
+            # A file at a time: on a full disk, each makes the room for the next one's labels.
+            while (end := self.payloads.surplus()) is not None:
+                with self._transaction():
+                    self._let_payloads_go(end, None)
+        except RetryLaterError:  # the next transaction meets it again, and reports it
+            self.reload()
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._ledger_is_sound = False
-        try:
-            with self._database.transaction():
-                yield
-            self.ledger.committed()
-            self._ledger_is_sound = True
-        except MonitorError:  # anything else, such as Ctrl-C, may have come just after the commit
-            self.ledger.rolled_back()
-            self._ledger_is_sound = True
-            raise
-        finally:
-            self.payloads.finish()
+        with self._transaction():
+            yield
+            while (end := self.payloads.surplus()) is not None:
+                self._let_payloads_go(end, self.ledger.first_row)
+
+    def acknowledge(self, totals: Totals) -> None:
+        """Call it after each commit, and before anybody is told of it."""
+        if self._losses:
+            self._losses.acknowledge(totals)
+
+    def find_to_label(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
+        """As the ledger's `find`, but also among the samples that have outlasted their batch."""
+        places, entries = self.ledger.find(ids)
+        if len(others := np.delete(np.arange(len(ids)), places)) == 0:
+            return places, entries
+        found, sampled = self._samples.find([ids[place] for place in others.tolist()])
+        return np.concatenate([places, others[found]]), Entries.concatenate([entries, sampled])
+
+    def set_truths(self, entries: Entries) -> None:
+        self.ledger.set_truths(entries.take(entries.rows >= self.ledger.first_row))
+        self._samples.update(entries)
+
+    def keep_for_labels(self, entries: Entries) -> None:
+        """Keeps the embeddings of records that somebody is asked to label."""
+        self.payloads.finish()  # they may have come in this transaction
+        self._sampler.keep_for_labels(entries)
 
     def read_document(self, name: str) -> Any:
         """The JSON document of this name, or None."""
@@ -92,11 +134,16 @@ class Journal:
 
     def forget_old(self, now: float) -> int:
         """Applies the retention limits, and returns how many waiting labels expired."""
+        if self._losses:
+            self._losses.tick(now)
         limits = self._settings
         first_row = first_row_to_keep(self.ledger, self._database.used_bytes(), limits, now)
+        expired = now - limits.horizon_seconds
+        self._let_payloads_go(first_row, None, expired)
+        self._samples.forget_random(self.ledger.first_row, first_row)
+        self._samples.forget_received_by(expired)
+        self._samples.shrink_to(self._samples.max_bytes)
         self.ledger.forget_before(first_row)
-        self.payloads.forget_before(first_row)
-        self.payloads.trim()
         return self.waiting.expire(now - limits.label_wait_seconds)
 
     def status(self, error: str | None) -> JournalStatus:
@@ -107,5 +154,28 @@ class Journal:
             max_disk_bytes=self._settings.max_record_bytes + self._settings.max_payload_bytes,
             index_bytes=self.ledger.index.nbytes,
             free_disk_bytes=self._database.free_disk_bytes(),
-            error=error,
+            error=self._database.fault() or error,
+            loss=self._losses.description() if self._losses else None,
         )
+
+    def _let_payloads_go(
+        self, end: int, oldest_row: int | None, expired: float = -math.inf
+    ) -> None:
+        self._sampler.keep_from_payloads(end, oldest_row, expired)
+        self.payloads.forget_before(end)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._ledger_is_sound = False
+        try:
+            with self._database.transaction():
+                yield
+            self.ledger.committed()
+            self._ledger_is_sound = True
+        except MonitorError:  # anything else, such as Ctrl-C, may have come just after the commit
+            self.ledger.rolled_back()
+            self._ledger_is_sound = True
+            raise
+        finally:
+            self.payloads.finish()
+        self.payloads.committed()

@@ -7,8 +7,9 @@ import numpy as np
 import orjson
 
 from cautious_monitor.arrays import Ints
+from cautious_monitor.storage import state
 from cautious_monitor.storage.checksums import seal
-from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.database import MAX_BATCH_RECORDS, WritableDatabase
 from cautious_monitor.storage.entries import (
     SELECT_BATCHES,
     TRUTHS,
@@ -52,11 +53,15 @@ class Ledger:
 
         At most once in a transaction.
         """
+        for start in range(0, len(entries), MAX_BATCH_RECORDS):
+            end = min(start + MAX_BATCH_RECORDS, len(entries))
+            self._append_batch(entries.take(np.arange(start, end)), now)
+
+    def _append_batch(self, entries: Entries, now: float) -> None:
         ids, segments = entries.ids.tolist(), entries.segments.tolist()
-        self._appended = ids
         self._database.execute(
             "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            self.next_row,
+            self.next_row + len(self._appended),
             len(entries),
             now,
             int(entries.generations[0]),
@@ -65,6 +70,7 @@ class Ledger:
             seal(orjson.dumps(segments)) if any(segments) else None,
             seal(entries.packed_scores.tobytes()),
         )
+        self._appended += ids
 
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """The places of the ids that are known, and their entries."""
@@ -116,6 +122,8 @@ class Ledger:
     def forget_before(self, row: int) -> None:
         for table in ("batches", "truths"):
             self._database.execute(f"DELETE FROM {table} WHERE first_row < ?", row)
+        if self.first_row < row == self.next_row:  # numbers must not begin again after a restart
+            state.write_document(self._database, "ledger", orjson.dumps({"next_row": row}))
         self._kept_from = row
 
     def _add_to_index(self, ids: Sequence[str]) -> None:
@@ -130,8 +138,10 @@ class Ledger:
 
     def _load(self) -> None:
         """Rebuilds the index, and checks every checksum on the way."""
-        self.first_row = self._database.value("SELECT min(first_row) FROM batches") or 0
-        self.next_row = self.first_row
+        first = self._database.value("SELECT min(first_row) FROM batches")
+        if first is None and (emptied := state.read_document(self._database, "ledger")):
+            first = orjson.loads(emptied)["next_row"]
+        self.first_row = self.next_row = first or 0
         ids: list[str] = []
         for first_row, _, _, _, sealed_ids, *others in self._database.execute(
             f"{SELECT_BATCHES} ORDER BY first_row"

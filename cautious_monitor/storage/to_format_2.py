@@ -1,6 +1,7 @@
 """The migration from journal format 1, whose drift tests kept their sums in the windows' buckets.
 
-Format 2 also adds fields to the ends of records and labels, which read as zero in older rows.
+Format 2 also adds the sample store, and fields at the ends of records and labels, which read as
+zero in older rows.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import orjson
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
 from cautious_monitor.storage.state import read_document, read_sums, write_document, write_sums
 from cautious_monitor.windows.sum_table import Key
 
@@ -19,6 +21,8 @@ _TRAFFIC_TOTALS, _TRAFFIC_WIDTH = 4, 13
 
 
 def to_format_2(database: WritableDatabase) -> None:
+    for statement in SAMPLE_SCHEMA:
+        database.execute(statement)
     if (body := read_document(database, "aggregator")) is None:
         return
     old = orjson.loads(body)

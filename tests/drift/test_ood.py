@@ -34,7 +34,8 @@ def test_batching_changes_nothing_and_the_figures_agree_with_the_state(seed, bat
         for start in range(0, count, batch):
             cut.add_p_values(p_values[start : start + batch], now)
         for later in (now, now + 100):
-            assert vars(cut.verdict(later)) == pytest.approx(vars(verdict := whole.verdict(later)))
+            verdict = whole.verdict(later)
+            assert vars(cut.verdict(later)) == pytest.approx(vars(verdict))
             if verdict.statistic is not None:
                 assert verdict.firing == (verdict.statistic > verdict.threshold)
 
