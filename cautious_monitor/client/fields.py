@@ -106,15 +106,15 @@ def _since_1970(times: Any) -> Any:
 
 
 def _seconds(value: Any) -> float:
+    """With no zone, a `datetime` is local time. Text is UTC, as pandas' and NumPy's times are."""
     if isinstance(value, float):
         return value
     if isinstance(value, np.datetime64):
         return float(_since_1970(value))
     if isinstance(value, str):
-        value = datetime.fromisoformat(value)
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    return float(value)
+        written = datetime.fromisoformat(value)
+        return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+    return value.timestamp() if isinstance(value, datetime) else float(value)
 
 
 def _image(value: Any) -> bytes:
