@@ -159,7 +159,10 @@ class Client:
             outbox.count_lost("refused", 1, error)
 
     def flush(self, *, timeout_seconds: float = 30.0) -> bool:
-        """Waits until all that is queued now is sent, refused or dropped. False if time ran out."""
+        """Waits until all that is queued now is sent, refused or dropped.
+
+        False if time ran out, or if anything was dropped since the last flush. `counts` says which.
+        """
         return self._process().outbox.flush(timeout_seconds)
 
     def close(self) -> None:

@@ -48,6 +48,7 @@ class Outbox:
         self._settled = 0
         self._flush_target = 0
         self._outcomes: Counter[str] = Counter()
+        self._dropped_at_last_flush = 0
         self._warned_at: dict[str, float] = {}
         self._is_running = False
 
@@ -85,14 +86,15 @@ class Outbox:
 
     def flush(self, seconds: float) -> bool:
         with self._lock:
-            self._flush_target = target = self._queued
-            self._changed.notify_all()
-            limit = min(seconds, threading.TIMEOUT_MAX)
-            return self._changed.wait_for(lambda: self._settled >= target, limit)
+            dropped_before = self._dropped_at_last_flush
+            in_time = self._settle(seconds)
+            self._dropped_at_last_flush = self._outcomes["dropped"]
+            return in_time and self._dropped_at_last_flush == dropped_before
 
     def close(self, seconds: float) -> None:
-        self.flush(seconds)
         with self._lock:
+            self._settle(seconds)
+            was_open = not self._closed.is_set()
             self._closed.set()
             lost = self._queued - self._settled
             self._outcomes["dropped"] += lost
@@ -101,6 +103,17 @@ class Outbox:
             self._changed.notify_all()
         if lost:
             _logger.warning("%d dropped on closing: the monitor did not take them in time", lost)
+        # Warnings are limited to one a minute, and so may have left losses out.
+        if was_open and (counts := self.counts).refused + counts.dropped > lost:
+            totals = counts.sent, counts.refused, counts.dropped
+            _logger.warning("closed with %d sent, %d refused and %d dropped", *totals)
+
+    def _settle(self, seconds: float) -> bool:
+        """Waits, with the lock held, for all that is queued now. False if time ran out."""
+        self._flush_target = target = self._queued
+        self._changed.notify_all()
+        limit = min(seconds, threading.TIMEOUT_MAX)
+        return self._changed.wait_for(lambda: self._settled >= target, limit)
 
     def _start(self) -> None:
         # Unlike atexit's hooks, this one also runs when a multiprocessing worker ends.

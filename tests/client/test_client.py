@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from email.utils import formatdate
 from uuid import UUID
 
@@ -16,9 +15,11 @@ from hypothesis import strategies as st
 from cautious_monitor import Client
 from cautious_monitor.client import Counts
 from cautious_monitor.client.fields import to_records, to_tables
+from cautious_monitor.client.outbox import Outbox
 from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
 from cautious_monitor.records.fields import PREDICTION_FIELDS
 from testing.prerequisites import require_module
+from testing.server import eventually
 from testing.stub_monitor import HANG_UP, refusing_url, running_stub
 
 RECORD = {"embedding": [1.0, 2.0], "probabilities": [0.25, 0.75]}
@@ -61,7 +62,7 @@ print(sorted({{"ray", "scipy", "sklearn", "torch"}} & set(sys.modules)))
 def test_records_are_batched_and_arrive_as_given(stub, client):
     before = time.time()
     first = client.log(**RECORD, segment="eu")
-    second = client.log(id=UUID(int=1), text="é", timestamp=datetime(1970, 1, 2), **RECORD)
+    second = client.log(id=UUID(int=1), text="é", timestamp="1970-01-02", **RECORD)
     assert client.log(id=np.array([7, 8]), segment="us", **batch(2)) == ["7", "8"]
     assert client.flush()
     rows = stub.taken()
@@ -185,11 +186,42 @@ def test_retry_after_is_honoured(stub, client, as_date):
 @pytest.mark.parametrize("answers", [[404], [401], [200], [500, 500, 500]])
 def test_a_hopeless_batch_is_dropped_and_the_next_is_sent(stub, client, caplog, answers):
     stub.script += [(status, {}) for status in answers]
-    for _ in range(2):
+    for arrives in False, True:
         client.log(**RECORD)
-        assert client.flush()
+        assert client.flush() is arrives
     assert client.counts == Counts(sent=1, refused=0, dropped=1, pending=0)
     assert "1 dropped" in caplog.text
+
+
+def test_a_flush_tells_of_what_was_dropped_before_it_began(stub):
+    stub.script.append((401, {}))
+    with Client(stub.url, "m", max_buffer_bytes=10_000) as client:
+        client.log(**RECORD)
+        eventually(lambda: client.counts.dropped)
+        client.log(**RECORD)
+        assert [client.flush(), client.flush()] == [False, True]
+        client.log(text="x" * 10_000, **RECORD)
+        assert [client.flush(), client.flush()] == [False, True]
+
+
+def test_closing_logs_the_losses_that_the_warnings_left_out(stub, client, caplog):
+    stub.script += [(401, {})] * 3
+    for _ in range(3):
+        client.log(**RECORD)
+        client.flush()
+    client.close()
+    assert caplog.messages[1:] == ["closed with 0 sent, 0 refused and 3 dropped"]
+
+
+def test_records_outlast_minutes_of_503s_and_a_restart(stub, client, monkeypatch):
+    waits = []
+    monkeypatch.setattr(Outbox, "_wait", lambda _, error, seconds: waits.append(seconds))
+    stub.script += [(503, {"Retry-After": "1"})] * 60 + [(500, {}), HANG_UP, (502, {})]
+    ids = client.log(label=0, **batch(3000))
+    assert client.flush()
+    assert sum(waits) > 120
+    assert [row["id"] for row in stub.taken()] == ids
+    assert client.counts == Counts(sent=6000, refused=0, dropped=0, pending=0)
 
 
 def test_a_request_that_is_too_large_is_split(stub, client):
