@@ -38,6 +38,7 @@ BENCHMARKS = {
     "server": [
         "serving {data}/tasks/fashion",
         "against_release {data}/tasks/fashion",
+        "large_bodies",
         "sources",
         "aggregator",
         "scrape_time",

@@ -24,14 +24,15 @@ _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _LIST_VIEWS = pa.ListViewType | pa.LargeListViewType
 
 
-def decode_arrow(body: bytes, limits: LimitSettings) -> pa.Table:
+def decode_arrow(body: bytes, limits: LimitSettings, max_bytes: int | None = None) -> pa.Table:
     """Decodes a stream or a file, and keeps only the columns that are record fields."""
+    max_bytes = max_bytes or limits.max_body_bytes
     if body.startswith(FILE_MAGIC):  # a file wraps a stream in a magic number and an index
         body = body[max(body.find(STREAM_MAGIC, 0, 128), len(FILE_MAGIC)) :]
     try:
-        _check_headers(body, limits)
+        _check_headers(body, limits, max_bytes)
         table = pa.ipc.open_stream(body).read_all()
-        return _plain_table(table, limits.max_body_bytes)
+        return _plain_table(table, max_bytes)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
@@ -39,13 +40,13 @@ def decode_arrow(body: bytes, limits: LimitSettings) -> pa.Table:
         raise InputError(f"the body is not a valid Arrow IPC stream: {reason}") from None
 
 
-def _check_headers(body: bytes, limits: LimitSettings) -> None:
+def _check_headers(body: bytes, limits: LimitSettings, max_bytes: int) -> None:
     size = records = 0
     for more_bytes, more_records in claimed_sizes(body):
         size, records = size + more_bytes, records + more_records
         check_count(records, limits)
-        if size > limits.max_body_bytes:
-            raise inflates_too_far(limits.max_body_bytes)
+        if size > max_bytes:
+            raise inflates_too_far(max_bytes)
 
 
 def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:

@@ -1,12 +1,17 @@
 """Request bodies to rows: JSON, JSON Lines, or an Arrow IPC stream."""
 
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import TypeVar
+
 import pyarrow as pa
 
 from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.config import LimitSettings
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, TooLargeError
 from cautious_monitor.formats.arrow_stream import FILE_MAGIC, STREAM_MAGIC, decode_arrow
-from cautious_monitor.formats.json_text import as_utf8, check_size, parse_json
+from cautious_monitor.formats.json_pieces import PIECE_BYTES
+from cautious_monitor.formats.json_text import as_utf8, check_size, parse_items, parse_json
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import Rows, Unreadable
 
@@ -15,40 +20,69 @@ _JSON_LINES = ("ndjson", "jsonl", "json-lines")
 # Blank lines are not records, but their number needs a limit too.
 _LINES_PER_RECORD = 4
 
+Row = TypeVar("Row")
+Collect = Callable[[Iterable[list[object]]], Rows]
+"""Joins the groups of rows that text is parsed into."""
 
-def decode_body(body: bytes, content_type: str, limits: LimitSettings) -> Rows:
-    """Tells the format from the body before the content type, which callers often get wrong."""
-    media_type = content_type.partition(";")[0].strip().lower()
-    if media_type == ARROW or body.startswith((STREAM_MAGIC, FILE_MAGIC)):
+
+def as_list(groups: Iterable[list[object]]) -> Rows:
+    return list(chain.from_iterable(groups))
+
+
+def decode_body(
+    body: bytes, content_type: str, limits: LimitSettings, collect: Collect = as_list
+) -> Rows:
+    if is_arrow(body, content_type):
         return decode_arrow(body, limits)
-    marked = any(kind in media_type for kind in _JSON_LINES)
-    rows = _decode_text(as_utf8(body).strip(), marked, limits)
-    check_count(len(rows), limits)
-    return rows
+    text = as_utf8(body).strip()
+    if not text:
+        raise InputError("the body is empty")
+    newline = b"\n" if b"\n" in text else b"\r"
+    first_end = text.find(newline)
+    if first_end < 0 or not _is_record(text[:first_end], limits):
+        try:
+            return collect(_counted(parse_items(text, limits), limits))
+        except InputError as error:
+            is_marked = any(kind in _media_type(content_type) for kind in _JSON_LINES)
+            if first_end < 0 or not is_marked or isinstance(error, TooLargeError):
+                raise
+    check_size(text, limits)
+    check_count(text.count(newline) // _LINES_PER_RECORD, limits)
+    groups = _counted(_lines(text, newline), limits)
+    return collect([_line(line, limits) for line in lines] for lines in groups)
+
+
+def is_arrow(body: bytes, content_type: str) -> bool:
+    """Tells the format from the body before the content type, which callers often get wrong."""
+    return body.startswith((STREAM_MAGIC, FILE_MAGIC)) or _media_type(content_type) == ARROW
 
 
 def encode_arrow(table: pa.Table) -> bytes:
     return bytes(as_ipc_stream(table))
 
 
-def _decode_text(text: bytes, marked_as_lines: bool, limits: LimitSettings) -> list[object]:
-    if not text:
-        raise InputError("the body is empty")
-    newline = b"\n" if b"\n" in text else b"\r"
-    first, has_more, _ = text.partition(newline)
-    if not (has_more and first.rstrip().endswith(b"}") and isinstance(_line(first, limits), dict)):
-        try:
-            value = parse_json(text, limits)
-        except InputError:
-            if not (marked_as_lines and has_more):
-                raise
-        else:
-            return value if isinstance(value, list) else [value]
-    check_size(text, limits)
-    check_count(text.count(newline) // _LINES_PER_RECORD, limits)
-    lines = [line for line in text.split(newline) if line.strip()]
-    check_count(len(lines), limits)
-    return [_line(line, limits) for line in lines]
+def _media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def _counted(groups: Iterable[list[Row]], limits: LimitSettings) -> Iterator[list[Row]]:
+    count = 0
+    for group in groups:
+        check_count(count := count + len(group), limits)
+        yield group
+
+
+def _lines(text: bytes, newline: bytes) -> Iterator[list[bytes]]:
+    start = 0
+    while start < len(text):
+        if (end := text.find(newline, start + PIECE_BYTES)) < 0:
+            end = len(text)
+        yield [line for line in text[start:end].split(newline) if line.strip()]
+        start = end + 1
+
+
+def _is_record(line: bytes, limits: LimitSettings) -> bool:
+    return line.rstrip().endswith(b"}") and isinstance(_line(line, limits), dict)
 
 
 def _line(line: bytes, limits: LimitSettings) -> object:

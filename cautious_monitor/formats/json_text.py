@@ -1,13 +1,13 @@
 """JSON within the limits, which are checked before anything is built."""
 
 import codecs
-import json
+from collections.abc import Iterator
 
 import numpy as np
-import orjson
 
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError, TooLargeError
+from cautious_monitor.formats import json_pieces
 
 # A value may be two bytes of text and some sixty of memory, and an array or object far more.
 # An embedding's numbers take ten to twenty bytes of text each, and so stay within the limit.
@@ -16,7 +16,11 @@ _VALUES_PER_CONTAINER = 2
 _ALWAYS_ALLOWED_VALUES = 1 << 16
 _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
-_SCAN_BYTES = 1 << 20
+_PARSED_VALUE_BYTES = 32
+_PARSED_ROW_BYTES = 256
+_USUAL_GROWTH = 4
+# Counting is not worth its time in a text that is plainly short, or plainly long.
+_COUNTED_SIZES = range(16 << 10, 4 << 20)
 
 
 def as_utf8(body: bytes) -> bytes:
@@ -46,29 +50,35 @@ def check_size(text: bytes, limits: LimitSettings) -> int:
 
 
 def parse_json(text: bytes, limits: LimitSettings) -> object:
+    _check(text, limits)
+    return json_pieces.loads(text)
+
+
+def parse_items(text: bytes, limits: LimitSettings) -> Iterator[list[object]]:
+    """An array's items in groups. Any other value is one item."""
+    _check(text, limits)
+    return json_pieces.items(text)
+
+
+def parsed_bytes(text: bytes) -> int:
+    """Roughly the memory that the text takes once it is parsed and answered."""
+    if len(text) not in _COUNTED_SIZES:
+        return _USUAL_GROWTH * len(text)
+    containers = sum(map(text.count, (b"[", b"{", b"\n")))
+    return len(text) + _PARSED_VALUE_BYTES * text.count(b",") + _PARSED_ROW_BYTES * containers
+
+
+def _check(text: bytes, limits: LimitSettings) -> None:
     if check_size(text, limits) > limits.max_nesting and _depth(text) > limits.max_nesting:
         raise InputError(f"JSON is nested too deeply: limits.max_nesting is {limits.max_nesting}")
-    try:
-        return orjson.loads(text)
-    except ValueError:
-        pass
-    try:
-        # Python's own encoder writes NaN and Infinity, which should cost only their record.
-        return json.loads(text.decode())
-    except UnicodeDecodeError as error:
-        raise InputError(f"not valid JSON: byte {error.start} is not UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
 
 
 def _depth(text: bytes) -> int:
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(text.translate(_STEPS, _NOT_STRUCTURE), np.int8)
     deepest, depth, in_string = 0, 0, False
-    for start in range(0, len(marks), _SCAN_BYTES):
-        steps = marks[start : start + _SCAN_BYTES]
-        quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
-        depths = depth + np.where(quoted, 0, steps).cumsum()
-        deepest, depth, in_string = max(deepest, int(depths.max())), depths[-1], quoted[-1]
+    for _, piece in json_pieces.unescaped_pieces(text):
+        if marks := piece.translate(_STEPS, _NOT_STRUCTURE):
+            steps = np.frombuffer(marks, np.int8)
+            quoted = np.logical_xor.accumulate(steps == 0) ^ in_string
+            depths = depth + np.where(quoted, 0, steps).cumsum()
+            deepest, depth, in_string = max(deepest, int(depths.max())), depths[-1], quoted[-1]
     return deepest

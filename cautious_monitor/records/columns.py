@@ -5,15 +5,20 @@ import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.records.fields import Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows, Unreadable
+
+# Endings for the names of the columns in which `compacted` keeps what typed ones cannot hold.
+FAULTS = "\0faults"
+IS_TEXT = "\0is text"
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -52,6 +57,7 @@ class Columns:
         self.column_names: set[str] = (
             set(rows.column_names) if isinstance(rows, pa.Table) else set().union(*self._dicts)
         )
+        self._note_earlier_faults("record")
 
     def __contains__(self, name: str) -> bool:
         return name in self.column_names
@@ -59,20 +65,19 @@ class Columns:
     def vectors(self, name: str) -> Vectors:
         if name not in self:
             return Vectors(np.zeros(0), np.zeros(self.count, int), np.zeros(self.count, bool))
-        lists = self._read(name, _is_number_list, _vector, _NUMBERS, "a list of numbers")
+        lists = self.typed(name, Kind.SCORES)
         counts = pc.list_value_length(lists)
         lengths = (counts.fill_null(0) if counts.null_count else counts).to_numpy().astype(np.int64)
         return Vectors(_to_numpy(lists.flatten()), lengths, is_present(lists))
 
     def numbers(self, name: str) -> tuple[Floats, Bools]:
         """The values, and which rows have one."""
-        column = self._read(name, _is_number, _number, pa.float64(), "a number")
+        column = self.typed(name, Kind.NUMBER)
         return _to_numpy(column).astype(np.float64), is_present(column)
 
     def seconds(self, name: str) -> tuple[Floats, Bools]:
         """Times as seconds since the epoch, and which rows have one. No zone means UTC."""
-        wanted = "an ISO 8601 time or seconds since 1970"
-        column = self._read(name, _is_time, _seconds, pa.float64(), wanted)
+        column = self.typed(name, Kind.TIME)
         ticks = 1.0
         if pa.types.is_timestamp(column.type):
             ticks, column = _TICKS_PER_SECOND[column.type.unit], column.cast(pa.int64())
@@ -80,31 +85,30 @@ class Columns:
 
     def flags(self, name: str) -> tuple[Bools, Bools]:
         """Which rows are true, and which have a value."""
-        column = self._read(name, pa.types.is_boolean, _flag, pa.bool_(), "true or false")
+        column = self.typed(name, Kind.FLAG)
         return _to_numpy(column.fill_null(False)), is_present(column)
 
     def names(self, name: str) -> pa.Array:
         """Strings, with integers written out."""
-        column = self._read(name, _is_name, _name, pa.string(), "a string or an integer")
-        return column.cast(pa.string())
+        return self.typed(name, Kind.NAME).cast(pa.string())
 
     def is_text(self, name: str) -> Bools:
         """Which rows hold a string. `names` writes integers out, and so hides the difference."""
         if self._table is None:
             return np.array([isinstance(row.get(name), str) for row in self._dicts], dtype=bool)
+        if name + IS_TEXT in self:
+            is_text: Bools = _to_numpy(self._column(name + IS_TEXT).fill_null(False))
+            return is_text
         return np.full(self.count, name in self and _is_string(self._column(name).type))
 
     def texts(self, name: str) -> pa.Array:
-        column = self._read(name, _is_string, _text, pa.large_string(), "a string")
-        return column.cast(pa.large_string())
+        return self.typed(name, Kind.TEXT).cast(pa.large_string())
 
     def text_lists(self, name: str) -> pa.Array:
-        column = self._read(name, _is_string_list, _text_list, _STRINGS, "a list of strings")
-        return column.cast(_STRINGS)
+        return self.typed(name, Kind.TEXT_LIST).cast(_STRINGS)
 
     def binaries(self, name: str) -> pa.Array:
-        column = self._read(name, _is_binary, _binary, pa.large_binary(), "bytes, or base64 text")
-        return column.cast(pa.large_binary())
+        return self.typed(name, Kind.IMAGE).cast(pa.large_binary())
 
     def _as_dicts(self, rows: Sequence[object]) -> list[dict[str, Any]]:
         for position, row in enumerate(rows):
@@ -120,15 +124,10 @@ class Columns:
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
-    def _read(
-        self,
-        name: str,
-        is_ready: Callable[[pa.DataType], bool],
-        convert: Callable[[Any], object],
-        arrow_type: pa.DataType,
-        wanted: str,
-    ) -> pa.Array:
-        """The Arrow column itself if its type `is_ready`, else `convert` of each value."""
+    def typed(self, name: str, kind: Kind) -> pa.Array:
+        """The Arrow column itself if its type will do, and otherwise each value converted."""
+        is_ready, convert, arrow_type, wanted = _READINGS[kind]
+        self._note_earlier_faults(name)
         if name not in self:
             return pa.nulls(self.count, arrow_type)
         if self._table is None:
@@ -150,6 +149,11 @@ class Columns:
             except _CONVERSION_ERRORS:
                 self.faults.add(position, name, f"expected {wanted}, got {_show(value)}")
         return pa.array(converted, arrow_type)
+
+    def _note_earlier_faults(self, name: str) -> None:
+        if self._table is not None and name + FAULTS in self:
+            details = self._column(name + FAULTS)
+            self.faults.where(is_present(details), name, lambda row: details[row].as_py())
 
     def _python_values(self, name: str, column: pa.Array, wanted: str) -> list[object]:
         try:
@@ -278,3 +282,26 @@ def _binary(value: object) -> bytes:
     if isinstance(value, bytes):
         return value
     return base64.b64decode("".join(_text(value).split()), validate=True)
+
+
+class _Reading(NamedTuple):
+    is_ready: Callable[[pa.DataType], bool]
+    convert: Callable[[Any], object]
+    arrow_type: pa.DataType
+    wanted: str
+
+
+_VECTOR = _Reading(_is_number_list, _vector, _NUMBERS, "a list of numbers")
+_NAME = _Reading(_is_name, _name, pa.string(), "a string or an integer")
+_READINGS = {
+    Kind.NAME: _NAME,
+    Kind.CLASS: _NAME,
+    Kind.EMBEDDING: _VECTOR,
+    Kind.SCORES: _VECTOR,
+    Kind.IMAGE: _Reading(_is_binary, _binary, pa.large_binary(), "bytes, or base64 text"),
+    Kind.TEXT: _Reading(_is_string, _text, pa.large_string(), "a string"),
+    Kind.TEXT_LIST: _Reading(_is_string_list, _text_list, _STRINGS, "a list of strings"),
+    Kind.NUMBER: _Reading(_is_number, _number, pa.float64(), "a number"),
+    Kind.TIME: _Reading(_is_time, _seconds, pa.float64(), "an ISO 8601 time or seconds since 1970"),
+    Kind.FLAG: _Reading(pa.types.is_boolean, _flag, pa.bool_(), "true or false"),
+}

@@ -1,10 +1,13 @@
 """The web application."""
 
+import asyncio
+from collections import defaultdict
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.metrics.scrapes import Scrapes
@@ -26,6 +29,8 @@ def create_app(models: Models) -> FastAPI:
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
     app.state.models = models
+    app.state.arriving = defaultdict(set)  # each model's incomplete uploads
+    app.state.large_event_locks = defaultdict(asyncio.Lock)
     app.state.scrapes = Scrapes(lambda: [model.status() for model in models.serving()])
     app.add_middleware(
         Guard,
@@ -39,6 +44,6 @@ def create_app(models: Models) -> FastAPI:
     app.include_router(page_routes.router)
     # Last, because a model's name may hold slashes, so the status route matches the others' paths.
     app.include_router(status_routes.router)
-    for kind in (MonitorError, HTTPException, RequestValidationError):
+    for kind in (MonitorError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, failure_reply)
     return app

@@ -11,6 +11,7 @@ _MEANINGS = {
     401: "The token is missing or wrong.",
     403: "The token does not allow this, or the request came from another site's page.",
     404: "There is no such model.",
+    408: "The body arrived too slowly.",
     409: "There is nothing to approve or roll back.",
     413: "The request is past a limit, which the reply names.",
     415: "The Content-Encoding is unknown.",

@@ -1,23 +1,30 @@
 """The routes that take predictions and labels."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+import orjson
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.bodies import ARROW, decode_body, encode_arrow
+from cautious_monitor.formats.bodies import ARROW, encode_arrow, is_arrow
 from cautious_monitor.formats.limits import check_padding
+from cautious_monitor.formats.offloading import off_loop
 from cautious_monitor.records import Rows
+from cautious_monitor.records.compacting import integer_ids
+from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 from cautious_monitor.server.openapi import Responses, content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, serving_model
 from cautious_monitor.serving.replies.records import AllRefusedReply, LabelsReply, PredictionsReply
+from cautious_monitor.serving.results import result_dicts
 from cautious_monitor.serving.served_model import ServedModel
 
+_ALL_REFUSED = "no record was usable"
+_REPLY_ROWS = 512
 _RESPONSES: Responses = {
     200: content(ARROW, "At least one row was used. Arrow is answered with the same fields."),
-    **failures(400, 404, 413, 415, 429, 503),
+    **failures(400, 404, 408, 413, 415, 429, 503),
     422: {"model": AllRefusedReply, **content(ARROW, "No row was usable.")},
 }
 
@@ -42,7 +49,7 @@ async def predictions(request: Request, model: str) -> Response:
         check_padding(len(rows), served.bundle.expected, served.settings.limits)
         return served.add_records(rows)
 
-    return await _answer(request, served, add)
+    return await _answer(request, served, add, PREDICTION_FIELDS)
 
 
 @router.post(
@@ -53,23 +60,48 @@ async def predictions(request: Request, model: str) -> Response:
 async def labels(request: Request, model: str) -> Response:
     """Joins the truth to records by id. A label may come before its record, or replace another."""
     served = serving_model(request, model)
-    return await _answer(request, served, served.add_labels)
+    return await _answer(request, served, served.add_labels, LABEL_FIELDS)
 
 
 async def _answer(
-    request: Request, served: ServedModel, add: Callable[[Rows], Awaitable[Rows]]
+    request: Request,
+    served: ServedModel,
+    add: Callable[[Rows], Awaitable[Rows]],
+    fields: Sequence[str],
 ) -> Response:
+    content_type = request.headers.get("content-type", "")
     try:
-        async with held_body(request, served, unmarked_gzip=True) as body:
-            content_type = request.headers.get("content-type", "")
-            results = await add(decode_body(body, content_type, served.settings.limits))
+        async with held_body(request, served) as upload:
+            if is_arrow(upload.body, content_type):
+                return _arrow_reply(await add(await upload.as_arrow()))
+            rows = await upload.as_json(content_type, fields)
+            results = await add(rows)
+            if isinstance(results, pa.Table):
+                return await off_loop(_long_json_reply, integer_ids(rows), results)
+            return _json_reply(results)
     except InputError:
         served.count_unreadable_body()
         raise
-    if isinstance(results, pa.Table):
-        status = 200 if results["error"].null_count else 422
-        return Response(encode_arrow(results), status, media_type=ARROW)
-    usable = any(isinstance(result, dict) and "error" not in result for result in results)
-    if usable:
+
+
+def _arrow_reply(results: pa.Table) -> Response:
+    status = 200 if results["error"].null_count else 422
+    return Response(encode_arrow(results), status, media_type=ARROW)
+
+
+def _json_reply(results: Sequence[object]) -> Response:
+    if any(isinstance(result, dict) and "error" not in result for result in results):
         return json_reply({"results": results})
-    return json_reply({"error": "no record was usable", "results": results}, 422)
+    return json_reply({"error": _ALL_REFUSED, "results": results}, 422)
+
+
+def _long_json_reply(ids: pa.ChunkedArray, results: pa.Table) -> Response:
+    """The same reply, written a few rows at a time."""
+    pieces = []
+    for start in range(0, len(results), _REPLY_ROWS):
+        rows = [{"id": id} for id in ids.slice(start, _REPLY_ROWS).to_pylist()]
+        pieces.append(orjson.dumps(result_dicts(rows, results.slice(start, _REPLY_ROWS)))[1:-1])
+    written = orjson.Fragment(b"[%s]" % b",".join(pieces))
+    if results["error"].null_count:
+        return json_reply({"results": written})
+    return json_reply({"error": _ALL_REFUSED, "results": written}, 422)

@@ -23,7 +23,12 @@ class UnknownEncodingError(InputError):
     """The body is compressed in a way that the server cannot undo."""
 
 
+class TooSlowError(InputError):
+    """The body took too long to arrive, which need not be its sender's fault."""
+
+
 _STATUSES = (
+    (TooSlowError, 408),
     (UnknownEncodingError, 415),
     (TooLargeError, 413),
     (WrongStateError, 409),

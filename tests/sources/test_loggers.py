@@ -30,6 +30,21 @@ def test_a_gzipped_response_before_its_request_makes_one_record(server):
     assert server.results("m", "labels", {"id": "early", "label": 0})[0]["status"] == "joined"
 
 
+def test_only_kserves_own_logger_gets_an_empty_200(server):
+    def reply(event, agent="Go-http-client/1.1"):
+        reply = log(server, "m", (event[0] | {"user-agent": agent}, event[1]))
+        return reply.status_code, reply.content and reply.json()
+
+    accepted = Growth(server, "records_total", "m")
+    assert reply(kserve("request", "go", REQUEST)) == (200, b"")
+    assert reply(kserve("request", "go", REQUEST, component="explainer")) == (200, b"")
+    assert reply(kserve("response", "go", RESPONSE), "curl/8") == (200, {"stored": True})
+    assert reply(seldon("request", "go", REQUEST)) == (200, {"stored": True})
+    status, body = reply(kserve("request", "go", b"{"))
+    assert (status, list(body)) == (400, ["error"])
+    accepted.reaches(1)
+
+
 def test_bad_gzip_is_refused_and_counted(server):
     refused = Growth(server, "rejected_records_total", "tight", reason="body")
     headers, body = kserve("response", "bad", RESPONSE)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cautious_monitor.errors import InputError, OverloadedError
+from cautious_monitor.formats.offloading import is_large, off_loop_if
 from cautious_monitor.serving.served_model import ServedModel
 from cautious_monitor.serving.throttled_log import ThrottledLog
 from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
@@ -69,13 +70,14 @@ class LoggerSource:
     async def accept(self, event: Event) -> None:
         """Stores it, and raises InputError for what is already known to make no record."""
         if self._key(event) is None:
-            self._rows([event])
+            await off_loop_if(is_large(event.body), self._rows, [event])
         else:
-            read_payload(event.body, self._settings.limits)
+            await off_loop_if(is_large(event.body), read_payload, event.body, self._settings.limits)
         (other,) = await self.store([event])
         if other and (packed := (await self._on_disk(self._inbox.bodies, [other]))[0]):
             try:
-                self._rows([Event.unpacked(packed), event])
+                pair = [Event.unpacked(packed), event]
+                await off_loop_if(is_large(packed, event.body), self._rows, pair)
             except InputError as error:
                 raise UnusablePairError(str(error)) from None
 
@@ -137,7 +139,8 @@ class LoggerSource:
         bodies = iter(await self._on_disk(self._inbox.bodies, stored))
         finished, records = list[Finished](), 0
         for due in dues:
-            finished.append(self._read(due, [next(bodies) for _ in due.entries]))
+            own = [next(bodies) for _ in due.entries]
+            finished.append(await off_loop_if(is_large(*filter(None, own)), self._read, due, own))
             if (records := records + len(finished[-1].rows)) >= _ROUND_RECORDS:
                 break
         dues, unreadable = dues[: len(finished)], [each for each in finished if each.error]

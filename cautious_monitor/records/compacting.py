@@ -1,0 +1,51 @@
+"""Parsed JSON to a table that takes a fraction of the memory, and validates just as its rows do."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from cautious_monitor.records.columns import FAULTS, IS_TEXT, Columns
+from cautious_monitor.records.fields import FIELDS, Kind
+from cautious_monitor.records.refusals import Faults
+from cautious_monitor.records.rows import Rows
+
+_INTEGER_IDS = "id\0integer"
+
+
+def compacted(groups: Iterable[Sequence[object]], fields: Sequence[str]) -> Rows:
+    """Holds one group of rows at a time, and keeps only these fields."""
+    tables = [_table(rows, fields) for rows in groups if rows]
+    if not tables:
+        return []
+    table: Rows = pa.concat_tables(tables, promote_options="default").combine_chunks()
+    return table
+
+
+def integer_ids(table: pa.Table) -> pa.ChunkedArray:
+    """Of a compacted table, the ids that were sent as integers. The others are null."""
+    return table[_INTEGER_IDS]
+
+
+def _table(rows: Sequence[object], fields: Sequence[str]) -> pa.Table:
+    columns = Columns(rows)
+    ids = (row.get("id") if isinstance(row, dict) else None for row in rows)
+    integers = [id if type(id) is int and abs(id) < 2**63 else None for id in ids]
+    kept = {_INTEGER_IDS: pa.array(integers, pa.int64())} | _taken_faults(columns, "record")
+    for name in filter(columns.__contains__, fields):
+        kind = FIELDS[name].kind
+        kept[name] = columns.typed(name, kind)
+        if kind is Kind.EMBEDDING:
+            kept[name] = kept[name].cast(pa.list_(pa.float32()))
+        elif kind is Kind.CLASS:
+            kept[name + IS_TEXT] = pa.array(columns.is_text(name))
+        kept |= _taken_faults(columns, name)
+    return pa.table(kept)
+
+
+def _taken_faults(columns: Columns, name: str) -> dict[str, pa.Array]:
+    """Kept for each field, since only validation knows which are read, and in what order."""
+    details = {refusal.position: refusal.detail for refusal in columns.faults.refusals()}
+    if not details:
+        return {}
+    columns.faults = Faults(columns.count)
+    return {name + FAULTS: pa.array(map(details.get, range(columns.count)), pa.string())}
