@@ -9,9 +9,14 @@ from collections import defaultdict
 from enum import Enum, auto
 from functools import partial
 from typing import ClassVar, cast
+from weakref import WeakSet
 
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from cautious_monitor.server.replies import json_reply
 
@@ -57,6 +62,7 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._earlier_cycles = WeakSet[RequestResponseCycle]()
         self._heard_at = self.loop.time()
         self._next_check = self.loop.call_later(CHECK_SECONDS, self._check)
         if len(self.connections) > (limit := _connection_limit()):
@@ -67,6 +73,7 @@ class BoundedHttp(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_check.cancel()
         self._note_unsent(0)
+        self._end_replies()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -84,6 +91,8 @@ class BoundedHttp(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._parsing, self._held_bytes, self._waited_seconds = _Awaited.BODY, 0, 0
+        if self.cycle and not self.cycle.response_complete:
+            self._earlier_cycles.add(self.cycle)
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
@@ -124,7 +133,7 @@ class BoundedHttp(HttpToolsProtocol):
         if self._waited_seconds < self._patience_seconds(awaited):
             return
         if awaited is _Awaited.BODY and not self.cycle.response_started:
-            self.cycle.disconnected = True  # so that its route adds no second reply
+            self._end_replies()
             self.transport.write(_TIMEOUT_REPLY)
             self.transport.close()
         else:
@@ -151,14 +160,21 @@ class BoundedHttp(HttpToolsProtocol):
                 kinds[awaited].append(peer)
         # So few may all be good callers, who have only just connected.
         if sum(map(len, kinds.values())) > limit // 4:
-            commonest = sorted(max(kinds.values(), key=len), key=lambda peer: peer._heard_at)
+            commonest = max(kinds.values(), key=len)
+            commonest.sort(key=lambda peer: peer._heard_at)
             for peer in commonest[: limit // 32]:  # several, to spread the cost of this search
                 peer._drop()
 
     def _peers(self) -> "set[BoundedHttp]":
         return cast("set[BoundedHttp]", self.connections)
 
+    def _end_replies(self) -> None:
+        """Keeps routes from writing. Of pipelined requests, uvicorn would tell only the last."""
+        for cycle in filter(None, (*self._earlier_cycles, self.cycle)):
+            cycle.disconnected = True
+
     def _drop(self) -> None:
+        self._end_replies()
         self.connections.discard(self)
         self.transport.abort()  # `close` would wait for the peer to read
 
