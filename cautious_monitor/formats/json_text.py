@@ -18,9 +18,8 @@ _STEPS = bytes.maketrans(b'[{]}"', b"\x01\x01\xff\xff\x00")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _PARSED_VALUE_BYTES = 32
 _PARSED_ROW_BYTES = 256
-_USUAL_GROWTH = 4
-# Counting is not worth its time in a text that is plainly short, or plainly long.
-_COUNTED_SIZES = range(16 << 10, 4 << 20)
+_SHORT_BYTES = 16 << 10
+_SAMPLE_BYTES = 2048
 
 
 def as_utf8(body: bytes) -> bytes:
@@ -38,7 +37,7 @@ def check_size(text: bytes, limits: LimitSettings) -> int:
 
     Returns an upper bound on the number of arrays and objects.
     """
-    containers = text.count(b"[") + text.count(b"{")
+    containers = _count_rare(text, b"[") + _count_rare(text, b"{")
     most = max(limits.max_body_bytes // _BODY_BYTES_PER_VALUE, _ALWAYS_ALLOWED_VALUES)
     room = most - _VALUES_PER_CONTAINER * containers
     if len(text) > room and text.count(b",") > room:
@@ -61,11 +60,20 @@ def parse_items(text: bytes, limits: LimitSettings) -> Iterator[list[object]]:
 
 
 def parsed_bytes(text: bytes) -> int:
-    """Roughly the memory that the text takes once it is parsed and answered."""
-    if len(text) not in _COUNTED_SIZES:
-        return _USUAL_GROWTH * len(text)
-    containers = sum(map(text.count, (b"[", b"{", b"\n")))
-    return len(text) + _PARSED_VALUE_BYTES * text.count(b",") + _PARSED_ROW_BYTES * containers
+    """Roughly the memory that the text takes once it is parsed and answered, from a sample."""
+    if len(text) < _SHORT_BYTES:  # which the limit on connections keeps from adding up
+        return len(text)
+    step = len(text) // _SAMPLE_BYTES | 1
+    sample = text[step // 2 :: step]
+    rows = sum(map(sample.count, (b"[", b"{", b"\n")))
+    return len(text) + step * (_PARSED_VALUE_BYTES * sample.count(b",") + _PARSED_ROW_BYTES * rows)
+
+
+def _count_rare(text: bytes, byte: bytes) -> int:
+    """`replace` searches ten times as fast as `count`, but makes a copy."""
+    if len(text) > json_pieces.PIECE_BYTES:
+        return text.count(byte)
+    return len(text) - len(text.replace(byte, b""))
 
 
 def _check(text: bytes, limits: LimitSettings) -> None:

@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import struct
+import tracemalloc
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,6 +15,7 @@ from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError, TooLargeError
 from cautious_monitor.formats.bodies import ARROW, decode_body, encode_arrow
 from cautious_monitor.formats.inflating import inflate
+from cautious_monitor.formats.json_text import parsed_bytes
 from cautious_monitor.records import Expected, Unreadable, validate_records
 
 LIMITS = LimitSettings(max_body_bytes=1 << 20, max_request_records=1000, max_nesting=8)
@@ -227,3 +229,19 @@ def test_one_wide_row_does_not_widen_its_batch():
     records, (refusal,) = validate_records(rows, Expected(1))
     assert (records.probabilities.shape, refusal.position) == ((1023, 4), 5)
     assert validate_records([rows[5]] * 200, Expected(1))[1] == []
+
+
+@pytest.mark.parametrize(
+    "row",
+    [{"embedding": [n / 7 for n in range(512)]}, {"id": "a", "label": 1}, {"text": "x" * 999}],
+)
+def test_the_memory_of_parsed_json_is_estimated(row):
+    text = json.dumps([row] * 1000).encode()
+    tracemalloc.start()
+    try:
+        parsed = json.loads(text)
+        used, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert parsed[0] == row
+    assert used / 2 < parsed_bytes(text) < 4 * used

@@ -174,5 +174,5 @@ def test_a_stop_waits_for_no_slow_peer(toy_bundle, tmp_path, connect):
         server.process.terminate()
         with suppress(ConnectionError):
             eventually(lambda: uploading.sendall(b" " * 1000))
-        assert server.stop() == 0
+        assert server.process.wait(60) == 0
         assert "Traceback" not in server.output
