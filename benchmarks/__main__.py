@@ -39,6 +39,7 @@ BENCHMARKS = {
     "server": [
         "serving {data}/tasks/fashion",
         "against_release {data}/tasks/fashion",
+        "large_bodies",
         "sources",
         "aggregator",
         "sample_store",
