@@ -92,6 +92,7 @@ class ModelState:
         with suppress(RetryLaterError):
             with self._transaction_at(now) as clock:
                 aggregator = self._aggregator
+                self._journal.tick(clock.now)
                 aggregator.counters.raise_unreadable_bodies_to(unreadable_bodies)
                 aggregator.counters.expired_labels += self._journal.forget_old(clock.certain)
                 self._clock = clock.without_rows_before(self._journal.ledger.first_row)

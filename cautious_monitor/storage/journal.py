@@ -132,10 +132,12 @@ class Journal:
     def write_sums(self, changes: Mapping[Key, Floats | None]) -> None:
         state.write_sums(self._database, changes)
 
-    def forget_old(self, now: float) -> int:
-        """Applies the retention limits, and returns how many waiting labels expired."""
+    def tick(self, now: float) -> None:
         if self._losses:
             self._losses.tick(now)
+
+    def forget_old(self, now: float) -> int:
+        """Applies the retention limits, and returns how many waiting labels expired."""
         limits = self._settings
         first_row = first_row_to_keep(self.ledger, self._database.used_bytes(), limits, now)
         expired = now - limits.horizon_seconds

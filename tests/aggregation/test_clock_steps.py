@@ -72,6 +72,18 @@ def test_a_jump_that_lasts_is_believed_after_a_day(tmp_path):
     assert tick_until(state, later + DAY - 100, later + DAY + 10).journal.records == 0
 
 
+def test_records_keep_their_segments_after_the_journal_has_emptied(tmp_path):
+    state = open_state(tmp_path, journal={"horizon_seconds": 10})
+    send(state, task_table(50, seed=1))
+    send(state, task_table(5, seed=2).append_column("segment", [["a"] * 5]))
+    assert state.tick(NOW + 20)[0].journal.records == 0
+    state.close()
+    state = open_state(tmp_path)
+    send(state, rows := task_table(5, seed=3).append_column("segment", [["a"] * 5]), NOW + 20)
+    send_labels(state, rows, NOW + 20)
+    assert state.snapshot(NOW + 20).segments["a"].windows["5m"].labels == 5
+
+
 def test_a_new_window_is_filled_from_the_journal_as_if_it_had_always_been_set(tmp_path):
     week = {"windows": {"lengths": ["5m", "24h", "7d"]}}
     changed, always = open_state(tmp_path / "changed"), open_state(tmp_path / "always", **week)

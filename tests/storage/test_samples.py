@@ -16,7 +16,7 @@ from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage import sampler
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.payload_files import FilesOnDisk
-from testing.aggregation import NOW, Clock, bundle, send_labels
+from testing.aggregation import NOW, Clock, bundle, send_labels, tick_until
 from testing.refits import Journalled, fields, matrix, shifted_table
 from testing.synthetic import task_table
 
@@ -195,7 +195,7 @@ def test_samples_end_with_the_horizon_and_follow_a_lowered_limit(tmp_path):
     monitor.state.tick(NOW)
     monitor.state.close()
     monitor = busy(tmp_path, max_sample_bytes=100_000, horizon_seconds=100)
-    monitor.state.tick(NOW + 99)
+    tick_until(monitor.state, NOW, NOW + 99)
     assert 100 < len(embedded(monitor)) < 300
     monitor.state.tick(NOW + 100)
     assert len(monitor.exported()) == 0
