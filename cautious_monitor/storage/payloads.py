@@ -21,7 +21,9 @@ from cautious_monitor.storage.database import MAX_BATCH_RECORDS, Database, Writa
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 # Records are copied to the sample store a file at a time, and requests wait meanwhile.
-_MAX_FILE_BYTES = 2 << 20
+_SMALL_FILE_BYTES = 2 << 20
+# But each transaction adds up the files' sizes.
+_MAX_FILES = 1024
 _NO_ROW = 1 << 62
 _NO_FILE = -1
 _SLOW_WRITE_BYTES = 512 << 10
@@ -42,7 +44,9 @@ class Payloads:
     def __init__(self, database: WritableDatabase, settings: JournalSettings) -> None:
         self._database = database
         self._max_bytes = settings.max_payload_bytes
-        self._file_bytes = min(self._max_bytes / _FILES, _MAX_FILE_BYTES)
+        self._file_bytes = min(
+            self._max_bytes / _FILES, max(_SMALL_FILE_BYTES, self._max_bytes / _MAX_FILES)
+        )
         self._file_seconds = settings.horizon_seconds / _FILES
         self._files = database.payload_files
         self._sizes = self._files.sizes()

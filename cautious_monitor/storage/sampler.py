@@ -13,6 +13,7 @@ from cautious_monitor.storage.entries import (
     TRUTHS,
     Entries,
     decode_batch,
+    unpack,
     unpack_truths,
 )
 from cautious_monitor.storage.kept import Kept
@@ -78,12 +79,14 @@ class Sampler:
 
     def _start_of_plenty(self) -> int:
         """A row from which on plenty of records are labelled as in distribution, or else 0."""
-        query = "SELECT first_row, body FROM truths ORDER BY first_row DESC LIMIT ?"
+        query = (
+            "SELECT first_row, count, body FROM truths CROSS JOIN batches USING (first_row) "
+            "ORDER BY truths.first_row DESC LIMIT ?"
+        )
         found = 0
-        for first_row, sealed in self._database.execute(query, _BATCHES_PER_LOOK):
-            truth = unpack_truths(
-                np.frombuffer(self._database.unseal(sealed, "some labels"), TRUTHS)
-            )
+        for first_row, count, sealed in self._database.execute(query, _BATCHES_PER_LOOK):
+            body = self._database.unseal(sealed, "some labels")
+            truth = unpack_truths(unpack(body, count, TRUTHS))
             if (found := found + int((truth.given & ~truth.ood).sum())) >= _PLENTY_OF_LABELS:
                 return int(first_row)
         return 0
