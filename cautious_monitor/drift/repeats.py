@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.drift.sketch import WIDTH, Sketch
@@ -15,6 +14,8 @@ _LATEST, _BY_SEGMENT = 0, 1
 # Of MEMORY_RECORDS new records beside those before them, the pairs in which the other came lately.
 _BAND = np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, MEMORY_RECORDS - 1, bool)
 _BAND &= ~np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, -1, bool)
+# float32 must not round a near pair away.
+_SLACK, _TINY = 1e-5, 1e-30
 # Chance stays within this many standard deviations of a common input's expected count.
 _USUAL_DEVIATIONS = 4
 
@@ -85,22 +86,25 @@ def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:
 
 
 def _near_any(points: Floats, radii: Floats) -> Bools:
-    """For each point past the memory, whether one of those just before it is within its radius."""
-    count = len(radii)
-    size = min(count, MEMORY_RECORDS)
+    """For each point past the memory, whether one of those just before it may be within its radius."""
+    centred = points - points[-1]
+    scale = max(np.nanmax(np.abs(centred)), radii.max()) or 1  # to within float32's range
+    centred /= scale
+    halves = _squares(centred) * (0.5 - _SLACK)
     # |a − b| ≤ r as the sign of one product: (a, 1, (r² − |a|²)/2) · (b, −|b|²/2, 1) ≥ 0.
-    others = np.full((MEMORY_RECORDS + -(-count // size) * size, WIDTH + 2), np.nan)
-    halves = _squares(points) / 2
-    others[: len(points)] = np.column_stack([points, -halves, np.ones(len(points))])
-    own = others[MEMORY_RECORDS:].copy()
-    own[:, WIDTH], own[:count, WIDTH + 1] = 1, np.square(radii) / 2 - halves[MEMORY_RECORDS:]
-    windows = sliding_window_view(others, MEMORY_RECORDS + size, axis=0)[::size]
-    band = _BAND[:size, : MEMORY_RECORDS + size]
-    near = [
-        ((rows @ window >= 0) & band).any(axis=1)
-        for rows, window in zip(own.reshape(-1, size, WIDTH + 2), windows, strict=True)
-    ]
-    return np.concatenate(near)[:count]
+    others = np.ones((WIDTH + 2, len(points)), np.float32)
+    others[:WIDTH], others[WIDTH] = centred.T, -halves
+    own = np.ones((len(radii), WIDTH + 2), np.float32)
+    own[:, :WIDTH] = centred[MEMORY_RECORDS:]
+    own[:, -1] = np.square(radii / scale) / 2 - halves[MEMORY_RECORDS:]
+    near = np.zeros(len(radii), bool)
+    for start in range(0, len(radii), MEMORY_RECORDS):
+        size = len(rows := own[start : start + MEMORY_RECORDS])
+        pairs = rows @ others[:, start : start + MEMORY_RECORDS + size] >= -_TINY
+        pairs &= _BAND[:size, : MEMORY_RECORDS + size]
+        if pairs.any():
+            near[start : start + size] = pairs.any(axis=1)
+    return near
 
 
 def _squares(differences: Floats) -> Floats:
