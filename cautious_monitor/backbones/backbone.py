@@ -37,7 +37,10 @@ class Backbone(Protocol):
     device: str
 
     def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
-        """Each input is either embedded or refused."""
+        """Each input is either embedded or refused. None is refused unless `check` passes."""
+
+    def check(self) -> None:
+        """Raises if the network fails on an input that is known to be good."""
 
     def warm_up(self) -> None:
         """Runs the network on examples, so that no record waits for a slow first call."""

@@ -4,7 +4,7 @@ import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,9 +14,12 @@ import torch
 from cautious_monitor.arrays import finite_rows
 from cautious_monitor.backbones.backbone import Embedded
 from cautious_monitor.backbones.runtime import Runtime, is_out_of_memory
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import RawInput, Refusal
 from cautious_monitor.records.refusals import Faults
+
+# More chances for an input that the network failed on, in case it fails now and then on any.
+_RETRIES = 3
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class BatchedBackbone(ABC, Generic[T]):
     raw_input: RawInput
     _batch_divisor = 1
     """Batch sizes are divided by this. It grows when memory runs out."""
+    _example_is_good = True
 
     def __init__(
         self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
@@ -47,6 +51,7 @@ class BatchedBackbone(ABC, Generic[T]):
         self.device = str(runtime.device)
         self._runtime = runtime
         embeddings, logits = self._try_example()
+        self._known_good = self._examples(1) if self._example_is_good else None
         self.dimension = embeddings.shape[1]
         self.gives_scores = logits is not None
         fixed_classes = logits is not None and self.raw_input != "question"
@@ -80,15 +85,45 @@ class BatchedBackbone(ABC, Generic[T]):
         for count in (1, 16):
             self.embed(self._examples(count))
 
+    def check(self) -> None:
+        _, refusals, _ = self._embed_once(self._known_good or self._examples(1))
+        # With no good input so far, all that can be asked is that the example fare as it first did.
+        if refusals and (self._known_good or refusals[0].detail != self._not_finite):
+            raise RetryLaterError(f"an input that is known to be good failed: {refusals[0].detail}")
+
     def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
-        faults = Faults(len(inputs))
+        embedded, refusals, suspects = self._embed_once(inputs)
+        for _ in range(_RETRIES):
+            if not suspects:
+                break
+            self.check()
+            rows = np.array(suspects)
+            again, _, _ = self._embed_once(inputs.take(rows))
+            passed = set(rows[again.rows].tolist())
+            embedded = Embedded.concatenate([embedded, replace(again, rows=rows[again.rows])])
+            refusals = [refusal for refusal in refusals if refusal.position not in passed]
+            suspects = [row for row in suspects if row not in passed]
+        if suspects:
+            self.check()
+        return embedded, refusals
+
+    def _embed_once(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal], list[int]]:
+        """The last list holds the rows that were refused only once they met the network."""
+        faults, tried = Faults(len(inputs)), []
         no_rows = np.zeros(0, int)
         no_embeddings = np.zeros((0, self.dimension), np.float32)
         parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
         divisor = self._batch_divisor
         for batch in self._batches(inputs, faults):
             parts += self._run(batch, faults, divisor)
-        return Embedded.concatenate(parts), faults.refusals()
+            tried += [prepared.row for prepared in batch]
+        if len(embedded := Embedded.concatenate(parts)):
+            self._known_good = inputs.take(embedded.rows[-1:])
+        return embedded, faults.refusals(), [row for row in tried if not faults.usable[row]]
+
+    @property
+    def _not_finite(self) -> str:
+        return f"the backbone gave NaN or infinity in {self._runtime.precision}"
 
     def _run(self, batch: list[Prepared[T]], faults: Faults, divisor: int) -> list[Embedded]:
         """Runs a batch. If it fails, runs each half, until the bad record is alone or it fits."""
@@ -128,6 +163,5 @@ class BatchedBackbone(ABC, Generic[T]):
         )
         finite = finite_rows(embedded.embeddings) & finite_rows(embedded.probabilities)
         for row in embedded.rows[~finite].tolist():
-            detail = f"the backbone gave NaN or infinity in {self._runtime.precision}"
-            faults.add(row, self.raw_input, detail)
+            faults.add(row, self.raw_input, self._not_finite)
         return embedded.take(finite)

@@ -54,6 +54,10 @@ class UserBackbone(BatchedBackbone[Any]):
             raise InputError(f"{name} has {len(names)} class_names but {class_count or 0} logits")
         self._widths = embeddings.shape[1], class_count
         self._with_scores = class_count is not None and options.wants_head(class_count, names)
+        # A sound model may have no answer to the made-up input, as when it knows none of its words.
+        self._example_is_good = bool(embeddings.isfinite().all()) and not (
+            logits is not None and self._with_scores and logits.double().softmax(1).isnan().any()
+        )
         # The weights cannot be hashed, so the model is identified by its output on one input.
         pin: dict[str, Any] = {"spec": f"python:{name}", "probe": _probe(embeddings)}
         if logits is not None and self._with_scores:  # a head is often retrained on its own

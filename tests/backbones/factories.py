@@ -1,5 +1,8 @@
 """Models as a user would write them for `python:module:factory`."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -30,6 +33,31 @@ class Letters:
 
 def letters():
     return Letters()
+
+
+class Unreliable(Letters):
+    """Fails on every input as the file at OUTAGE_FILE says, and for good after the text `fatal`."""
+
+    broken = False
+
+    def __call__(self, texts):
+        file = Path(os.environ["OUTAGE_FILE"])
+        outage = file.read_text() if file.exists() else None
+        self.broken |= "fatal" in texts
+        if outage == "once":
+            file.unlink()
+        if outage == "memory":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        if outage in ("raise", "once") or self.broken:
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        return super().__call__(["nan"] * len(texts) if outage == "nan" else texts)
+
+
+class KnownWords(Letters):
+    """Has no answer to a text with a space in it, such as the one that a backbone is tried on."""
+
+    def __call__(self, texts):
+        return super().__call__(["nan" if " " in text else text for text in texts])
 
 
 class Thumbnails:
