@@ -1,16 +1,16 @@
-"""Steady load with a retrying client, ways to kill things under it, and the final recount."""
+"""Steady load with a retrying client, ways to kill and pause things under it, and a recount."""
 
 import io
 import itertools
-import os
 import signal
 import tarfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -39,6 +39,8 @@ class Load:
         self.server, self.batch, self.pause = server, batch, pause
         self.results, self.labels, self.answered_at = [], [], []
         self.failed_requests = self.slowest_seconds = 0
+        self.longest_wait_seconds = 0
+        """Of one attempt, until it had an answer or lost its connection."""
         self._seeds = itertools.count(1000)
         self._table_of = table_of
         self._lock, self._stop = threading.Lock(), threading.Event()
@@ -86,8 +88,12 @@ class Load:
     def _insist(self, route, table):
         start = time.monotonic()
         while True:
+            results, sent = None, time.monotonic()
             with suppress(httpx.TransportError, AssertionError):
                 results = self.server.results(MODEL, route, table)
+            with self._lock:
+                self.longest_wait_seconds = max(self.longest_wait_seconds, time.monotonic() - sent)
+            if results is not None:
                 self.slowest_seconds = max(self.slowest_seconds, time.monotonic() - start)
                 return results
             self.failed_requests += 1
@@ -105,17 +111,67 @@ def refit(server):
     return eventually(decided, seconds=300, pause=0.5)
 
 
-def kill_scorer(server):
+def scorer(server):
     def places():
         return [s["place"] for s in server.status(MODEL)["scorers"] if s["place"]]
 
-    with suppress(ProcessLookupError):
-        os.kill(eventually(places)[0]["pid"], signal.SIGKILL)
+    return psutil.Process(eventually(places)[0]["pid"])
+
+
+def aggregator(server):
+    return psutil.Process(server.status(MODEL)["aggregator"]["pid"])
+
+
+def ray_process(server, name):
+    """The server's own `raylet` or `gcs_server`."""
+    return next(p for p in psutil.Process(server.process.pid).children() if p.name() == name)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def paused(*processes):
+    """Those that are gone by the end are left alone."""
+    try:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
+def kill_scorer(server):
+    with suppress(psutil.NoSuchProcess):
+        scorer(server).kill()
 
 
 def kill_aggregator(server):
-    with suppress(ProcessLookupError):
-        os.kill(server.status(MODEL)["aggregator"]["pid"], signal.SIGKILL)
+    with suppress(psutil.NoSuchProcess):
+        aggregator(server).kill()
+
+
+def hang(process):
+    """Stops it, and waits until the server has ended it."""
+    with paused(process):
+        eventually(lambda: not is_alive(process), seconds=120)
+
+
+def lose_ray(server, name="raylet"):
+    """Kills that process. Returns the seconds that the server then took to exit, with an error."""
+    started, victim = server.descendants(), ray_process(server, name)
+    victim.kill()
+    killed = time.monotonic()
+    assert server.process.wait(120) != 0, server.output
+    seconds = time.monotonic() - killed
+    eventually(lambda: not any(map(is_alive, started)), seconds=20)
+    return seconds
 
 
 def kill_server(server):

@@ -52,7 +52,15 @@ def rollback(url: Url, model: Model) -> None:
     _report(reply["refit"], reply["bundle_version"])
 
 
-def upload(bundle: BundleFolder, url: Url, model: Model) -> None:
+def upload(
+    bundle: BundleFolder,
+    url: Url,
+    model: Model,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Even if it would refuse the records that are sent today."),
+    ] = False,
+) -> None:
     """Serve another bundle for a model, without stopping. No gate checks it."""
     from cautious_monitor.scoring.bundle import load
 
@@ -62,7 +70,7 @@ def upload(bundle: BundleFolder, url: Url, model: Model) -> None:
             member.size = len(content)
             tar.addfile(member, io.BytesIO(content))
     with connect(url, model, as_admin=True) as monitor:
-        reply = monitor.ask("PUT", "bundle", content=archive.getvalue())
+        reply = monitor.ask("PUT", "bundle", content=archive.getvalue(), params={"force": force})
     say(f"Version {reply['bundle_version']} serves.")
 
 

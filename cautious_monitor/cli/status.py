@@ -49,6 +49,7 @@ def status(
         reply = monitor.ask("GET")
     try:
         reports = [Group(*_report(each)) for each in ([reply] if model else reply["models"])]
+        reports += [Group(*_verdict(each)) for each in reply.get("waiting", [])]
     except (LookupError, TypeError):
         raise DeploymentError("what answers at that URL is not a cautious-monitor") from None
     if as_json:
@@ -60,22 +61,27 @@ def status(
         console.print(report)
 
 
-def _report(model: dict[str, Any]) -> list["RenderableType"]:
-    from rich.text import Text
-
-    verdict, refit = model["verdict"], model["refit"]
+def _verdict(model: dict[str, Any]) -> list["Text"]:
+    verdict = model["verdict"]
     colour = _COLOURS.get(verdict["level"], "")
     lines = [_text(f"{model['name']}: ", "bold") + _text(verdict["headline"], f"bold {colour}")]
     lines += map(_text, verdict["findings"])
     if verdict["advice"]:
         lines.append(_text("What to do: ", "bold") + _text(verdict["advice"]))
+    return lines
+
+
+def _report(model: dict[str, Any]) -> list["RenderableType"]:
+    from rich.text import Text
+
+    refit = model["refit"]
     tests = (
         _text(f"{name} ") + _text(test["state"].replace("_", " "), _COLOURS.get(test["state"], ""))
         for name, test in model["drift"].items()
     )
     progress = ": ".join(filter(None, [refit["state"].replace("_", " "), refit["reason"]]))
     return [
-        *lines,
+        *_verdict(model),
         "",
         _windows(model["windows"]),
         "",

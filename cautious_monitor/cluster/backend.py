@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from cautious_monitor.cluster.aggregator_actor import AggregatorLink
+from cautious_monitor.cluster.health import cluster_health
 from cautious_monitor.cluster.jobs import RayJobs
 from cautious_monitor.cluster.scorer_pool import ScorerPool
-from cautious_monitor.cluster.sizing import share_of
+from cautious_monitor.cluster.sizing import Shares
 from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.scoring.bundle import Bundle
@@ -20,19 +21,18 @@ class RayBackend:
         self, cluster: Cluster, bundles: Sequence[Bundle], allow_code: tuple[str, ...]
     ) -> None:
         self._cluster = cluster
-        self._models = len(bundles)
-        self._backbones = sum(bundle.backbone is not None for bundle in bundles)
+        self._health = cluster_health()
+        self._shares = Shares(cluster, bundles)
         self._allow_code = allow_code
         self.jobs = RayJobs(cluster.node_id)
+
+    def check(self) -> None:
+        self._health.check()
 
     def scorers(
         self, serving: Callable[[], Bundle], settings: ModelSettings, activity: Activity
     ) -> ScorerPool:
-        has_backbone = serving().backbone is not None
-        share = share_of(
-            self._cluster, settings.scorers, self._models, self._backbones, has_backbone
-        )
-        return ScorerPool(serving, settings.scorers, share, self._allow_code, activity)
+        return ScorerPool(serving, settings.scorers, self._shares, self._allow_code, activity)
 
     def aggregation(
         self, store: ModelStore, settings: ModelSettings, first_version: str, activity: Activity

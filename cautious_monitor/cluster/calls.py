@@ -1,25 +1,40 @@
 """What all calls to actors share."""
 
-import asyncio
+import ctypes
 import os
+import signal
+import sys
 from typing import Any
 
 import ray
 from ray.exceptions import RayTaskError
 
 from cautious_monitor.errors import MonitorError
+from cautious_monitor.serving.clocks import running_timeout
 from cautious_monitor.serving.status import ActorPlace
 
+_PR_SET_PDEATHSIG = 1  # from linux/prctl.h
 
-async def answer(call: "ray.ObjectRef[Any]", deadline_seconds: float | None) -> Any:
+
+async def answer(call: "ray.ObjectRef[Any]") -> Any:
     """The call's result. Our own errors come back as they were raised, without Ray's wrapping."""
     try:
-        async with asyncio.timeout(deadline_seconds):
-            return await call
+        return await call
     except RayTaskError as error:
         if isinstance(error.cause, MonitorError):
             raise error.cause from None
         raise
+
+
+async def answer_within(call: "ray.ObjectRef[Any]", seconds: float) -> Any:
+    async with running_timeout(seconds):
+        return await answer(call)
+
+
+def die_with_raylet() -> None:
+    """Ray's workers leave by themselves, but a stopped one would stay, and keep its locks."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def current_place() -> ActorPlace:

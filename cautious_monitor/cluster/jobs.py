@@ -7,12 +7,13 @@ from typing import Any, cast
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from cautious_monitor.cluster.calls import answer, on_node
+from cautious_monitor.cluster.calls import answer_within, die_with_raylet, on_node
 from cautious_monitor.errors import DeploymentError
 from cautious_monitor.serving.backend import Result
 
 
 def _apply(function: Callable[..., Any], *arguments: object) -> Any:
+    die_with_raylet()
     return function(*arguments)
 
 
@@ -38,7 +39,7 @@ class RayJobs:
 
 async def _finish(call: "ray.ObjectRef[Any]", seconds: float) -> Any:
     try:
-        return await answer(call, seconds)
+        return await answer_within(call, seconds)
     except RayTaskError as error:
         raise DeploymentError(f"the task raised {error.cause!r}") from error
     except RayError as error:

@@ -7,7 +7,7 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor.backbones import BackboneOptions
-from cautious_monitor.cluster.calls import current_place
+from cautious_monitor.cluster.calls import current_place, die_with_raylet
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
@@ -19,6 +19,7 @@ from cautious_monitor.windows.adaptive import AdaptiveTable
 
 class ScorerActor:
     def __init__(self, threads: int, precision: str, allow_code: tuple[str, ...]) -> None:
+        die_with_raylet()
         threadpool_limits(threads)
         # A CUDA device that Ray did not hand out is somebody else's. Ray does not manage Apple's.
         device = "auto" if ray.get_gpu_ids() or sys.platform == "darwin" else "cpu"
@@ -33,6 +34,9 @@ class ScorerActor:
 
     def load(self, files: Mapping[str, bytes], keep: list[str]) -> str:
         return self._scorers.load(Bundle.from_files(files), keep)
+
+    def check(self, version: str) -> None:
+        self._scorers.by_version[version].check()
 
     def score(
         self, version: str, records: Records, table: AdaptiveTable | None

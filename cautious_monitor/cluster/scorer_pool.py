@@ -1,25 +1,20 @@
 """One model's scorer actors: spreads batches over them, and grows and shrinks with the load."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
-import ray
-
-from cautious_monitor.cluster.scorer_actor import ScorerActor
-from cautious_monitor.cluster.scorer_supervisor import (
-    LOAD_SECONDS,
-    Job,
-    ScorerSupervisor,
-)
-from cautious_monitor.cluster.sizing import Demand, Share
+from cautious_monitor.cluster.scorer_supervisor import LOAD_SECONDS, Job, Recipe, ScorerSupervisor
+from cautious_monitor.cluster.sizing import Demand, Shares
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
+from cautious_monitor.serving.background import repeat, start_task
 from cautious_monitor.serving.batcher import BATCH_RECORDS
 from cautious_monitor.serving.isolation import score_isolating
 from cautious_monitor.serving.status import Activity, ScorerStatus
@@ -27,8 +22,8 @@ from cautious_monitor.windows.adaptive import AdaptiveTable
 
 _START_ATTEMPTS = 3
 _CHECK_SECONDS = 0.5
-# Made once, since Ray stores each such class for the life of the cluster.
-_REMOTE_SCORER: Any = ray.remote(ScorerActor)
+
+log = logging.getLogger(__name__)
 
 
 class ScorerPool:
@@ -36,18 +31,21 @@ class ScorerPool:
         self,
         serving: Callable[[], Bundle],
         settings: ScorerSettings,
-        share: Share,
+        shares: Shares,
         allow_code: tuple[str, ...],
         activity: Activity,
     ) -> None:
         self._serving = serving
         self._settings = settings
-        self._share = share
-        self._allow_code = allow_code
+        self._shares = shares
+        self._recipe = Recipe(settings, shares.claim(serving(), settings), allow_code)
         self._activity = activity
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()  # bounded by the batcher's lanes
         self._supervisors = [self._new_supervisor() for _ in range(settings.min)]
-        self._resizing = asyncio.create_task(self._resize())
+        self._demand, self._checked_at = Demand(settings.idle_seconds), time.monotonic()
+        self._logged_trouble: str | None = None
+        name = "the watch on a pool of scorers"
+        self._watching = start_task(name, repeat(name, self._check, lambda: _CHECK_SECONDS))
 
     @property
     def ready(self) -> int:
@@ -57,13 +55,20 @@ class ScorerPool:
     def statuses(self) -> list[ScorerStatus]:
         return [supervisor.status for supervisor in self._supervisors]
 
+    @property
+    def trouble(self) -> str | None:
+        return None if self.ready else _trouble_of(self._supervisors)
+
     async def load(self, bundle: Bundle) -> None:
         """One scorer tries it. The others load it with their first batch."""
-        if bundle is self._serving():  # each is loading it already, however long that takes
-            return await self._until_ready()
+        recipe = replace(self._recipe, share=self._shares.claim(bundle, self._settings))
+        if bundle is self._serving():  # a scorer that starts loads it, however long that takes
+            if recipe.share.gpus > self._recipe.share.gpus:
+                self._replace_all(recipe)
+            await _until_ready(lambda: self._supervisors)
+        elif recipe.share.gpus > self._recipe.share.gpus or self.trouble:
+            return await self._load_in_new_scorer(bundle, recipe)
         try:
-            async with asyncio.timeout(self._settings.deadline_seconds):
-                await self._until_ready()
             async with asyncio.timeout(LOAD_SECONDS):
                 await self._submit(Job(bundle, None, self._settings.deadline_seconds))
         except TimeoutError:
@@ -87,50 +92,90 @@ class ScorerPool:
         return ScoredBatch.merge(await asyncio.gather(*calls))
 
     def stop(self) -> None:
-        self._resizing.cancel()
+        self._watching.cancel()
         for supervisor in self._supervisors:
             supervisor.stop()
 
-    async def _until_ready(self) -> None:
-        """Returns once a scorer is warm, or raises what keeps them from loading the bundle."""
-        while not self.ready:
-            hopeless = self._activity.scorer_restarts >= _START_ATTEMPTS * len(self._supervisors)
-            for failure in (supervisor.start_failure for supervisor in self._supervisors):
-                if failure and (hopeless or isinstance(failure, InputError)):
-                    raise failure
-            await asyncio.sleep(0.02)
+    async def _load_in_new_scorer(self, bundle: Bundle, recipe: Recipe) -> None:
+        """For a bundle that needs a GPU, or that is to replace one that no scorer can load.
+
+        The present scorers stay until the new one is ready.
+        """
+        trial = ScorerSupervisor(recipe, lambda: bundle, self._jobs, self._activity)
+        try:
+            await _until_ready(lambda: [trial], self._settings.deadline_seconds)
+        except BaseException:
+            trial.stop()
+            raise
+        trial.serving = self._serving
+        self._replace_all(recipe, trial)
+
+    def _replace_all(self, recipe: Recipe, *kept: ScorerSupervisor) -> None:
+        for supervisor in self._supervisors:
+            supervisor.stop()
+        self._recipe = recipe
+        new = (self._new_supervisor() for _ in range(self._settings.min - len(kept)))
+        self._supervisors = [*kept, *new]
 
     async def _submit(self, job: Job) -> ScoredBatch | None:
         self._jobs.put_nowait(job)
+        self._turn_away_if_in_trouble()
         return await job.outcome
 
     def _new_supervisor(self) -> ScorerSupervisor:
-        deadline = self._settings.deadline_seconds
-        return ScorerSupervisor(
-            self._new_actor, self._serving, self._jobs, deadline, self._activity
-        )
+        return ScorerSupervisor(self._recipe, self._serving, self._jobs, self._activity)
 
-    def _new_actor(self) -> Any:
-        share = self._share
-        return _REMOTE_SCORER.options(
-            num_cpus=share.cpus, num_gpus=share.gpus, scheduling_strategy="SPREAD"
-        ).remote(self._settings.cpus, self._settings.precision, self._allow_code)
+    async def _check(self) -> None:
+        self._turn_away_if_in_trouble()
+        if (trouble := self.trouble) and trouble != self._logged_trouble:
+            log.warning("%r cannot score: %s", self._serving().name, trouble)
+        self._logged_trouble = trouble
+        share = self._shares.claim(self._serving(), self._settings)
+        if self._recipe.share.gpus and share != self._recipe.share:  # another model needs GPUs too
+            self._replace_all(replace(self._recipe, share=share))
+        self._resize()
 
-    async def _resize(self) -> None:
-        demand, checked = Demand(self._settings.idle_seconds), time.monotonic()
-        while True:
-            await asyncio.sleep(_CHECK_SECONDS)
-            now, ready, supervisors = time.monotonic(), self.ready, self._supervisors
-            busy = sum(supervisor.take_busy_seconds() for supervisor in supervisors) / (
-                now - checked
-            )
-            waiting = not self._jobs.empty() or self._activity.queued_records > 0
-            change, checked = (
-                demand.change(busy, waiting, ready, len(supervisors) - ready, now),
-                now,
-            )
-            if change > 0 and len(supervisors) < self._share.max_scorers:
-                supervisors.append(self._new_supervisor())
-            elif change < 0 and len(supervisors) > self._settings.min:
-                supervisors.sort(key=lambda supervisor: supervisor.status.place is None)
-                supervisors.pop().stop()
+    def _turn_away_if_in_trouble(self) -> None:
+        """Jobs wait for a scorer that is being replaced, but not for one that cannot start."""
+        while (trouble := self.trouble) and not self._jobs.empty():
+            self._jobs.get_nowait().settle(RetryLaterError(trouble))
+
+    def _resize(self) -> None:
+        now, ready, supervisors = time.monotonic(), self.ready, self._supervisors
+        busy_seconds = sum(supervisor.take_busy_seconds() for supervisor in supervisors)
+        busy, self._checked_at = busy_seconds / (now - self._checked_at), now
+        waiting = not self._jobs.empty() or self._activity.queued_records > 0
+        change = self._demand.change(busy, waiting, ready, len(supervisors) - ready, now)
+        if change > 0 and len(supervisors) < self._recipe.share.max_scorers:
+            supervisors.append(self._new_supervisor())
+        elif change < 0 and len(supervisors) > self._settings.min:
+            supervisors.sort(key=lambda supervisor: supervisor.status.place is None)
+            supervisors.pop().stop()
+
+
+async def _until_ready(
+    current: Callable[[], list[ScorerSupervisor]], max_wait_seconds: float = math.inf
+) -> None:
+    """Returns once one is warm, or raises what keeps them from it.
+
+    `max_wait_seconds` limits the wait for room on the cluster, and not the time to load.
+    """
+    began = time.monotonic()
+    while not any(supervisor.status.place for supervisor in current()):
+        hopeless = all(supervisor.failed_starts >= _START_ATTEMPTS for supervisor in current())
+        for supervisor in current():
+            failure = supervisor.start_failure
+            if failure and (hopeless or isinstance(failure, InputError)):
+                raise failure.with_traceback(None)
+            if supervisor.waits_for and time.monotonic() - began > max_wait_seconds:
+                raise RetryLaterError(_trouble_of([supervisor]))
+        await asyncio.sleep(0.02)
+
+
+def _trouble_of(supervisors: list[ScorerSupervisor]) -> str | None:
+    for supervisor in supervisors:
+        if supervisor.waits_for:
+            return f"its scorer waits for {supervisor.waits_for}"
+        if supervisor.start_failure:
+            return f"no scorer works: {supervisor.start_failure}"
+    return None

@@ -1,16 +1,21 @@
 """How many scorers a model may have, and what each one asks of Ray."""
 
+import logging
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError
+from cautious_monitor.scoring.bundle import Bundle
 
 _BACKLOG_CHECKS = 3
 _BUSY = 0.85
 _SURPLUS_BELOW = 0.5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,31 @@ def share_of(
         room = min(room, cluster.gpus / (gpus * backbones))
     most = settings.max or max(settings.min, int(room))
     return Share(most, 0 if cluster.embedded else settings.cpus, gpus)
+
+
+def check_device(device: str, bundle: Bundle, share: Share, settings: ScorerSettings) -> None:
+    """A GPU that the settings ask for must be used. One that was merely there need not be."""
+    if share.gpus and bundle.backbone and device == "cpu":
+        fault = "a scorer was given a GPU, but torch finds none; check the driver and torch's build"
+        if settings.gpus:
+            raise InputError(f"{fault}, or set scorers.gpus to 0")
+        log.warning("%r runs on the CPU: %s", bundle.name, fault)
+
+
+class Shares:
+    """Shares the cluster out among the models of one server."""
+
+    def __init__(self, cluster: Cluster, bundles: Sequence[Bundle]) -> None:
+        self._cluster = cluster
+        self._models = len(bundles)
+        self._with_backbone = {bundle.name for bundle in bundles if bundle.backbone}
+
+    def claim(self, bundle: Bundle, settings: ScorerSettings) -> Share:
+        """A model that gains a backbone counts as having one from then on, and others get less."""
+        names = self._with_backbone | {bundle.name} if bundle.backbone else self._with_backbone
+        share = share_of(self._cluster, settings, self._models, len(names), bundle.name in names)
+        self._with_backbone = names
+        return share
 
 
 class Demand:

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from cautious_monitor.errors import DeploymentError, InputError
 
 _OBJECT_STORE_BYTES = 200 << 20
 _CONNECT_SECONDS = 5
+_SHUTDOWN_SECONDS = 1
 
 # Ray reads these when it is imported, so nothing may import it before `running_ray` is entered.
 _ALWAYS = {
@@ -28,6 +30,7 @@ _EMBEDDED = {
     "RAY_enable_worker_prestart": "0",  # or it starts an idle process for every core
     "RAY_prestart_worker_first_driver": "0",
     "RAY_max_direct_call_object_size": str(4 << 20),  # cheaper than the object store, for a batch
+    "RAY_kill_worker_timeout_milliseconds": "1000",  # a hung aggregator keeps its lock this long
     # What Ray keeps for its dashboard, of every call and every dead worker, only ever grows here.
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
@@ -74,7 +77,8 @@ def running_ray(address: str | None = None) -> Iterator[Cluster]:
         else:
             _check_reachable(address)
             options = {}
-        cleanup.callback(_shut_down, set(psutil.Process().children(recursive=True)))
+        strangers, started = _descendants(), set[psutil.Process]()
+        cleanup.callback(_shut_down, strangers, started)
         try:
             ray.init(
                 address or "local", logging_level=logging.ERROR, log_to_driver=False, **options
@@ -82,6 +86,7 @@ def running_ray(address: str | None = None) -> Iterator[Cluster]:
         except Exception as error:
             action = f"join the Ray cluster at {address}" if address else "start Ray"
             raise DeploymentError(f"cannot {action}: {' '.join(str(error).split())}") from error
+        started |= _descendants() - strangers  # a dead raylet's agents are no longer among them
         resources = ray.cluster_resources()
         yield Cluster(
             embedded=address is None,
@@ -119,13 +124,24 @@ def _check_reachable(address: str) -> None:
         raise InputError(f"no Ray cluster answers at {address}: {error}") from None
 
 
-def _shut_down(strangers: set[psutil.Process]) -> None:
+def _descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
+def _shut_down(strangers: set[psutil.Process], started: set[psutil.Process]) -> None:
     """Ends every process that Ray started: some would outlive `ray.shutdown` by a minute."""
     import ray
 
-    started = set(psutil.Process().children(recursive=True)) - strangers
+    started |= _descendants() - strangers
+    # It would wait for ever on a process that is stopped, but not on one that is dead.
+    (impatient := threading.Timer(_SHUTDOWN_SECONDS, _kill, [started])).start()
     ray.shutdown()
-    for process in started:
+    impatient.cancel()
+    _kill(started)
+    psutil.wait_procs(started, timeout=1)
+
+
+def _kill(processes: set[psutil.Process]) -> None:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    psutil.wait_procs(started, timeout=1)

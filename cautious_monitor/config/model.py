@@ -111,6 +111,8 @@ class LimitSettings(Section):
     """The request bodies that one model may hold at once. Beyond it the reply is 429."""
     request_deadline_seconds: PositiveFloat = 180
     """A request that is not journalled by then gets 503."""
+    aggregator_deadline_seconds: PositiveFloat = 20
+    """An aggregator that leaves a call unanswered for longer is replaced."""
 
 
 class RefitSettings(Section):

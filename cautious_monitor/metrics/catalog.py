@@ -260,3 +260,6 @@ CATALOG = (
             "Labels that wait for their record."),
 )
 # fmt: on
+
+WHILE_WAITING = {"ready", "scorers", "restarts_total", "pending_events", "dropped_events_total"}
+"""What a model exports before it serves. These read nothing that a `WaitingStatus` lacks."""

@@ -10,8 +10,8 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from cautious_monitor.metrics.catalog import PREFIX, Metric
-from cautious_monitor.serving.status import Histogram, ModelStatus
+from cautious_monitor.metrics.catalog import PREFIX, WHILE_WAITING, Metric
+from cautious_monitor.serving.status import Histogram, ModelStatus, WaitingStatus
 
 Series = tuple[str, ...]
 """A series' label values beside `model`. A histogram's begin with a suffix such as `_sum`."""
@@ -38,9 +38,11 @@ class CatalogCollector(Collector):
             yield family
 
 
-def read_series(metric: Metric, status: ModelStatus) -> Readings:
+def read_series(metric: Metric, status: ModelStatus | WaitingStatus) -> Readings:
     """The value of each of the model's series. One that is undefined is left out."""
-    samples = [sample for sample in metric.samples(status) if sample[1] is not None]
+    if isinstance(status, WaitingStatus) and metric.name not in WHILE_WAITING:
+        return []
+    samples = [each for each in metric.samples(cast(ModelStatus, status)) if each[1] is not None]
     if metric.kind == "histogram":
         return list(_histogram_series(cast(list[tuple[Series, Histogram]], samples)))
     return cast(Readings, samples)

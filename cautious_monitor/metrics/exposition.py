@@ -14,7 +14,7 @@ from prometheus_client import generate_latest, utils
 
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX, Metric
 from cautious_monitor.metrics.collector import CatalogCollector, Series, read_series
-from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.status import ModelStatus, WaitingStatus
 
 # Half of all values are flags and small counts, which repeat from series to series.
 _value_text: Callable[[float], str] = lru_cache(maxsize=256)(utils.floatToGoString)
@@ -30,7 +30,7 @@ class Exposition:
     def __init__(self) -> None:
         self._texts: defaultdict[tuple[object, ...], _Texts] = defaultdict(dict)
 
-    def render(self, statuses: Sequence[ModelStatus]) -> bytes:
+    def render(self, statuses: Sequence[ModelStatus | WaitingStatus]) -> bytes:
         lines: list[str] = []
         for metric in CATALOG:
             lines.append(_heading(metric))
@@ -41,7 +41,7 @@ class Exposition:
             self._texts.clear()
         return "".join(lines).encode()
 
-    def _lines(self, metric: Metric, status: ModelStatus) -> list[str]:
+    def _lines(self, metric: Metric, status: ModelStatus | WaitingStatus) -> list[str]:
         name, readings = PREFIX + metric.name, read_series(metric, status)
         texts = self._texts[status.name, metric.labels, metric.kind == "histogram"]
         if new := [reading for reading in readings if reading[0] not in texts]:

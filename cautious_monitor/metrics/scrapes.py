@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from cautious_monitor.metrics.exposition import Exposition
-from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.status import ModelStatus, WaitingStatus
 
 
 class Scrapes:
@@ -15,7 +15,7 @@ class Scrapes:
     thread and at most two renderings.
     """
 
-    def __init__(self, statuses: Callable[[], Iterable[ModelStatus]]) -> None:
+    def __init__(self, statuses: Callable[[], Iterable[ModelStatus | WaitingStatus]]) -> None:
         self._statuses = statuses
         self._exposition = Exposition()
         self._rendering = asyncio.Lock()
@@ -34,7 +34,7 @@ class Scrapes:
             return await asyncio.to_thread(self._exposition.render, statuses)
 
 
-def _copied(status: ModelStatus) -> ModelStatus:
+def _copied(status: ModelStatus | WaitingStatus) -> ModelStatus | WaitingStatus:
     """Copies the parts that the event loop goes on changing while the thread reads them."""
     scorers = [replace(scorer) for scorer in status.scorers]
     return replace(status, activity=status.activity.copy(), scorers=scorers)

@@ -41,6 +41,12 @@ class Ticked:
 
 
 @dataclass(frozen=True)
+class ClockStepped:
+    seconds: float
+    """How far the wall clock was set ahead."""
+
+
+@dataclass(frozen=True)
 class Asked:
     labels: int
     trigger: str = BY_HAND
@@ -82,5 +88,14 @@ class Failed:
 
 
 RefitEvent = (
-    Started | Ticked | Asked | Approved | RolledBack | Uploaded | Counted | Attempted | Failed
+    Started
+    | Ticked
+    | ClockStepped
+    | Asked
+    | Approved
+    | RolledBack
+    | Uploaded
+    | Counted
+    | Attempted
+    | Failed
 )

@@ -12,6 +12,7 @@ from cautious_monitor.refitting.events import (
     Approved,
     Asked,
     Attempted,
+    ClockStepped,
     Count,
     Counted,
     Failed,
@@ -47,6 +48,8 @@ class State:
     """How many it had taken when the last count began."""
     burst_since: float | None = None
     last_firing: float = 0.0
+    stepped_seconds: float = 0.0
+    """How far the clock has been set ahead since the last entry in the history."""
 
 
 def step(state: State, event: RefitEvent, now: float) -> State:
@@ -59,6 +62,12 @@ def step(state: State, event: RefitEvent, now: float) -> State:
             return _started(replace(state, labels=event.labels, last_firing=now), now)
         case Ticked():
             return _ticked(state, event, now)
+        case ClockStepped():
+            stepped_seconds = state.stepped_seconds + event.seconds
+            last_firing = state.last_firing + event.seconds
+            return replace(
+                state, stepped_seconds=stepped_seconds, last_firing=last_firing, burst_since=None
+            )
         case Asked():
             return _asked(state, event, now)
         case Approved():
@@ -119,8 +128,9 @@ def _asked(state: State, event: Asked, now: float) -> State:
     waives_labels = event.accept_unlabelled and progress.state == RefitState.WAITING_FOR_LABELS
     if progress.under_way and not waives_labels:
         return state
-    recently_ended = (
-        progress.history and now - progress.history[-1].time < settings.cooldown_seconds
+    # An entry from the future was made under a clock that has since been put right.
+    recently_ended = progress.history and (
+        abs(now - state.stepped_seconds - progress.history[-1].time) < settings.cooldown_seconds
     )
     if recently_ended and event.trigger != BY_HAND:
         return state
@@ -208,7 +218,7 @@ def _ended(state: State, entry: HistoryEntry) -> State:
         outcomes[entry.decision] = outcomes.get(entry.decision, 0) + 1
     history = (*state.progress.history, entry)[-_KEPT_HISTORY:]
     progress = RefitProgress(outcome, entry.reason, outcomes=outcomes, history=history)
-    return replace(state, progress=progress, job=None)
+    return replace(state, progress=progress, job=None, stepped_seconds=0.0)
 
 
 def _entry(

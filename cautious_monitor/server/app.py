@@ -26,7 +26,9 @@ def create_app(models: Models) -> FastAPI:
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
     )
     app.state.models = models
-    app.state.scrapes = Scrapes(lambda: [model.status() for model in models.serving()])
+    app.state.scrapes = Scrapes(
+        lambda: [*(m.status() for m in models.serving()), *models.waiting()]
+    )
     app.add_middleware(
         Guard,
         settings=models.settings,

@@ -18,6 +18,7 @@ from cautious_monitor.review import queue as review
 from cautious_monitor.review.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
+from cautious_monitor.server.model_route import ModelRoute
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import models_of, serving_model
@@ -33,14 +34,14 @@ _CHUNK_BYTES = 1 << 20
 
 Share = Annotated[float, Query(ge=0, le=1)]
 
-router = APIRouter()
+router = APIRouter(route_class=ModelRoute)
 
 
 @router.post("/v1/alertmanager", response_model=AlertsReply, responses=failures(400, 413, 503))
 async def alertmanager(request: Request) -> Response:
     """Alertmanager's webhook. Each firing drift alert asks for a refit of its `model`."""
     known, alerts = (
-        models_of(request).by_name,
+        models_of(request).names,
         drifting_models(await _body(request, _MAX_ALERT_BYTES)),
     )
     asking = {name: serving_model(request, name).refits for name in alerts if name in known}
@@ -84,7 +85,7 @@ async def approve(request: Request, model: str) -> Response:
 @router.post(
     "/v1/models/{model:path}/rollback",
     response_model=ChangeReply,
-    responses=failures(404, 409, 503),
+    responses=failures(400, 404, 409, 503),
 )
 async def rollback(request: Request, model: str) -> Response:
     """Returns to the previous bundle, or turns down the candidate that waits for approval."""
@@ -94,14 +95,17 @@ async def rollback(request: Request, model: str) -> Response:
 @router.put(
     "/v1/models/{model:path}/bundle",
     response_model=ChangeReply,
-    responses=failures(400, 404, 413, 503),
+    responses=failures(400, 404, 409, 413, 503),
     openapi_extra={"requestBody": {"required": True, "content": {"application/x-tar": {}}}},
 )
-async def upload(request: Request, model: str) -> Response:
-    """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder."""
+async def upload(request: Request, model: str, force: bool = False) -> Response:
+    """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder.
+
+    One that would refuse the records that are sent today gets 409, unless `force` is given.
+    """
     serving_model(request, model)
     bundle = await asyncio.to_thread(_unpacked, await _body(request, _MAX_BUNDLE_BYTES))
-    return await _change(request, model, lambda refits: refits.upload(bundle))
+    return await _change(request, model, lambda refits: refits.upload(bundle, force))
 
 
 @router.get(

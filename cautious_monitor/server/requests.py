@@ -25,6 +25,7 @@ def models_of(request: Request) -> Models:
 
 def known_model(request: Request, name: str) -> ServedModel:
     """It may still be starting."""
+    models_of(request).check_opened(name)
     models = models_of(request).by_name
     if name not in models:
         known = ", ".join(map(repr, models))

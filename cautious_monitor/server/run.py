@@ -6,24 +6,28 @@ import signal
 import socket
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 import uvloop
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cautious_monitor.backbones.loading import check_allowed
 from cautious_monitor.cluster.start import running_ray
 from cautious_monitor.config import Settings, secrets_withheld
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.server.access import check_exposure
 from cautious_monitor.server.app import create_app
 from cautious_monitor.server.http_protocol import BoundedHttp
+from cautious_monitor.server.replies import failure_reply
+from cautious_monitor.server.watchdog import STOP_SIGNALS, Watchdog
 from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.background import start_task
 from cautious_monitor.serving.models import Models
 from cautious_monitor.sources.attaching import sources_of
 from cautious_monitor.storage.folder import locked_state
@@ -31,9 +35,13 @@ from cautious_monitor.storage.folder import locked_state
 _BACKLOG = 2048
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 120
+# For the requests in flight at a stop. Closing the models and Ray may take as long again.
+_GRACE_SECONDS = 10
+_LOST_SECONDS = 0.5
+_POLL_SECONDS = 0.05
 
 OnReady = Callable[[str], None]
-"""Is given the monitor's URL once every model can score."""
+"""Is given the monitor's URL once a model can score, and each that cannot has said why."""
 RunningBackend = Callable[[Sequence[Bundle], Settings], AbstractContextManager[Backend]]
 
 
@@ -54,12 +62,16 @@ def serve(
     on_ready: OnReady,
     running_backend: RunningBackend = on_ray,
 ) -> None:
-    """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered."""
+    """Returns after Ctrl-C or SIGTERM, once the requests in flight are answered.
+
+    The process must then end: if it has not within 30 s, it is ended by force.
+    """
     check_exposure(settings)
     _check_names(bundles, settings)
     for pin in filter(None, (bundle.backbone for bundle in bundles)):
         check_allowed(pin, settings.allow_code)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    watchdog = Watchdog()
     with (
         suppress(KeyboardInterrupt),
         _listen(settings.host, settings.port) as listener,
@@ -67,10 +79,10 @@ def serve(
         running_backend(bundles, settings) as backend,
     ):
         # From here on a signal only asks the server to stop, and cannot cut the clean-up short.
-        stop_asked: list[int] = []
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, _: stop_asked.append(number))
-        uvloop.run(_serve(bundles, settings, state, backend, listener, on_ready, stop_asked))
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: watchdog.count_down())
+        watchdog.watch(backend.check)
+        uvloop.run(_serve(bundles, settings, state, backend, listener, on_ready, watchdog))
 
 
 async def _serve(
@@ -80,11 +92,15 @@ async def _serve(
     backend: Backend,
     listener: socket.socket,
     on_ready: OnReady,
-    stop_asked: list[int],
+    watchdog: Watchdog,
 ) -> None:
+    watchdog.hear_signals()
     models = Models(settings, state, backend, partial(sources_of, kafka=settings.kafka))
+    app = create_app(models)
+    app.state.watchdog = watchdog
     config = uvicorn.Config(
-        create_app(models),
+        partial(_answering_when_cut_short, app),
+        interface="asgi3",
         http=BoundedHttp,
         log_config=None,
         access_log=False,
@@ -93,27 +109,54 @@ async def _serve(
         server_header=False,
         ws="none",
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    server, url = uvicorn.Server(config), _url(listener)
-    async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(models.stop)
-        starts = [models.add(bundle) for bundle in bundles]
-        announcing = asyncio.create_task(_announce(starts, on_ready, url))
-        serving = asyncio.create_task(server.serve([listener]))
-        await asyncio.sleep(0)  # uvicorn now holds the signals; one may have come just before
-        server.should_exit |= bool(stop_asked)
-        waited: list[asyncio.Future[Any]] = [serving, models.failure]
-        await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
+    server = uvicorn.Server(config)
+    for bundle in bundles:
+        models.add(bundle)
+    announcing = start_task("the announcement", _announce(models, on_ready, _url(listener)))
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        while not (serving.done() or watchdog.is_counting_down or models.failure.done()):
+            await asyncio.sleep(_POLL_SECONDS)
+        watchdog.count_down()
         announcing.cancel()
+        if watchdog.loss:
+            config.timeout_graceful_shutdown = 0
         server.should_exit = True
         await serving
+    finally:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOST_SECONDS if watchdog.loss else None):
+                await models.stop()
+    if watchdog.loss:
+        raise watchdog.loss
     if models.failure.done():
         raise models.failure.result()
 
 
-async def _announce(starts: list[asyncio.Event], on_ready: OnReady, url: str) -> None:
-    for started in starts:
-        await started.wait()
+async def _answering_when_cut_short(
+    app: ASGIApp, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Uvicorn cancels the requests that outlast a stop, and would answer them with 500."""
+    began = False
+
+    async def noting(message: Message) -> None:
+        nonlocal began
+        began = True
+        await send(message)
+
+    try:
+        await app(scope, receive, noting)
+    except asyncio.CancelledError:
+        if not began:
+            error = RetryLaterError("the monitor is stopping")
+            await (await failure_reply(Request(scope), error))(scope, receive, send)
+
+
+async def _announce(models: Models, on_ready: OnReady, url: str) -> None:
+    while not (models.serving() and all(each.trouble for each in models.waiting())):
+        await asyncio.sleep(_POLL_SECONDS)
     # Or each full collection walks all that was imported, and stalls requests for 100 ms.
     gc.collect()
     gc.freeze()

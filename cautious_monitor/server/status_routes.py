@@ -1,12 +1,14 @@
 """The routes that say how the models and the monitor are doing."""
 
 import asyncio
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.metrics.scrapes import Scrapes
+from cautious_monitor.server.model_route import ModelRoute
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import models_of, serving_model
@@ -20,24 +22,34 @@ from cautious_monitor.serving.replies.status import (
 )
 from cautious_monitor.serving.replies.windows import HistoryReply, history_reply
 
-router = APIRouter()
+router = APIRouter(route_class=ModelRoute)
 
 
-@router.get("/healthz", response_model=AliveReply)
-async def healthz() -> Response:
-    """200 while the process answers."""
-    return json_reply(AliveReply(alive=True))
+@router.get(
+    "/healthz",
+    response_model=AliveReply,
+    responses={503: {"model": AliveReply, "description": "Ray does not answer."}},
+)
+async def healthz(request: Request) -> Response:
+    """200 while the process and Ray answer, else 503."""
+    alive = request.app.state.watchdog.backend_answers
+    return json_reply(AliveReply(alive=alive), 200 if alive else 503)
 
 
 @router.get(
     "/readyz",
     response_model=ReadyReply,
-    responses={503: {"model": ReadyReply, "description": "Some model cannot score."}},
+    responses={
+        503: {"model": ReadyReply, "description": "Some model cannot score."},
+        "default": failures()["default"],
+    },
 )
-async def readyz(request: Request) -> Response:
-    """200 once every model can score, else 503."""
-    models = models_of(request)
-    ready = sum(model.status().ready for model in models.serving()) == len(models.by_name)
+async def readyz(request: Request, models: Literal["all", "any"] = "all") -> Response:
+    """200 once every model can score, else 503. With `models=any`, one is enough."""
+    served = models_of(request)
+    wanted = len(served.names) if models == "all" else 1
+    enough = sum(model.status().ready for model in served.serving()) >= wanted
+    ready = enough and request.app.state.watchdog.backend_answers
     return json_reply(ReadyReply(ready=ready), 200 if ready else 503)
 
 
@@ -56,8 +68,9 @@ async def metrics(request: Request) -> Response:
 @router.get("/v1/models/", include_in_schema=False)
 async def models(request: Request, brief: bool = False) -> Response:
     """The status of every model; with `brief`, only its name and verdict."""
-    statuses = await asyncio.gather(*(m.current_status() for m in models_of(request).serving()))
-    return json_reply(models_reply(statuses, brief))
+    serving, waiting = models_of(request).serving(), models_of(request).waiting()
+    statuses = await asyncio.gather(*(model.current_status() for model in serving))
+    return json_reply(models_reply(statuses, waiting, brief))
 
 
 @router.get(

@@ -35,10 +35,12 @@ def _faults(status: ModelStatus) -> Iterator[Assessment]:
     if not status.ready:
         has_scorer = any(scorer.place for scorer in status.scorers)
         stale = f"These figures are {status.snapshot_age_seconds:.0f} s old."
+        cause = f": {status.trouble}" if status.trouble else ""
+        absent = f"No scorer is running, so records have to wait{cause}."
         yield Assessment(
             Level.ALARM,
             "The monitor is not ready",
-            (stale if has_scorer else "No scorer is running, so records have to wait.",),
+            (stale if has_scorer else absent,),
             "An actor that died comes back by itself. If this lasts, read the monitor's log.",
         )
 

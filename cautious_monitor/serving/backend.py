@@ -26,13 +26,20 @@ class Scorers(Protocol):
     @property
     def statuses(self) -> list[ScorerStatus]: ...
 
+    @property
+    def trouble(self) -> str | None:
+        """Why none is ready, if there is more to it than a start that takes its time."""
+
     async def load(self, bundle: Bundle) -> None:
         """Returns once a scorer has loaded the bundle, or raises what keeps them from it."""
 
     async def score(
         self, records: Records, bundle: Bundle, table: AdaptiveTable | None
     ) -> ScoredBatch:
-        """A record that breaks its scorer is refused alone."""
+        """A record that breaks a sound scorer is refused alone.
+
+        Raises RetryLaterError if no scorer is sound.
+        """
 
     def stop(self) -> None: ...
 
@@ -73,6 +80,12 @@ class Jobs(Protocol):
 class Backend(Protocol):
     @property
     def jobs(self) -> Jobs: ...
+
+    def check(self) -> None:
+        """Raises RetryLaterError while it does not answer, and DeploymentError if it never will.
+
+        It may block for a second, and is called from one thread, which is not the event loop's.
+        """
 
     def scorers(
         self, serving: Callable[[], Bundle], settings: ModelSettings, activity: Activity

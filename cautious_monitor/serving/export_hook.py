@@ -13,6 +13,7 @@ import httpx
 from cautious_monitor.config import RefitSettings
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.review.export import PARQUET, Selection
+from cautious_monitor.serving.background import start_task
 from cautious_monitor.serving.exports import Exports
 
 _CHUNK_BYTES = 1 << 20
@@ -31,7 +32,7 @@ class ExportHook:
         """Starts it in the background, unless the last call is still at work."""
         wanted = self._settings.export_command or self._settings.export_webhook
         if wanted and (self.running is None or self.running.done()):
-            self.running = asyncio.create_task(self._run())
+            self.running = start_task(f"the export hook of {self._model!r}", self._run())
 
     async def _run(self) -> None:
         try:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cautious_monitor.errors import MonitorError
 from cautious_monitor.records import Records, Refusal
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
@@ -15,11 +16,20 @@ _SUSPECT_PARTS = 32
 _FAILURES_ALONE = 2
 
 Attempt = Callable[[Records, bool], Awaitable[ScoredBatch]]
-"""Scores records, and is told whether they are suspects: part of a batch that failed."""
+"""Scores records, and is told whether they are suspects: part of a batch that failed.
+
+A suspect goes only to a scorer that has just passed `Scorer.check`. If there is none, it raises
+RetryLaterError.
+"""
 
 
 class BatchFailedError(Exception):
     """The scorer raised, died or hung while it held this batch."""
+
+
+def describe(error: BaseException) -> str:
+    """What a scorer raised, to follow a colon."""
+    return str(error) if isinstance(error, MonitorError) else f"it raised {error!r}"
 
 
 async def score_isolating(

@@ -7,12 +7,13 @@ from typing import Any, Concatenate, cast
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.backbones import BackboneOptions
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Arguments, Result
-from cautious_monitor.serving.isolation import BatchFailedError, score_isolating
-from cautious_monitor.serving.scorer import LoadedScorers
+from cautious_monitor.serving.isolation import BatchFailedError, describe, score_isolating
+from cautious_monitor.serving.scorer import LoadedScorers, Scorer
 from cautious_monitor.serving.status import Activity, ActorPlace, ScorerStatus
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -36,11 +37,15 @@ class LocalBackend:
         self._allow_code = allow_code
         self.jobs = LocalJobs()
 
+    def check(self) -> None:
+        """It is this process."""
+
     def scorers(
         self, serving: Callable[[], Bundle], settings: ModelSettings, activity: Activity
     ) -> "LocalScorers":
         precision = settings.scorers.precision
-        return LocalScorers(BackboneOptions(precision=precision, allow_code=self._allow_code))
+        options = BackboneOptions(precision=precision, allow_code=self._allow_code)
+        return LocalScorers(options, activity)
 
     def aggregation(
         self, store: ModelStore, settings: ModelSettings, first_version: str, activity: Activity
@@ -49,10 +54,14 @@ class LocalBackend:
 
 
 class LocalScorers:
-    def __init__(self, options: BackboneOptions) -> None:
+    """One scorer. If it breaks, it is loaded afresh when it is next needed."""
+
+    def __init__(self, options: BackboneOptions, activity: Activity) -> None:
         self._loaded = LoadedScorers(options)
+        self._activity = activity
         self._status = ScorerStatus()
         self.statuses = [self._status]
+        self.trouble: str | None = None
 
     @property
     def ready(self) -> int:
@@ -61,24 +70,43 @@ class LocalScorers:
     async def load(self, bundle: Bundle) -> None:
         if bundle.version not in self._loaded.by_version:
             self._status.device = self._loaded.load(bundle, list(self._loaded.by_version)[-1:])
-            self._status.place = _here()
+            self._status.place, self.trouble = _here(), None
 
     async def score(
         self, records: Records, bundle: Bundle, table: AdaptiveTable | None
     ) -> ScoredBatch:
         async def attempt(part: Records, suspect: bool) -> ScoredBatch:
             try:
-                batch = self._loaded.by_version[bundle.version].score(part, table)
+                await self.load(bundle)
+                if suspect:
+                    self._loaded.by_version[bundle.version].check()
             except Exception as error:
-                raise BatchFailedError(f"it raised {error!r}") from error
+                self._discard(error)
+                raise RetryLaterError(self.trouble) from error
+            scorer = self._loaded.by_version[bundle.version]
+            try:
+                batch = scorer.score(part, table)
+            except Exception as error:
+                self._discard_if_broken(scorer)
+                raise BatchFailedError(describe(error)) from error
             self._status.records += len(part)
             return batch
 
-        await self.load(bundle)
         return await score_isolating(attempt, records, bundle)
 
     def stop(self) -> None:
         self._status.place = None
+
+    def _discard_if_broken(self, scorer: Scorer) -> None:
+        try:
+            scorer.check()
+        except Exception as error:
+            self._discard(error)
+
+    def _discard(self, error: Exception) -> None:
+        self._activity.scorer_restarts += self.ready
+        self._loaded.by_version.clear()
+        self._status.place, self.trouble = None, f"no scorer works: {describe(error)}"
 
 
 class LocalAggregation:

@@ -1,6 +1,6 @@
 """One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,8 +15,10 @@ from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.clocks import Clock
 from cautious_monitor.serving.results import Answered, label_result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
+from cautious_monitor.serving.succession import check_classes
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -25,14 +27,13 @@ from cautious_monitor.windows.sliding import Point
 TICK_SECONDS = 1
 _STALE_SECONDS = 15
 
-Clock = Callable[[], float]
-
 
 class Pipeline:
     """Await `start` before anything else.
 
     It awaits nothing but its back end: no timer, task or queue. Those belong to `ServedModel`, and
-    so the local back end can run it without an event loop.
+    so the local back end can run it without an event loop. Ages are read from `steady_clock`,
+    which is by default the same as `clock`.
     """
 
     def __init__(
@@ -42,32 +43,41 @@ class Pipeline:
         settings: ModelSettings,
         backend: Backend,
         clock: Clock,
+        steady_clock: Clock | None = None,
     ) -> None:
         self.name = bundle.name
-        self.bundle = bundle
+        self.bundle = self._given = bundle
         self.store = store
         self.settings = settings
         self.clock = clock
+        self.steady_clock = steady_clock or clock
         self.activity = Activity()
         self.jobs = backend.jobs
         store.prepare(bundle)
-        self.aggregation = backend.aggregation(store, settings, bundle.version, self.activity)
         self.scorers = backend.scorers(lambda: self.bundle, settings, self.activity)
+        self.aggregation = backend.aggregation(store, settings, bundle.version, self.activity)
         self._table: AdaptiveTable | None = None
         self._unreadable_bodies = 0
         self._writes = 0
         self._writes_in_snapshot = 0
 
     async def start(self) -> None:
-        """A bundle promoted since the last start serves on, unless the given one has changed."""
+        """A bundle promoted since the last start serves on, unless the given one has changed.
+
+        If it fails, it may be called again.
+        """
         self.lineage: Lineage = await self.aggregation.call(ModelState.lineage)
+        given = last = self._given
+        if self.lineage.serving != given.version:
+            last = await self._stored(self.lineage.serving)
+        self.bundle = last if self.lineage.given == given.version else given
+        check_classes(last, self.bundle)
         await self.scorers.load(self.bundle)
-        if self.lineage.given != self.bundle.version:
-            await self.commit_lineage(self.lineage.followed_by(self.bundle.version, given=True), {})
-        elif self.lineage.serving != self.bundle.version:
-            self.bundle = await self._loaded(self.lineage.serving)
+        if self.lineage.given != given.version:
+            await self.commit_lineage(self.lineage.followed_by(given.version, given=True), {})
         self.snapshot: Snapshot
         self.snapshot, self._table = await self.aggregation.call(ModelState.tick, self.clock())
+        self._snapshot_kept_at = self.steady_clock()
         self._unreadable_bodies += self.snapshot.counters.rejected_records.get(UNREADABLE_BODY, 0)
 
     async def stop(self) -> None:
@@ -109,7 +119,9 @@ class Pipeline:
         """Commits both together. The lineage's stored bundle serves from the next batch on."""
         bundle = self.bundle
         if lineage.serving != bundle.version:
-            bundle = await self._loaded(lineage.serving)
+            bundle = await self._stored(lineage.serving)
+            check_classes(self.bundle, bundle, may_drop=True)
+            await self.scorers.load(bundle)
         with self._writing():
             await self.aggregation.call(ModelState.commit_lineage, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
@@ -138,7 +150,7 @@ class Pipeline:
     def status(self, refit: RefitProgress) -> ModelStatus:
         counters = self.snapshot.counters.copy()
         counters.raise_unreadable_bodies_to(self._unreadable_bodies)
-        age = max(0.0, self.clock() - self.snapshot.time)
+        age = max(0.0, self.steady_clock() - self._snapshot_kept_at)
         return ModelStatus(
             name=self.name,
             ready=self.scorers.ready > 0 and age < _STALE_SECONDS,
@@ -152,6 +164,7 @@ class Pipeline:
             max_queue_bytes=self.settings.limits.max_queue_bytes,
             refit=refit,
             previous_version=self.lineage.previous,
+            trouble=self.scorers.trouble,
         )
 
     @contextmanager
@@ -165,6 +178,7 @@ class Pipeline:
         """Replies may overtake each other, and an older one must not undo a newer."""
         if writes >= self._writes_in_snapshot:
             self.snapshot, self._writes_in_snapshot = snapshot, writes
+            self._snapshot_kept_at = self.steady_clock()
 
     def _as_kept(self, batch: ScoredBatch, sent: Records) -> ScoredBatch:
         if sent.inputs is None or not self.settings.journal.keep_inputs:
@@ -173,7 +187,5 @@ class Pipeline:
         inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
         return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
 
-    async def _loaded(self, version: str) -> Bundle:
-        bundle = replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)
-        await self.scorers.load(bundle)
-        return bundle
+    async def _stored(self, version: str) -> Bundle:
+        return replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)

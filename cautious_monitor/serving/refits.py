@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cautious_monitor.aggregation.model_state import ModelState
-from cautious_monitor.errors import InputError, MonitorError
+from cautious_monitor.errors import MonitorError
 from cautious_monitor.refitting import events
 from cautious_monitor.refitting.attempt import attempt_refit, count_usable
 from cautious_monitor.refitting.machine import State, step
 from cautious_monitor.refitting.progress import RefitProgress, RefitState
 from cautious_monitor.refitting.stored import DOCUMENT, progress_from, stored_progress
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.clocks import Steps
 from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.serving.succession import check_classes, check_takes_same_records
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Refits:
         self._pipeline = pipeline
         self._on_new_job = on_new_job
         self._changing = asyncio.Lock()
+        self._clock_steps = Steps(pipeline.clock, pipeline.steady_clock)
         self._stored: RefitProgress | None = None
         """What the journal is known to hold."""
 
@@ -67,15 +70,13 @@ class Refits:
     async def roll_back(self) -> None:
         await self._handle(events.RolledBack())
 
-    async def upload(self, bundle: Bundle) -> None:
+    async def upload(self, bundle: Bundle, force: bool = False) -> None:
+        """With `force`, even a bundle that would refuse the records that are sent today."""
         pipeline = self._pipeline
         async with self._changing:  # or the bundle could be deleted as unused before it is named
-            names = pipeline.bundle.class_names
-            if bundle.class_names[: len(names)] != names:
-                raise InputError(
-                    "the bundle must begin with the serving one's classes, in their order, or late "
-                    "labels would be misread; serve it under a new --name"
-                )
+            check_classes(pipeline.bundle, bundle)
+            if not force:
+                check_takes_same_records(pipeline.bundle, bundle)
             named = replace(bundle, name=pipeline.name)
             await pipeline.jobs.run_here(pipeline.store.add_bundle, named)
             await self._apply(events.Uploaded(bundle.version))
@@ -105,6 +106,8 @@ class Refits:
 
     async def _apply(self, event: events.RefitEvent) -> bool:
         """Whether the event had any effect."""
+        if seconds := self._clock_steps.take():
+            self._state = step(self._state, events.ClockStepped(seconds), self._pipeline.clock())
         before = self._state
         after = step(before, event, self._pipeline.clock())
         # A failure's cause may be a full disk, so it is left for the next tick to store.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
-from cautious_monitor.records import Records, Refusal
+from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.windows.adaptive import AdaptiveTable, adapt
@@ -26,6 +26,14 @@ class Scorer:
         scored = Scored(replace(records, inputs=None), scores, answers)
         return ScoredBatch(scored, refusals, truncated)
 
+    def check(self) -> None:
+        """Raises if a record that is known to be good fails, and so no other is to blame."""
+        if self.backbone is not None:
+            self.backbone.check()
+        expected = self.bundle.expected
+        row = {"embedding": [1.0] * (expected.dimension or 1), "prediction": 0, "confidence": 1.0}
+        self.score(validate_records([row], expected)[0])
+
 
 class LoadedScorers:
     """The bundle versions that one process has loaded. Those with the same backbone share it."""
@@ -37,8 +45,9 @@ class LoadedScorers:
     def load(self, bundle: Bundle, keep: Sequence[str]) -> str:
         """Adds a bundle to the versions in `keep`, and says which device it runs on."""
         backbone = self._backbone_for(bundle)
+        (scorer := Scorer(bundle, backbone)).check()
         self.by_version = {version: self.by_version[version] for version in keep}
-        self.by_version[bundle.version] = Scorer(bundle, backbone)
+        self.by_version[bundle.version] = scorer
         return backbone.device if backbone else "cpu"
 
     def _backbone_for(self, bundle: Bundle) -> Backbone | None:

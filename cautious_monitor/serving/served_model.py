@@ -1,11 +1,12 @@
 """One model in a server: its pipeline, with queues, deadlines and background work around it."""
 
 import asyncio
-import logging
 import random
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from enum import StrEnum
+from enum import Enum, auto
+from functools import partial
 from typing import Protocol
 
 import pyarrow as pa
@@ -15,19 +16,20 @@ from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterErr
 from cautious_monitor.records import Rows
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.background import log_failure, repeat, start_task
 from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.serving.clocks import Clock
 from cautious_monitor.serving.export_hook import ExportHook
 from cautious_monitor.serving.exports import Exports
 from cautious_monitor.serving.job_queue import JobQueue
-from cautious_monitor.serving.pipeline import TICK_SECONDS, Clock, Pipeline
+from cautious_monitor.serving.pipeline import TICK_SECONDS, Pipeline
 from cautious_monitor.serving.refits import Refits
-from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.status import ModelStatus, ScorerStatus, WaitingStatus
 from cautious_monitor.storage.folder import ModelFolder
 
 # Long enough for a busy aggregator, and short enough to report on one that has hung.
 _REFRESH_SECONDS = 3
-
-log = logging.getLogger(__name__)
+_CLOSING_SECONDS = 4
 
 
 class Source(Protocol):
@@ -39,10 +41,10 @@ class Source(Protocol):
     async def close(self) -> None: ...
 
 
-class Phase(StrEnum):
-    STARTING = "still starting"
-    SERVING = "serving"
-    STOPPING = "stopping"
+class Phase(Enum):
+    STARTING = auto()
+    SERVING = auto()
+    STOPPING = auto()
 
 
 class ServedModel:
@@ -57,7 +59,9 @@ class ServedModel:
         export_queue: JobQueue,
         clock: Clock,
     ) -> None:
-        self.pipeline = pipeline = Pipeline(bundle, folder, settings, backend, clock)
+        self.pipeline = pipeline = Pipeline(
+            bundle, folder, settings, backend, clock, time.monotonic
+        )
         self.name, self.folder, self.settings = bundle.name, folder, settings
         self.activity = pipeline.activity
         self.refits = Refits(pipeline, self._replace_refit_job)
@@ -71,30 +75,39 @@ class ServedModel:
         )
         self._labels = Batcher(pipeline.add_labels, lambda: 1, self.activity)
         self._refit_job: asyncio.Task[None] | None = None
+        self._pipeline_started = False
+        self._start_failure: str | None = None
 
     @property
     def bundle(self) -> Bundle:
         return self.pipeline.bundle
 
     async def start(self) -> None:
-        """Returns once the model can score."""
-        await self.pipeline.start()
-        await self.refits.start()
+        """Returns once the model can score. If it fails, it may be called again."""
+        try:
+            if not self._pipeline_started:
+                await self.pipeline.start()
+                self._pipeline_started = True
+            await self.refits.start()
+        except Exception as error:
+            self._start_failure = str(error) or repr(error)
+            raise
         self.phase = Phase.SERVING
 
     async def run(self) -> None:
         """Lets time pass and reads the sources, until it is cancelled or a source fails."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._tick_forever())
+            tasks.create_task(repeat(f"a snapshot of {self.name!r}", self._tick, _tick_pause))
             for source in self.sources:
                 tasks.create_task(source.run())
 
-    async def stop(self) -> None:
+    async def stop(self, drain_seconds: float | None = None) -> None:
         """Turns new requests away, answers those in hand, and closes. Cancel `run` first."""
         was_serving, self.phase = self.phase == Phase.SERVING, Phase.STOPPING
-        await asyncio.gather(*(source.close() for source in self.sources))
+        await asyncio.gather(*map(self._close, self.sources))
         with suppress(TimeoutError):
-            async with asyncio.timeout(self.settings.limits.request_deadline_seconds):
+            seconds = drain_seconds or self.settings.limits.request_deadline_seconds
+            async with asyncio.timeout(seconds):
                 await asyncio.gather(self._records.drained(), self._labels.drained())
         for task in filter(None, (self._refit_job, self._hook.running)):
             task.cancel()
@@ -103,8 +116,18 @@ class ServedModel:
         await self.pipeline.stop()
 
     def check_serving(self) -> None:
-        if self.phase != Phase.SERVING:
-            raise RetryLaterError(f"the model {self.name!r} is {self.phase}")
+        if self.phase == Phase.STARTING:
+            raise RetryLaterError(self.waiting_status().message)
+        if self.phase == Phase.STOPPING:
+            raise RetryLaterError(f"the model {self.name!r} is stopping")
+
+    def waiting_status(self) -> WaitingStatus:
+        """For as long as it does not serve."""
+        scorers = self.pipeline.scorers
+        trouble = self._start_failure or scorers.trouble
+        return WaitingStatus(
+            self.name, trouble, self.activity, [ScorerStatus() for _ in scorers.statuses]
+        )
 
     @contextmanager
     def holding(self, body_bytes: int) -> Iterator[None]:
@@ -151,17 +174,20 @@ class ServedModel:
         except TimeoutError:
             raise RetryLaterError(f"not journalled within {seconds:g} s") from None
 
-    async def _tick_forever(self) -> None:
-        while True:
-            # Uneven, so that many models do not all tick at once.
-            await asyncio.sleep(TICK_SECONDS * random.uniform(0.6, 1.4))
-            try:
-                await self.pipeline.tick()
-                with suppress(MonitorError):  # the journal's trouble shows in the status
-                    await self.refits.tick()
-            except Exception as error:
-                trace = not isinstance(error, MonitorError)
-                log.error("no snapshot of %r: %s", self.name, error, exc_info=trace)
+    async def _tick(self) -> None:
+        pipeline = self.pipeline
+        await pipeline.tick()
+        with suppress(MonitorError):  # the journal's trouble shows in the status
+            await self.refits.tick()
+        if pipeline.scorers.trouble:  # a model that is not ready may be sent no batch to try
+            await _briefly(partial(pipeline.scorers.load, pipeline.bundle))
+
+    async def _close(self, source: Source) -> None:
+        try:
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await source.close()
+        except Exception as error:
+            log_failure(f"closing a source of {self.name!r}", error)
 
     def _replace_refit_job(self) -> None:
         async def run() -> None:
@@ -171,7 +197,12 @@ class ServedModel:
         if self._refit_job is not None and self._refit_job is not asyncio.current_task():
             self._refit_job.cancel()
         wanted = self.refits.job is not None and self.phase != Phase.STOPPING
-        self._refit_job = asyncio.create_task(run()) if wanted else None
+        self._refit_job = start_task(f"a refit of {self.name!r}", run()) if wanted else None
+
+
+def _tick_pause() -> float:
+    """Uneven, so that many models do not all tick at once."""
+    return TICK_SECONDS * random.uniform(0.6, 1.4)
 
 
 async def _briefly(call: Callable[[], Awaitable[None]]) -> None:

@@ -102,3 +102,23 @@ class ModelStatus:
     refit: RefitProgress
     previous_version: str | None
     """What a rollback would return to."""
+    trouble: str | None = None
+    """Why it has no scorer, if that is known."""
+
+
+@dataclass(frozen=True)
+class WaitingStatus:
+    """A model that does not serve yet, and so has no figures."""
+
+    name: str
+    trouble: str | None = None
+    """What it waits for, or why it failed. None while its start only takes its time."""
+    activity: Activity = field(default_factory=Activity)
+    scorers: list[ScorerStatus] = field(default_factory=list)
+    """None of them is ready, since the model takes no batch."""
+    ready: bool = False
+
+    @property
+    def message(self) -> str:
+        state = f"cannot start yet: {self.trouble}" if self.trouble else "is still starting"
+        return f"the model {self.name!r} {state}"

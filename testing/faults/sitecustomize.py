@@ -3,7 +3,8 @@
 FAULT_FOLDER holds the triggers. A file named `before_commit` or `after_commit` kills the aggregator
 there, on its next batch of records or labels. It holds the id of another process to kill as well,
 or nothing. A record whose id starts with `crash`, `hang` or `raise` does that to its scorer,
-and one that starts with `slow` takes 50 ms.
+and one that starts with `slow` takes 50 ms. A scorer that hangs leaves a file `hanging`.
+While a file `outage` exists, scorers raise on every record.
 """
 
 import importlib.abc
@@ -46,10 +47,13 @@ def plant_in_scorer(module):
     score = module.Scorer.score
 
     def poisonable_score(self, records, table=None):
+        if (Path(os.environ["FAULT_FOLDER"]) / "outage").exists():
+            raise RuntimeError("CUDA error")
         for id in records.ids.to_pylist():
             if id.startswith("crash"):
                 os.kill(os.getpid(), signal.SIGKILL)
             if id.startswith("hang"):
+                (Path(os.environ["FAULT_FOLDER"]) / "hanging").touch()
                 time.sleep(600)
             if id.startswith("raise"):
                 raise ZeroDivisionError

@@ -1,4 +1,4 @@
-"""Real processes are killed under load. benchmarks/kills.py does so fifty times."""
+"""Real processes are killed under load. benchmarks/kills.py does so a thousand times."""
 
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,10 @@ import pytest
 
 from testing import chaos
 from testing.chaos import MODEL, Load, faulty_server
+from testing.prerequisites import require_module
+from testing.server import eventually
 from testing.synthetic import task_table
+from tests.cluster.backbone import LETTERS, WITH_BACKBONE
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +32,10 @@ def test_nothing_is_lost_or_doubled_whatever_dies(tmp_path, toy_bundle):
             assert server.metric("restarts_total", MODEL, actor="aggregator") == 2
             chaos.kill_at(server, "after_commit", whole_server=True)
             load.wait_for_progress()
-            chaos.kill_server(server)  # and starts again while the old aggregator is still dying
+            with chaos.paused(chaos.aggregator(server)):  # it must not outlive its raylet
+                chaos.lose_ray(server)
+            assert "Ray's raylet has died" in server.output
+            server.start()
             load.wait_for_progress()
         load.check_nothing_lost_or_doubled()
         counters = server.status(MODEL)["counters"]
@@ -39,8 +45,11 @@ def test_nothing_is_lost_or_doubled_whatever_dies(tmp_path, toy_bundle):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, toy_bundle):
     """Shared, as Ray is slow to start. Its tests count by difference and leave it working."""
-    config = "[scorers]\ndeadline_seconds = 6\nmax = 1"
-    with faulty_server(tmp_path_factory.mktemp("faults"), toy_bundle, config=config) as server:
+    config = "[scorers]\ndeadline_seconds = 6\nmax = 1\n[limits]\naggregator_deadline_seconds = 3"
+    # Ray is told of a GPU that torch will not find.
+    env = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 1}', "CUDA_VISIBLE_DEVICES": "none"}
+    arguments = tmp_path_factory.mktemp("faults"), toy_bundle, "--allow-code", LETTERS
+    with faulty_server(*arguments, config=config, env=env) as server:
         yield server
 
 
@@ -58,6 +67,42 @@ def test_a_record_that_breaks_its_scorer_is_refused_alone(server, poison, cause)
     assert cause in results[17]["error"]
     assert [result["error"] for result in neighbour.result()] == [None] * 5
     assert server.metric("rejected_records_total", MODEL, reason="scorer") == before + 1
+
+
+def test_a_stopped_aggregator_is_replaced_and_the_request_in_hand_is_answered(server):
+    records, stopped = server.status(MODEL)["counters"]["records"], chaos.aggregator(server)
+    with chaos.paused(stopped):
+        server.results(MODEL, "predictions", task_table(20, seed=51))
+        assert not chaos.is_alive(stopped)
+    assert server.status(MODEL)["counters"]["records"] == records + 20
+    assert "replacing an aggregator" in server.output
+
+
+def test_a_scorer_that_fails_on_everything_is_replaced_and_no_record_is_blamed(server):
+    before, table = server.status(MODEL), task_table(20, seed=52)
+    (outage := server.folder / "outage").touch()
+    try:
+        reply = server.post(MODEL, "predictions", table)
+        assert (reply.status_code, "CUDA error" in reply.json()["error"]) == (503, True)
+        assert server.metric("ready", MODEL) == 0
+    finally:
+        outage.unlink()
+    eventually(lambda: server.http.get("/readyz").status_code == 200, seconds=120)
+    server.results(MODEL, "predictions", table)
+    after = server.status(MODEL)
+    assert after["counters"] == before["counters"] | {"records": before["counters"]["records"] + 20}
+    assert after["scorers"][0]["place"] != before["scorers"][0]["place"]
+
+
+def test_an_uploaded_backbone_gets_a_gpu_and_says_if_it_cannot_use_it(server):
+    require_module("torch")
+    path, archive = f"/v1/models/{MODEL}/bundle?force=true", chaos.tar_of(WITH_BACKBONE)
+    server.http.put(path, content=archive).raise_for_status()
+    try:
+        server.results(MODEL, "predictions", [{"text": "some letters"}])
+    finally:
+        server.post(MODEL, "rollback", None).raise_for_status()
+    assert f"'{MODEL}' runs on the CPU: a scorer was given a GPU" in server.output
 
 
 def test_a_full_disk_gets_503_and_recovers(server):

@@ -11,6 +11,7 @@ from testing.command import run
 from testing.server import Server, eventually
 from testing.synthetic import task_table
 from testing.two_nodes import two_nodes
+from tests.cluster.backbone import LETTERS, WITH_BACKBONE
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +28,13 @@ def test_two_nodes_both_score_and_scoring_outlives_the_worker(tmp_path, toy_bund
         assert refused.returncode == 1
         assert "error: cannot join the Ray cluster" in refused.stderr
 
-        with Server(tmp_path, *arguments, config="[scorers]\nmin = 2", env=env) as server:
+        # Beside it is a model that asks for more GPUs than any node has.
+        replace(cautious_monitor.load(WITH_BACKBONE), name="greedy").save(tmp_path / "greedy")
+        config = "models.toy.scorers.min = 2\nmodels.greedy.scorers.gpus = 2"
+        greedy = tmp_path / "greedy", "--allow-code", LETTERS
+        with Server(tmp_path, *greedy, *arguments, config=config, env=env) as server:
+            assert "waits for a free GPU" in server.http.get("/v1/models/greedy").json()["error"]
+            assert 'cautious_monitor_ready{model="greedy"} 0' in server.http.get("/metrics").text
             with Load(server) as load:
                 eventually(lambda: len(working_scorers(server)) == 2)
                 assert len({scorer["place"]["node"] for scorer in working_scorers(server)}) == 2

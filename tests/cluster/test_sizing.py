@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from cautious_monitor.cluster.sizing import Demand, Share, share_of
+from cautious_monitor.cluster.sizing import Demand, Share, Shares, check_device, share_of
 from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError
@@ -29,6 +31,27 @@ def test_only_a_backbone_takes_a_gpu_and_only_one_that_exists():
     assert share_of(cluster, settings, 1, 0, has_backbone=False) == Share(2, 0, 0)
     with pytest.raises(InputError, match="Ray finds 0"):
         share_of(cluster, settings, 1, 1, has_backbone=True)
+
+
+def test_a_model_that_gains_a_backbone_gets_a_gpu_and_the_others_make_room():
+    def bundle(name, backbone):
+        return SimpleNamespace(name=name, backbone=backbone)
+
+    seeing, plain = bundle("a", {"spec": "timm:x"}), bundle("b", None)
+    shares = Shares(Cluster(embedded=True, node_id="", cpus=8, gpus=1), [seeing, plain])
+    claims = seeing, plain, bundle("b", {"spec": "hf:y"}), seeing, plain
+    assert [shares.claim(each, ScorerSettings()).gpus for each in claims] == [1, 0, 0.5, 0.5, 0.5]
+
+
+def test_a_gpu_is_never_left_unused_in_silence(caplog):
+    bundle = SimpleNamespace(name="m", backbone={"spec": "timm:x"})
+    check_device("cuda:0", bundle, Share(1, 0, gpus=1), ScorerSettings(gpus=1))
+    check_device("cpu", bundle, Share(1, 0, gpus=0), ScorerSettings())
+    assert not caplog.text
+    check_device("cpu", bundle, Share(1, 0, gpus=1), ScorerSettings())
+    assert "'m' runs on the CPU" in caplog.text
+    with pytest.raises(InputError, match="given a GPU, but torch finds none"):
+        check_device("cpu", bundle, Share(1, 0, gpus=1), ScorerSettings(gpus=1))
 
 
 def test_only_a_lasting_backlog_adds_a_scorer_and_one_at_a_time():

@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from cautious_monitor.config import Settings
-from cautious_monitor.errors import DeploymentError, RetryLaterError
+from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.server.run import on_ray
+from cautious_monitor.serving.background import repeat, start_task
 from cautious_monitor.serving.local import LocalBackend
 from cautious_monitor.serving.models import Models
-from testing.aggregation import bundle
+from testing.aggregation import Clock, bundle
 from testing.synthetic import task_table
 
 BUNDLES = {name: replace(bundle(), name=name) for name in ("steady", "passing", "damaged")}
@@ -39,10 +40,9 @@ async def _story(settings, state, backend):
 
     sending = asyncio.create_task(keep_sending())
     started = models.add(BUNDLES["passing"])
-    passing = models.by_name["passing"]
-    with pytest.raises(RetryLaterError, match="still starting"):
-        await passing.add_records(task_table(1, seed=0))
+    assert [each.message for each in models.waiting()] == ["the model 'passing' is still starting"]
     await started.wait()
+    passing = models.by_name["passing"]
 
     # Too large to share a batch, so that most are still queued when the model is removed.
     in_hand = [asyncio.create_task(passing.add_records(task_table(700, s))) for s in range(8)]
@@ -56,9 +56,11 @@ async def _story(settings, state, backend):
 
     (state / "models" / "damaged").mkdir()
     (state / "models" / "damaged" / "journal.sqlite").write_text("junk" * 999)
-    with pytest.raises(DeploymentError, match="damaged"):
-        models.add(BUNDLES["damaged"])
-    assert list(models.by_name) == ["steady", "passing"]
+    models.add(BUNDLES["damaged"])
+    await asyncio.sleep(0)
+    with pytest.raises(RetryLaterError, match=r"journal\.sqlite is damaged"):
+        models.check_opened("damaged")
+    assert [model.name for model in models.serving()] == ["steady", "passing"]
 
     assert not sending.done()
     count = len(answered)
@@ -70,6 +72,83 @@ async def _story(settings, state, backend):
 
 def test_models_come_and_go_on_the_local_back_end(tmp_path):
     tell("local", tmp_path)
+
+
+class FailingOnce:
+    """A source that breaks the first time that it runs, for the model `passing`."""
+
+    def __init__(self, model, events):
+        self.name, self.events = model.name, events
+
+    async def run(self):
+        self.events.append(f"{self.name} runs")
+        if self.events.count("passing runs") == 1 and self.name == "passing":
+            raise ZeroDivisionError("a bug")
+        await asyncio.Event().wait()
+
+    async def close(self):
+        self.events.append(f"{self.name} closes")
+
+
+def test_a_failed_source_is_logged_and_restarts_only_its_own_model(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("cautious_monitor.serving.models._FIRST_PAUSE_SECONDS", 0.01)
+    events = []
+
+    async def story():
+        models = Models(Settings(), tmp_path, LocalBackend(), lambda m: [FailingOnce(m, events)])
+        await models.add(BUNDLES["steady"]).wait()
+        models.add(BUNDLES["passing"])
+        async with asyncio.timeout(60):
+            while len(events) < 4:
+                await asyncio.sleep(0.01)
+        assert events == ["steady runs", "passing runs", "passing closes", "passing runs"]
+        assert (len(models.serving()), models.failure.done()) == (2, False)
+        await models.stop()
+
+    asyncio.run(story())
+    assert "the model 'passing' failed: a bug" in caplog.text
+
+
+def test_background_work_reports_its_failure_at_once_and_a_loop_goes_on(caplog):
+    turns = []
+
+    async def fail():
+        turns.append(None)
+        raise ZeroDivisionError("a bug")
+
+    async def story():
+        await asyncio.wait([kept := start_task("a job", fail())])
+        assert "a job failed: a bug" in caplog.text
+        looping = start_task("a loop", repeat("a turn", fail, lambda: 0))
+        while len(turns) < 4 and not looping.done():
+            await asyncio.sleep(0)
+        assert (kept.done(), looping.done()) == (True, False)
+
+    asyncio.run(story())
+    assert caplog.text.count("a turn failed: a bug") >= 3
+
+
+@pytest.mark.parametrize("step", [8 * 86400, -8 * 86400])
+def test_a_step_of_the_wall_clock_changes_no_age_and_no_refit(tmp_path, step):
+    async def story():
+        models = Models(Settings(), tmp_path, LocalBackend(), lambda model: [], clock := Clock())
+        await models.add(BUNDLES["steady"]).wait()
+        model = models.by_name["steady"]
+        await model.refits.upload(bundle(seed=1))
+        clock.now += step
+        assert (model.status().ready, 0 < model.status().snapshot_age_seconds < 15) == (True, True)
+        assert not await model.refits.ask("an alert")  # it is still cooling down
+        await models.remove("steady")
+
+        await models.add(BUNDLES["passing"]).wait()
+        refits = models.by_name["passing"].refits
+        assert await refits.ask("an alert")
+        clock.now += step
+        await refits.tick()
+        assert refits.progress.state == "waiting_for_labels"
+        await models.stop()
+
+    asyncio.run(story())
 
 
 @pytest.mark.slow

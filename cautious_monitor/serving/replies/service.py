@@ -13,10 +13,10 @@ class ErrorReply(Reply):
 
 
 class AliveReply(Reply):
-    """The process answers."""
+    """Whether the monitor needs no restart."""
 
     alive: bool
-    """Always true."""
+    """False while Ray does not answer."""
 
 
 class ReadyReply(Reply):

@@ -10,7 +10,7 @@ from cautious_monitor.serving.replies.base import Reply
 from cautious_monitor.serving.replies.bundle import BundleSummary
 from cautious_monitor.serving.replies.refits import RefitStatus, refit_status
 from cautious_monitor.serving.replies.windows import DriftResult, WindowDistributions, WindowFigures
-from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.status import ModelStatus, WaitingStatus
 
 
 class ModelVerdict(Reply):
@@ -82,6 +82,8 @@ class ModelsReply(Reply):
 
     models: list[StatusReply]
     """The models that have started."""
+    waiting: list[BriefStatus]
+    """The others, each with what it waits for."""
 
 
 class BriefModelsReply(Reply):
@@ -89,6 +91,8 @@ class BriefModelsReply(Reply):
 
     models: list[BriefStatus]
     """The models that have started."""
+    waiting: list[BriefStatus]
+    """The others, each with what it waits for."""
 
 
 def status_reply(status: ModelStatus) -> dict[str, Any]:
@@ -96,14 +100,17 @@ def status_reply(status: ModelStatus) -> dict[str, Any]:
     return full_status(status).to_dict()
 
 
-def models_reply(statuses: Iterable[ModelStatus], brief: bool) -> ModelsReply | BriefModelsReply:
+def models_reply(
+    statuses: Iterable[ModelStatus], others: Iterable[WaitingStatus], brief: bool
+) -> ModelsReply | BriefModelsReply:
+    waiting = [BriefStatus(name=other.name, verdict=_waiting_verdict(other)) for other in others]
     if brief:
         named = [
             BriefStatus(name=status.name, verdict=model_verdict(assess(status)))
             for status in statuses
         ]
-        return BriefModelsReply(models=named)
-    return ModelsReply(models=[full_status(status) for status in statuses])
+        return BriefModelsReply(models=named, waiting=waiting)
+    return ModelsReply(models=[full_status(status) for status in statuses], waiting=waiting)
 
 
 def full_status(status: ModelStatus) -> StatusReply:
@@ -135,6 +142,14 @@ def full_status(status: ModelStatus) -> StatusReply:
         aggregator=health.process(status.aggregator),
         scorers=[health.scorer_health(scorer) for scorer in status.scorers],
     )
+
+
+def _waiting_verdict(status: WaitingStatus) -> ModelVerdict:
+    if status.trouble is None:
+        return model_verdict(Assessment(Level.UNKNOWN, "Still starting", ()))
+    finding = f"Nothing is watched, because {status.trouble}."
+    advice = "It starts by itself once the cause has gone. Its senders get 503 until then."
+    return model_verdict(Assessment(Level.ALARM, "The model cannot start", (finding,), advice))
 
 
 def model_verdict(assessment: Assessment) -> ModelVerdict:

@@ -1,7 +1,6 @@
 """One model's logged events: stored at once, then paired and passed to the pipeline."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cautious_monitor.errors import InputError, OverloadedError
+from cautious_monitor.serving.clocks import steady_time
 from cautious_monitor.serving.served_model import ServedModel
 from cautious_monitor.serving.throttled_log import ThrottledLog
 from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
@@ -61,7 +61,7 @@ class LoggerSource:
 
     def extend_waits(self) -> None:
         """Starts every half's wait afresh, as the other half had no chance to come."""
-        self._waiting_since = time.time()
+        self._waiting_since = steady_time()
 
     def wants(self, event: Event) -> bool:
         return event.kind == "feedback" or self._settings.events.mode in ("all", event.kind)
@@ -93,7 +93,7 @@ class LoggerSource:
         settings = self._settings.events
         while True:
             self._arrived.clear()
-            overdue = time.time() - settings.wait_seconds
+            overdue = steady_time() - settings.wait_seconds
             self.pairing.give_up(
                 overdue if overdue > self._waiting_since else 0,
                 _LONE_SHARE * settings.max_inbox_bytes,
@@ -117,7 +117,7 @@ class LoggerSource:
             outcome: Any
             try:
                 packed = [(self._key(e), e.kind, e.packed()) for each, _ in callers for e in each]
-                entries = await self._on_disk(self._inbox.add, packed, time.time())
+                entries = await self._on_disk(self._inbox.add, packed, steady_time())
                 outcome = iter([self.pairing.add(entry) for entry in entries])
             except Exception as error:
                 outcome = error
