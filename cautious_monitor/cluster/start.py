@@ -31,6 +31,7 @@ _EMBEDDED = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_max_direct_call_object_size": str(4 << 20),  # cheaper than the object store, for a batch
     "RAY_kill_worker_timeout_milliseconds": "1000",  # a hung aggregator keeps its lock this long
+    "RAY_gcs_server_port_wait_time_s": "20",  # no signal is heard during this wait
     # What Ray keeps for its dashboard, of every call and every dead worker, only ever grows here.
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
