@@ -86,7 +86,7 @@ def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:
 
 
 def _near_any(points: Floats, radii: Floats) -> Bools:
-    """For each point past the memory, whether one of those just before it may be within its radius."""
+    """For each point past the memory, whether one just before it may lie within its radius."""
     centred = points - points[-1]
     scale = max(np.nanmax(np.abs(centred)), radii.max()) or 1  # to within float32's range
     centred /= scale

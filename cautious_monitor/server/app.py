@@ -31,7 +31,9 @@ def create_app(models: Models) -> FastAPI:
     app.state.models = models
     app.state.arriving = defaultdict(set)  # each model's incomplete uploads
     app.state.large_event_locks = defaultdict(asyncio.Lock)
-    app.state.scrapes = Scrapes(lambda: [model.status() for model in models.serving()])
+    app.state.scrapes = Scrapes(
+        lambda: [*(m.status() for m in models.serving()), *models.waiting()]
+    )
     app.add_middleware(
         Guard,
         settings=models.settings,

@@ -16,9 +16,10 @@ from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.clocks import Clock, WatchedClock
 from cautious_monitor.serving.results import Answered, label_result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
-from cautious_monitor.serving.watched_clock import Clock, WatchedClock
+from cautious_monitor.serving.succession import check_classes
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -34,7 +35,8 @@ class Pipeline:
     """Await `start` before anything else.
 
     It awaits nothing but its back end: no timer, task or queue. Those belong to `ServedModel`, and
-    so the local back end can run it without an event loop.
+    so the local back end can run it without an event loop. Ages are read from `steady_clock`,
+    which is by default the same as `clock`.
     """
 
     def __init__(
@@ -44,17 +46,19 @@ class Pipeline:
         settings: ModelSettings,
         backend: Backend,
         clock: Clock,
+        steady_clock: Clock | None = None,
     ) -> None:
         self.name = bundle.name
-        self.bundle = bundle
+        self.bundle = self._given = bundle
         self.store = store
         self.settings = settings
         self.clock = WatchedClock(clock, bundle.name)
+        self.steady_clock = steady_clock or clock
         self.activity = Activity()
         self.jobs = backend.jobs
         store.prepare(bundle)
-        self.aggregation = backend.aggregation(store, settings, bundle.version, self.activity)
         self.scorers = backend.scorers(lambda: self.bundle, settings, self.activity)
+        self.aggregation = backend.aggregation(store, settings, bundle.version, self.activity)
         self._table: AdaptiveTable | None = None
         self._unreadable_bodies = 0
         self._logged: set[str] = set()
@@ -62,15 +66,22 @@ class Pipeline:
         self._writes_in_snapshot = 0
 
     async def start(self) -> None:
-        """A bundle promoted since the last start serves on, unless the given one has changed."""
+        """A bundle promoted since the last start serves on, unless the given one has changed.
+
+        If it fails, it may be called again.
+        """
         self.lineage: Lineage = await self.aggregation.call(ModelState.lineage)
+        given = last = self._given
+        if self.lineage.serving != given.version:
+            last = await self._stored(self.lineage.serving)
+        self.bundle = last if self.lineage.given == given.version else given
+        check_classes(last, self.bundle)
         await self.scorers.load(self.bundle)
-        if self.lineage.given != self.bundle.version:
-            await self.commit_lineage(self.lineage.followed_by(self.bundle.version, given=True), {})
-        elif self.lineage.serving != self.bundle.version:
-            self.bundle = await self._loaded(self.lineage.serving)
+        if self.lineage.given != given.version:
+            await self.commit_lineage(self.lineage.followed_by(given.version, given=True), {})
         self.snapshot: Snapshot
         self.snapshot, self._table = await self.aggregation.call(ModelState.tick, self.clock())
+        self._snapshot_kept_at = self.steady_clock()
         self._unreadable_bodies += self.snapshot.counters.rejected_records.get(UNREADABLE_BODY, 0)
         self._log_journal_troubles()
 
@@ -113,7 +124,9 @@ class Pipeline:
         """Commits both together. The lineage's stored bundle serves from the next batch on."""
         bundle = self.bundle
         if lineage.serving != bundle.version:
-            bundle = await self._loaded(lineage.serving)
+            bundle = await self._stored(lineage.serving)
+            check_classes(self.bundle, bundle, may_drop=True)
+            await self.scorers.load(bundle)
         with self._writing():
             await self.aggregation.call(ModelState.commit_lineage, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
@@ -145,7 +158,7 @@ class Pipeline:
         counters.raise_unreadable_bodies_to(self._unreadable_bodies)
         journal = self.snapshot.journal
         journal = replace(journal, error=journal.error or self.activity.inbox_error)
-        age = max(0.0, self.clock() - self.snapshot.time)
+        age = max(0.0, self.steady_clock() - self._snapshot_kept_at)
         return ModelStatus(
             name=self.name,
             ready=self.scorers.ready > 0 and age < _STALE_SECONDS,
@@ -159,6 +172,7 @@ class Pipeline:
             max_queue_bytes=self.settings.limits.max_queue_bytes,
             refit=refit,
             previous_version=self.lineage.previous,
+            trouble=self.scorers.trouble,
         )
 
     @contextmanager
@@ -172,6 +186,7 @@ class Pipeline:
         """Replies may overtake each other, and an older one must not undo a newer."""
         if writes >= self._writes_in_snapshot:
             self.snapshot, self._writes_in_snapshot = snapshot, writes
+            self._snapshot_kept_at = self.steady_clock()
 
     def _log_journal_troubles(self) -> None:
         """Each as it appears, and from here, since nobody reads an actor's log."""
@@ -188,7 +203,5 @@ class Pipeline:
         inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
         return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
 
-    async def _loaded(self, version: str) -> Bundle:
-        bundle = replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)
-        await self.scorers.load(bundle)
-        return bundle
+    async def _stored(self, version: str) -> Bundle:
+        return replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)

@@ -1,15 +1,15 @@
 """One model's logged events: stored at once, then paired and passed to the pipeline."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from cautious_monitor.errors import InputError, OverloadedError
 from cautious_monitor.formats.offloading import is_large, off_loop_if
+from cautious_monitor.serving.clocks import steady_time
 from cautious_monitor.serving.served_model import ServedModel
 from cautious_monitor.serving.throttled_log import ThrottledLog
 from cautious_monitor.sources.delivery import Results, deliver, fault_in, refusal_in, retry_forever
@@ -54,7 +54,7 @@ class LoggerSource:
         self.report: Callable[[list[Finished]], Awaitable[None]] | None = None
         """Called with what became of events, before the inbox deletes them."""
         for entry in self._inbox.entries():
-            self._pair(entry)
+            self.pairing.add(entry)
         if lost := self._inbox.lost:
             model.activity.dropped_events += lost
             self.warnings.add("logged events were lost", f"the inbox lacks the last {lost:,}")
@@ -63,7 +63,7 @@ class LoggerSource:
 
     def extend_waits(self) -> None:
         """Starts every half's wait afresh, as the other half had no chance to come."""
-        self._waiting_since = time.monotonic()
+        self._waiting_since = steady_time()
 
     def wants(self, event: Event) -> bool:
         return event.kind == "feedback" or self._settings.events.mode in ("all", event.kind)
@@ -97,7 +97,7 @@ class LoggerSource:
         while True:
             self._arrived.clear()
             self._model.activity.inbox_error = self._inbox.fault()
-            overdue = time.monotonic() - settings.wait_seconds
+            overdue = steady_time() - settings.wait_seconds
             self.pairing.give_up(
                 overdue if overdue > self._waiting_since else 0,
                 _LONE_SHARE * settings.max_inbox_bytes,
@@ -113,10 +113,6 @@ class LoggerSource:
     async def close(self) -> None:
         await self._disk.close(self._inbox.close)
 
-    def _pair(self, entry: Entry) -> Entry | None:
-        """Waits go by the monotonic clock, so that a step of the wall clock ends none."""
-        return self.pairing.add(replace(entry, received=time.monotonic()))
-
     async def _store_waiting(self) -> None:
         """What arrives during one write shares the next, and its one fsync."""
         while callers := self._unstored:
@@ -124,8 +120,8 @@ class LoggerSource:
             outcome: Any
             try:
                 packed = [(self._key(e), e.kind, e.packed()) for each, _ in callers for e in each]
-                entries = await self._disk.call(self._inbox.add, packed, time.time())
-                outcome = iter([self._pair(entry) for entry in entries])
+                entries = await self._disk.call(self._inbox.add, packed, steady_time())
+                outcome = iter([self.pairing.add(entry) for entry in entries])
             except Exception as error:
                 outcome = error
             for events, stored in callers:
