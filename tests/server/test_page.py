@@ -94,6 +94,19 @@ def test_with_no_records_it_says_how_to_send_one_and_shows_no_figure(server, pag
     assert "Healthy" not in text
 
 
+def test_a_model_that_cannot_start_is_shown_first_with_its_cause(bundles, browser, tmp_path):
+    (folder := tmp_path / "state/models/healthy").mkdir(parents=True)
+    (folder / "journal.sqlite").write_text("junk" * 999)
+    with (
+        Server(tmp_path, *bundles[:2], backend="local") as server,
+        visit(browser, server.url) as page,
+    ):
+        page.get_by_role("heading", name="The model cannot start").wait_for()
+        assert "journal.sqlite is damaged" in page.inner_text("#verdict")
+        choose(page, "empty", "Waiting for the first record")
+        assert page.errors == []
+
+
 def test_a_healthy_model_is_plotted_and_keeps_itself_current(server, healthy, page):
     choose(page, "healthy", "Healthy")
     for chart, mark in {

@@ -27,7 +27,7 @@ async function refresh() {
   const isLatest = () => turn === latestTurn;
   try {
     const news = await fetchNews();
-    if (isLatest()) showNews(news);
+    if (isLatest()) (news.waiting ? showWaiting : showNews)(news);
   } catch (error) {
     if (isLatest()) showFailure(error);
     if (error.status === 401) return;
@@ -36,9 +36,11 @@ async function refresh() {
 }
 
 async function fetchNews() {
-  const { models } = await poll("v1/models?brief=true");
-  if (!models.length) throw new Refusal(503, "its models are still starting");
-  const model = pickModel(models).name;
+  const listed = await poll("v1/models?brief=true");
+  const models = [...listed.models, ...listed.waiting];
+  const picked = pickModel(models);
+  if (listed.waiting.includes(picked)) return { models, waiting: picked };
+  const model = picked.name;
   const status = await poll(modelPath(model));
   const window = pickWindow(Object.keys(status.windows));
   // This waits for the aggregator. Without it the verdict still stands, and says why.
@@ -71,7 +73,8 @@ function showNews({ models, status, window, history }) {
   byId("figures").hidden = !hasRecords;
   show("updated", `Updated ${moment(Date.now() / 1000)}`);
   show("period", period(window));
-  showChoices(models, status, window);
+  showModels(models, status.name);
+  showWindows(status, window);
   showVerdict(status.name, status.verdict, reviewShortcut(status));
   showFirstRecord(status);
   showFigures(status, window);
@@ -82,16 +85,27 @@ function showNews({ models, status, window, history }) {
   }
 }
 
-function showChoices(models, status, window) {
+/** A model that has not started has a verdict, and nothing else. */
+function showWaiting({ models, waiting }) {
+  byId("model").hidden = true;
+  show("updated", `Updated ${moment(Date.now() / 1000)}`);
+  showModels(models, waiting.name);
+  showVerdict(waiting.name, waiting.verdict);
+}
+
+function showModels(models, shown) {
   const tab = ({ name, verdict }) => {
     const properties = { href: link({ model: name }), title: `${name}: ${verdict.headline}` };
-    return element(`a.${verdict.level}`, { ...properties, ariaCurrent: name === status.name }, name);
+    return element(`a.${verdict.level}`, { ...properties, ariaCurrent: name === shown }, name);
   };
+  show("models", models.length > 1 && models.map(tab));
+}
+
+function showWindows(status, window) {
   const button = (name) => {
     const onclick = () => (location.hash = link({ window: name }));
     return element("button", { onclick, ariaPressed: name === window }, name);
   };
-  show("models", models.length > 1 && models.map(tab));
   show("windows", Object.keys(status.windows).map(button));
 }
 
