@@ -42,7 +42,7 @@ def send_labels(state, rows, now=NOW):
 def tick_until(state, start, end):
     """Ends in ever smaller steps, as one leap would be doubted as a wrong clock."""
     while end - start > 30:
-        state.tick(start := start + 0.4 * (end - start))
+        state.tick(start := start + min(0.4 * (end - start), 20_000))
     return state.tick(end)[0]
 
 

@@ -15,6 +15,8 @@ from cautious_monitor.arrays import Floats, Ints
 BACK_STEP_SECONDS = 5
 JUMP_SECONDS = 60
 _MAX_DOUBT_SECONDS = 86400
+# A further jump may be as wrong as the first, so it takes no more than this off the doubt.
+_MAX_STEP_SECONDS = _MAX_DOUBT_SECONDS / 4
 _RETURN_SHARE = 0.9
 
 
@@ -104,9 +106,12 @@ class ModelClock:
         return cls(stored["now"], jump, tuple(Era(*era) for era in stored["eras"]))
 
     def _advanced(self, now: float, next_row: int) -> "ModelClock":
-        jump = self.jump if self.jump and now < self.jump.doubted_until else None
-        if (step := now - self.now) > JUMP_SECONDS and jump:
-            jump = replace(jump, seconds=min(jump.seconds, step))
+        step = now - self.now
+        counted = min(step, _MAX_STEP_SECONDS)
+        jump = self.jump if self.jump and self.now + counted < self.jump.doubted_until else None
+        if step > JUMP_SECONDS and jump:
+            until = jump.doubted_until + step - counted
+            jump = replace(jump, seconds=min(jump.seconds, step), doubted_until=until)
         elif step > JUMP_SECONDS:
             jump = Jump(self.now, next_row, step, now + min(step, _MAX_DOUBT_SECONDS))
         return ModelClock(now, jump, self.eras)

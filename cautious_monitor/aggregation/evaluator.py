@@ -11,10 +11,10 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.ood import OodTest, StoredOodTest
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.registry import TESTS
-from cautious_monitor.drift.screen import Screen, StoredScreen
+from cautious_monitor.drift.screen import Screen, Skipped, StoredScreen
 from cautious_monitor.drift.sketch import Sketch
 from cautious_monitor.drift.stuck import StuckTest
-from cautious_monitor.drift.verdict import DriftState, Skipped, Verdict
+from cautious_monitor.drift.verdict import DriftState, Verdict
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.adaptive import AdaptiveTable, RecentPValues
@@ -75,9 +75,10 @@ class Evaluator:
     def add_records(self, records: CountedRecords, now: float) -> None:
         for test in self._tests.values():
             test.add_records(records, now)
-        fresh = records.screened.fresh
-        p_values, slots = records.scores.empirical_p_value[fresh], records.slots[fresh]
-        self._recent.add(p_values, now)
+        screened, p_values = records.screened, records.scores.empirical_p_value
+        self._recent.add(p_values[screened.fresh], now)
+        among = screened.live_in_segment & ~screened.repeated
+        p_values, slots = p_values[among], records.slots[among]
         for slot in np.unique(slots[slots != NO_SEGMENT]).tolist():
             if slot not in self._segment_tests:
                 self._segment_tests[slot] = OodTest(self._context)
@@ -104,7 +105,7 @@ class Evaluator:
         self._recent.rewind(now)
 
     @property
-    def skipped(self) -> Skipped | None:
+    def skipped(self) -> Skipped:
         return self._screen.skipped
 
     def verdicts(self, now: float) -> dict[str, Verdict]:

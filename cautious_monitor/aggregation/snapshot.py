@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from cautious_monitor.aggregation.counters import Counters
-from cautious_monitor.drift.verdict import Skipped, Verdict
+from cautious_monitor.drift.screen import Skipped
+from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.storage.journal import JournalStatus
 from cautious_monitor.windows.figures import Distributions, Figures
 
@@ -22,7 +23,6 @@ class Snapshot:
     """Shortest first."""
     distributions: dict[str, Distributions]
     drift: dict[str, Verdict]
-    skipped: Skipped | None
-    """Why the latest batch held no evidence for the tests, if it held none."""
+    skipped: Skipped
     segments: dict[str, SegmentView]
     journal: JournalStatus

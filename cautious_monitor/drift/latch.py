@@ -80,7 +80,7 @@ class Latch:
             "up": self.up,
             "since": self.since,
             "last_alarm": self.last_alarm,
-            "alarm": (alarm.statistic, alarm.threshold, alarm.subject) if alarm else None,
+            "alarm": (alarm.statistic, alarm.threshold, alarm.detail) if alarm else None,
             "last_data": self.last_data,
             "gap": self.gap,
         }

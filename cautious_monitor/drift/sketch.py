@@ -11,8 +11,8 @@ _SAMPLE_ROWS = 2048
 # A near-copy is a third as far away as the nearest neighbour is for the reference's closest rows.
 _CLOSEST_SHARE = 0.05
 _RADIUS_SHARE = 1 / 3
-# float32 products differ with the size of the batch.
-_ROUNDING = 1e-5
+# Products differ with the size of the batch, by less than this share of their length.
+_ROUNDING_32, _ROUNDING_64 = 1e-5, 1e-13
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,14 @@ class Sketch:
         """(n, WIDTH) points, and (n,) the distance within which another is a copy of each."""
         with np.errstate(over="ignore", invalid="ignore"):
             points = (embeddings @ self.projection).astype(np.float64)
-        if not np.isfinite(points).all():
-            points = embeddings.astype(np.float64) @ self.projection
-        lengths = np.sqrt(np.vecdot(points, points))
+            lengths = np.sqrt(np.vecdot(points, points))
+        # Beside one huge value, float32 would lose what tells inputs apart.
+        if (wide := ~(_ROUNDING_32 * lengths < self.radius / 10)).any():
+            points[wide] = embeddings[wide].astype(np.float64) @ self.projection.astype(np.float64)
+            lengths = np.sqrt(np.vecdot(points, points))
         # Inputs that have all shrunk, as in the wrong units, are no copies of each other.
         radii = self.radius * np.minimum(lengths / self.usual_length, 1)
-        return points, radii + _ROUNDING * lengths
+        return points, radii + np.where(wide, _ROUNDING_64, _ROUNDING_32) * lengths
 
 
 def _closest_distance(points: Floats) -> float:

@@ -13,6 +13,8 @@ from cautious_monitor.windows.blocks import Blocks, Newest
 
 # In multiples of the least count. Slow traffic then shows the same small drifts as fast traffic.
 _LONGER_REACHES = (4, 16)
+# Of the shortest window. What came within so long is one burst, whose tail is not newer data.
+_BURST_SHARE = 0.2
 
 Weigh = Callable[[Floats, DriftSettings], Evidence | None]
 
@@ -63,6 +65,10 @@ class Stream:
         self._blocks.amend(serial, sums)
         self._known = None
 
+    def forget(self) -> None:
+        self._blocks.keep(0)
+        self._latch, self._needed, self._known = self._latch.cleared(), 0.0, None
+
     def tick(self, now: float) -> None:
         judgement = self._judgement(now)
         self._latch, self._needed, self._known = judgement.latch, judgement.needed, (now, judgement)
@@ -92,7 +98,9 @@ class Stream:
 
         needed, blocks = self._narrowed(newest, max(needed, self._min_count), now)
         for settings in (self._context.settings, self._lower):
-            if (evidence := self._evidence(newest.total(blocks), settings)) and evidence.alarming:
+            # Too little to weigh, as after the least count was raised, is no sign of recovery.
+            evidence = self._evidence(newest.total(blocks), settings) or latch.alarm
+            if evidence is None or evidence.alarming:
                 return _Judgement(latch, needed, evidence, self._within_reach(newest, needed))
         # What came before must not raise the alarm again.
         return _Judgement(latch.cleared(), 0, self._watch(newest.first(blocks))[0], blocks)
@@ -116,8 +124,10 @@ class Stream:
 
     def _narrowed(self, newest: Newest, needed: float, now: float) -> tuple[float, int]:
         """Halves the count for as long as half would show the drift. Gives its blocks too."""
+        window = self._context.window_seconds
+        since = min(now - window, (self._latch.last_data or now) - _BURST_SHARE * window)
         while True:
-            blocks = newest.reach(needed, now - self._context.window_seconds)
+            blocks = newest.reach(needed, since)
             sums, fewer = newest.total(blocks), max(needed / 2, self._min_count)
             if not fewer < min(needed, sums[0]):
                 return needed, blocks

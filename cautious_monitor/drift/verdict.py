@@ -11,21 +11,14 @@ class DriftState(StrEnum):
     FIRING = "firing"
 
 
-class Skipped(StrEnum):
-    """Why records are no evidence for the drift tests."""
-
-    LATE = "late"
-    REPEATED = "repeated"
-
-
 @dataclass(frozen=True)
 class Evidence:
     """A statistic, and the threshold above which it is an alarm."""
 
     statistic: float
     threshold: float
-    subject: str | None = None
-    """What it is about, in words that a finding can quote."""
+    detail: str | None = None
+    """What was seen, in words that a finding can quote."""
 
     @property
     def alarming(self) -> bool:
@@ -40,7 +33,7 @@ class Verdict:
     firing_since: float | None = None
     evidence_age_seconds: float | None = None
     """Since the last record or label that the test counted."""
-    subject: str | None = None
+    detail: str | None = None
 
     @classmethod
     def of(
@@ -53,7 +46,7 @@ class Verdict:
         if evidence is None:
             return cls(state, None, None, firing_since, age_seconds)
         statistic, threshold = float(evidence.statistic), float(evidence.threshold)
-        return cls(state, statistic, threshold, firing_since, age_seconds, evidence.subject)
+        return cls(state, statistic, threshold, firing_since, age_seconds, evidence.detail)
 
     @property
     def firing(self) -> bool:

@@ -106,6 +106,11 @@ class LabelTest(WindowedTest):
                 stream.amend(serial, added - removed)
             if len(new := labels.take(among & ~labels.corrections)):
                 stream.add(self._sums(new.judged), now, int(new.serials[0]))
+        # If records are no longer live, only the other labels can still end that stream's alarm.
+        of_all, of_live = (stream.verdict(self._lacking, now) for stream in self._streams.values())
+        behind = (of_live.evidence_age_seconds or 0) - (of_all.evidence_age_seconds or 0)
+        if of_live.firing and not of_all.firing and behind > self._context.longest_window_seconds:
+            self._streams[_LIVE].forget()
 
     @abstractmethod
     def _sums(self, judged: Judged) -> Floats: ...

@@ -6,15 +6,7 @@ from dataclasses import replace
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.drift.protocol import Recent
 from cautious_monitor.drift.registry import TESTS
-from cautious_monitor.drift.verdict import (
-    Assessment,
-    DriftState,
-    Level,
-    Skipped,
-    Verdict,
-    counted,
-    duration,
-)
+from cautious_monitor.drift.verdict import Assessment, DriftState, Level, Verdict, counted, duration
 from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.status import ModelStatus
 from cautious_monitor.windows.figures import Figures
@@ -22,16 +14,7 @@ from cautious_monitor.windows.figures import Figures
 _NAMED_SEGMENTS = 3
 _MANY_REFUSED = 0.01
 _RECORDS_TO_QUOTE = 30
-_SKIPPED = {
-    Skipped.LATE: (
-        "The latest records were too old to be live, so only their labels are tested.",
-        "Check the senders' clocks and timestamps. If they always lag, raise drift.live_seconds.",
-    ),
-    Skipped.REPEATED: (
-        "The latest records repeat recent inputs, and so are no evidence.",
-        "Check that the service sends its real inputs here.",
-    ),
-}
+_LATE = "Most of the latest records were too old to be live, so only their labels are tested."
 
 
 def assess(status: ModelStatus) -> Assessment:
@@ -106,6 +89,13 @@ def _losses(status: ModelStatus) -> Iterator[Assessment]:
 def _silences(status: ModelStatus) -> Iterator[Assessment]:
     snapshot = status.snapshot
     verdict, (window, recent) = snapshot.drift["ood"], _shortest_window(status)
+    if snapshot.skipped.lagging:
+        yield Assessment(
+            Level.UNKNOWN,
+            "Most records are not being judged",
+            ("They keep arriving well behind a few prompter ones, and are taken for a backfill.",),
+            "Give the senders that lag a segment of their own.",
+        )
     if verdict.state != DriftState.TOO_FEW_RECORDS:
         return
     if not snapshot.counters.records:
@@ -115,10 +105,21 @@ def _silences(status: ModelStatus) -> Iterator[Assessment]:
             ("Nothing has been scored, so nothing is known yet.",),
             "Post a prediction, or send a file of them with cautious-monitor replay.",
         )
-    elif snapshot.skipped and (snapshot.skipped == Skipped.LATE or recent.records):
-        finding, advice = _SKIPPED[snapshot.skipped]
-        headline = "Too few records to judge" if recent.records else "No recent traffic"
-        yield Assessment(Level.UNKNOWN, headline, (finding + _age_note(verdict, status),), advice)
+    elif snapshot.skipped.late:
+        yield Assessment(
+            Level.UNKNOWN,
+            "Too few records to judge" if recent.records else "No recent traffic",
+            (_LATE + _age_note(verdict, status),),
+            "Check the senders' clocks and timestamps. If they lag, raise drift.live_seconds.",
+        )
+    elif snapshot.skipped.repeated and recent.records:
+        finding = "Most of the latest records repeat recent inputs, and so are no evidence."
+        yield Assessment(
+            Level.UNKNOWN,
+            "Too few records to judge",
+            (finding + _age_note(verdict, status),),
+            "Check that the service sends its real inputs here.",
+        )
     elif not recent.records:
         finding = f"No record from the last {window} has arrived, so the model is not being judged."
         yield Assessment(
@@ -137,6 +138,8 @@ def _reassurance(status: ModelStatus) -> Iterator[str]:
     drift, (window, recent) = status.snapshot.drift, _window_to_quote(status)
     finding = f"No drift test fires, with {counted(recent.records, 'record')} in the last {window}."
     yield finding + _age_note(drift["ood"], status)
+    if status.snapshot.skipped.late:
+        yield _LATE
     if (calibration := drift["calibration"]).state == DriftState.QUIET:
         yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
     else:

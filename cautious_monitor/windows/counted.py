@@ -33,6 +33,8 @@ class Screened(Columnar):
     """Which records say something new about the traffic now."""
 
     live: Bools
+    live_in_segment: Bools
+    """Also true of a segment that lags behind the others."""
     copies: Ints
     """How many of the latest live records are this input, beyond what the reference explains."""
     run: Ints
@@ -40,7 +42,8 @@ class Screened(Columnar):
 
     @classmethod
     def none_live(cls, count: int) -> "Screened":
-        return cls(np.zeros(count, bool), np.ones(count, int), np.ones(count, int))
+        no, once = np.zeros(count, bool), np.ones(count, int)
+        return cls(no, no, once, once)
 
     @property
     def repeated(self) -> Bools:

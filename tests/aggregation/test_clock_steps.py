@@ -64,6 +64,12 @@ def test_a_step_back_holds_no_alarm_up_and_windows_keep_sliding(tmp_path, step):
     assert state.history("5m", now + 425)[-1].time == pytest.approx(now + 420, abs=5)
 
 
+def test_a_second_jump_does_not_confirm_the_first(tmp_path):
+    send(state := open_state(tmp_path), task_table(10, seed=1))
+    snapshots = [state.tick(NOW + days * DAY)[0] for days in (8, 10, 0)]
+    assert (snapshots[-1].journal.records, snapshots[-1].windows["5m"].records) == (10, 10)
+
+
 def test_a_jump_that_lasts_is_believed_after_a_day(tmp_path):
     state, later = open_state(tmp_path), NOW + 8 * DAY
     send(state, task_table(10, seed=1))

@@ -11,9 +11,9 @@ HOUR, DAY = 3600, 86400
 
 
 class Watched:
-    def __init__(self, fitted=None, **settings):
+    def __init__(self, fitted=None, state=None, **settings):
         self.clock, self._seed = Clock(), 0
-        self.monitor = Monitor(fitted or bundle(), clock=self.clock, settings=settings)
+        self.monitor = Monitor(fitted or bundle(), state=state, clock=self.clock, settings=settings)
 
     def send(self, count, ood_share=0.0, after=0, **fields):
         """Returns the ids, and whether each answer was right."""
@@ -59,6 +59,29 @@ def test_labels_that_follow_soon_end_the_alarm_once_the_wrong_ones_leave_the_win
     model.label(*model.send(1000, after=100))
     assert model.test("calibration", after=150)["state"] == "firing"
     assert model.test("calibration", after=60)["state"] == "quiet"
+
+
+def test_the_tail_of_the_same_job_ends_no_alarm():
+    model = Watched()
+    model.label(model.send(2000)[0], False)
+    model.label(*model.send(300, after=6))
+    assert model.test("calibration", after=HOUR)["state"] == "firing"
+
+
+def test_raising_the_least_count_ends_no_alarm(tmp_path):
+    model = Watched(state=tmp_path)
+    model.label(model.send(400)[0], False)
+    model.monitor.close()
+    model = Watched(state=tmp_path, drift={"calibration_min_labels": 500})
+    assert model.test("calibration", after=HOUR)["state"] == "firing"
+
+
+def test_labels_of_late_records_end_an_alarm_once_no_live_ones_come():
+    model = Watched()
+    model.label(model.send(300)[0], False)
+    for _ in range(2):
+        model.label(*model.send(500, after=0.6 * DAY, timestamp=[NOW] * 500))
+    assert model.test("calibration")["state"] == "quiet"
 
 
 def test_corrections_mend_the_labels_that_they_replace_and_are_no_sample_of_their_own():
@@ -140,9 +163,43 @@ def test_a_sender_that_lags_is_judged_and_one_that_is_too_late_is_told():
     model.send(100, 1.0, timestamp=[NOW - 5 * HOUR] * 100)
     level, words = model.verdict()
     assert (level, "too old to be live" in words) == ("unknown", True)
-    model.send(100, segment=["prompt"] * 100)
-    model.send(100, 1.0, timestamp=[NOW - 1200] * 100, segment=["lagging"] * 100)
+    model.send(100, 1.0, timestamp=[NOW - 1200] * 100)
     assert model.test("ood")["state"] == "firing"
+
+
+def test_a_segment_that_lags_is_judged_alone_and_ends_no_alarm_of_the_rest():
+    model, lagging = Watched(), {"timestamp": [NOW - 2400] * 500, "segment": ["lagging"] * 500}
+    model.send(300)
+    model.send(500, 1.0, **lagging)
+    assert model.verdict()[1].startswith("A segment is drifting")
+    model.send(50, 1.0)
+    model.send(500, **lagging)
+    assert model.test("ood", after=100)["state"] == "firing"
+
+
+def test_a_prompt_probe_does_not_vouch_for_traffic_that_keeps_lagging_behind_it():
+    model = Watched()
+    model.send(40)
+    levels = []
+    for _ in range(12):
+        model.send(1, after=120)
+        model.send(60, 1.0, timestamp=[model.clock.now - 1200] * 60)
+        levels.append(model.verdict()[0])
+    assert (levels[0], levels[-1]) == ("healthy", "unknown")
+    assert "Most records are not being judged" in model.verdict()[1]
+
+
+def test_a_few_junk_inputs_that_take_turns_are_not_healthy():
+    model, rng, (junk, junk_scores, _) = Watched(), np.random.default_rng(0), task(5, 1, ood=True)
+    model.send(300)
+    for _ in range(40):
+        model.send(17, after=30)
+        rows = rng.integers(5, size=3)
+        model.monitor.score(embedding=junk[rows], probabilities=junk_scores[rows])
+    level, words = model.verdict()
+    assert (level, "A few unfamiliar inputs have come back" in words) == ("warning", True)
+    model.send(100)
+    assert model.test("stuck", after=61)["state"] == "quiet"
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])
@@ -196,7 +253,8 @@ def test_inputs_that_repeat_in_the_reference_too_are_neither_stuck_nor_lost():
     assert [status["drift"][name]["state"] for name in ("shift", "stuck")] == ["quiet", "quiet"]
 
 
-def test_inputs_that_have_all_shrunk_are_a_drift_and_no_copies():
+@pytest.mark.parametrize(("scale", "offset"), [(1e-4, 0), (1, 1e9 * np.eye(16)[0])])
+def test_inputs_that_have_shrunk_or_share_a_huge_value_are_a_drift_and_no_copies(scale, offset):
     model, (embeddings, probabilities, _) = Watched(), task(300, seed=1)
-    model.monitor.score(embedding=embeddings / 1e4, probabilities=probabilities)
+    model.monitor.score(embedding=embeddings * scale + offset, probabilities=probabilities)
     assert [model.test(name)["state"] for name in ("ood", "stuck")] == ["firing", "quiet"]

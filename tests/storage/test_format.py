@@ -65,7 +65,7 @@ def format_2():
             "all": {"latch": up | {"since": 5.0, "last_data": 7.0}, "needed": 0},
             "live": {"latch": unused, "needed": 0},
         },
-        "stuck": {"latch": unused, "records": 0, "copies": 0, "streams": {}},
+        "stuck": {"latch": unused, "records": 0, "copies": 0, "unfamiliar": [], "streams": {}},
     }
     quiet = {"statistics": STREAM["statistics"], "records": 1, "episode": None}
     return {
@@ -78,7 +78,7 @@ def format_2():
         "evaluator": {
             "tests": tests,
             "segments": {"2": quiet | {"latch": up | {"up": False, "since": None}}},
-            "screen": {"newest": [], "skipped": None},
+            "screen": {"newest": [], "shares": [0] * 4, "behind_since": None, "lagging": False},
         },
     }
 
