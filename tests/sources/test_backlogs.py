@@ -14,6 +14,7 @@ from cautious_monitor.config import Settings
 from cautious_monitor.errors import InputError, OverloadedError, RetryLaterError
 from cautious_monitor.serving.local import LocalBackend
 from cautious_monitor.serving.models import Models
+from cautious_monitor.serving.served_model import Phase
 from cautious_monitor.sources.attaching import logger_source, sources_of
 from cautious_monitor.sources.kafka.messages import Message, logged_event_in
 from cautious_monitor.sources.loggers.event import Event
@@ -174,8 +175,9 @@ def test_a_loop_that_fails_ends_the_source_with_its_error(running, kafka, monkey
     monkeypatch.setattr("cautious_monitor.sources.kafka.reader.Reader.lag", lambda _: 1 / 0)
 
     async def story():
-        async with running(kafka={"brokers": kafka.address}, topics={"labels": "labels"}):
-            await until(lambda: len(asyncio.all_tasks()) == 1)
+        own = {"kafka": {"brokers": kafka.address}, "topics": {"labels": "labels"}}
+        async with running(**own) as (model, _):
+            await until(lambda: model.phase == Phase.STOPPING)
 
     with pytest.raises(ZeroDivisionError):
         asyncio.run(story())
