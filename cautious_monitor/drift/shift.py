@@ -31,8 +31,14 @@ class ShiftTest(RecordTest):
         return self._context.settings.shift_min_records
 
     def _sums(self, records: CountedRecords, among: Bools) -> Floats:
-        embeddings = records.embeddings if among.all() else records.embeddings[among]
-        return shift_sums(embeddings, records.scores.prediction[among], self._context.profile)
+        def of(rows: Bools | slice) -> Floats:
+            embeddings, predictions = records.embeddings[rows], records.scores.prediction[rows]
+            return shift_sums(embeddings, predictions, self._context.profile)
+
+        if among.all():
+            return of(slice(None))
+        # Taking a few rows away is quicker than copying all the others.
+        return of(slice(None)) - of(~among) if among.mean() > 0.5 else of(among)
 
     def _evidence(self, sums: Floats, settings: DriftSettings) -> Evidence:
         return shift_evidence(sums, self._context.profile, settings)
