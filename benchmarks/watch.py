@@ -6,6 +6,7 @@ import pyarrow as pa
 from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_records
+from cautious_monitor.scoring.decisions import STRATA
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.windows.buckets import Buckets
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
@@ -43,7 +44,8 @@ class Watch:
         self._label_batches += 1
         same = {"times": now, "slots": NO_SEGMENT, "serials": self._label_batches, "signs": 1}
         same |= {"tested": True, "live": True, "corrections": False}
-        labels = CountedLabels(judged, **{k: np.full(len(judged), v) for k, v in same.items()})
+        columns = {name: np.full(len(judged), value) for name, value in same.items()}
+        labels = CountedLabels(judged, **columns, strata=np.eye(STRATA)[judged.decisions.stratum])
         self._windows.add_labels(labels, now)
         self._evaluator.add_labels(labels, now)
 

@@ -26,6 +26,14 @@ def finite_rows(matrix: Floats) -> Bools:
     return np.ones(len(matrix), bool) if finite.all() else np.asarray(finite.all(axis=1))
 
 
+def padded_sum(vectors: Sequence[Floats]) -> Floats:
+    """What a shorter vector lacks is zero."""
+    total = np.zeros(max(map(len, vectors), default=0))
+    for vector in vectors:
+        total[: len(vector)] += vector
+    return total
+
+
 @dataclass(frozen=True)
 class Columnar:
     """Columns of one length: NumPy arrays, Arrow arrays, other `Columnar`s, or None."""

@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import softmax
 
-from cautious_monitor.records import Expected, validate_records
+from cautious_monitor.records import Expected, Truth, validate_records
 from cautious_monitor.scoring.calibration_error import cell_index
+from cautious_monitor.scoring.decisions import Decisions
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.windows.sums import Judged
 
 DIMENSION = 16
 CLASSES = 3
@@ -52,7 +54,13 @@ def scores_of(p_values, f=0.9, alpha=0.05):
         bundle_version=names,
         empirical_p_value=p,
         ignorance=np.full(len(p), 0.5),
+        **vars(Decisions.by_threshold(f * (1 - g), None)),
     )
+
+
+def judged_of(scores, correct, ood=False):
+    said = (np.broadcast_to(flags, len(scores)).astype(int) for flags in (correct, ood))
+    return Judged.of(scores, Truth(np.full(len(scores), -1), *said))
 
 
 def records_of(embeddings, **columns):

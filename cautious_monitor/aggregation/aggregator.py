@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import IntEnum
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cautious_monitor.aggregation.counters import Counters, StoredCounters
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.records import Labels
+from cautious_monitor.scoring.decisions import STRATA
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.scoring.scores import Scores
@@ -22,6 +23,7 @@ from cautious_monitor.windows.counted import CountedLabels, CountedRecords, List
 from cautious_monitor.windows.segments import Segments, StoredSegments
 
 _NOT_TESTED = -1
+_STRATA_MEMORY = 0.99
 
 
 class LabelStatus(IntEnum):
@@ -36,6 +38,7 @@ class StoredAggregator(TypedDict):
 
     counters: StoredCounters
     segments: StoredSegments
+    strata: NotRequired[list[float]]
 
 
 class Aggregator:
@@ -55,6 +58,8 @@ class Aggregator:
         self._listeners = listeners
         self.counters = Counters.from_stored(stored["counters"]) if stored else Counters()
         self.segments = Segments.from_stored(stored["segments"]) if stored else Segments()
+        self._strata: Floats = np.array((stored and stored.get("strata")) or np.zeros(STRATA))
+        """The weight of the latest records in each stratum."""
 
     def add_records(
         self, batch: ScoredBatch, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
@@ -98,7 +103,18 @@ class Aggregator:
         return statuses[lasts]
 
     def stored(self) -> StoredAggregator:
-        return {"counters": self.counters.stored(), "segments": self.segments.stored()}
+        return {
+            "counters": self.counters.stored(),
+            "segments": self.segments.stored(),
+            "strata": self._strata.tolist(),
+        }
+
+    def _strata_after(self, answers: Scores) -> Floats:
+        """The shares of the latest records, these included. They weight the labels to come."""
+        counts = np.bincount(answers.stratum, minlength=STRATA)
+        self._strata = self._strata * _STRATA_MEMORY ** len(answers) + counts
+        shares: Floats = self._strata / self._strata.sum()
+        return shares
 
     def _count(
         self, scored: Scored, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
@@ -117,6 +133,7 @@ class Aggregator:
             generation = lineage.generation
             screened = self._screen(records.embeddings, times, slots, now)
             packed["late"], packed["repeated"] = ~screened.live, screened.repeated
+        packed["strata"] = self._strata_after(answers)
         counted = CountedRecords(
             scores=scored.scores,
             answers=answers,
@@ -170,6 +187,7 @@ class Aggregator:
                 serials=entries.packed_truths["serial"],
                 signs=np.repeat([-1, 1], [len(removed), len(added)]),
                 corrections=entries.packed_truths["serial"] != serial,
+                strata=packed["strata"],
             )
             for listener in self._listeners:
                 listener.add_labels(labels, clock.now)

@@ -31,6 +31,14 @@ def fit(
         str | None,
         typer.Option(metavar="MODEL", help="The model's name. By default, the folder's."),
     ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="E",
+            help="An error budget, such as 0.02: accept as many records as can be with at most "
+            "this share of them wrong, and send the rest for review.",
+        ),
+    ] = None,
     alpha: jobs.Alpha = 0.05,
     ignorance: jobs.IgnoranceLevel = "0.5",
     discriminator: Annotated[
@@ -49,7 +57,9 @@ def fit(
     from cautious_monitor.scoring.bundle import default_name
     from cautious_monitor.scoring.bundle_files import check_replaceable
 
-    settings = FitSettings(alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance))
+    settings = FitSettings(
+        alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance), max_error
+    )
     check_exist([reference])
     check_replaceable(out)
     account = Account()
@@ -95,6 +105,12 @@ def _lines(bundle: "Bundle") -> list[Line]:
         Line("ECE after", decimal(figures["ece_after"]), f"held out; {settings.calibrator}"),
         Line("Flagged", percent(figures["flagged_fraction"]), promise),
     ]
+    if certificate := bundle.certificate:
+        within = (
+            f"with at most {certificate.max_error * 100:g}% errors, certified at 95% confidence; "
+            f"{percent(certificate.error)} here"
+        )
+        lines.append(Line("Automated", percent(certificate.automated), within))
     if figures["auroc"] is not None:
         against = f"against the reference's {figures['ood_rows']:,} OoD records"
         lines.append(Line("AUROC", decimal(figures["auroc"]), against))

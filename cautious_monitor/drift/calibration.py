@@ -31,6 +31,9 @@ class CalibrationTest(LabelTest):
     def _min_count(self) -> int:
         return self._context.settings.calibration_min_labels
 
+    def _width(self) -> int:
+        return LabelSums.width()
+
     def _sums(self, judged: Judged) -> Floats:
         return LabelSums.of(judged).pack()
 

@@ -111,15 +111,19 @@ class Stream:
         blocks = newest.reach(self._min_count, self._window_start())
         sums = newest.total(blocks)
         shortest = self._evidence(sums, settings)
-        if shortest is None or shortest.alarming:
+        if round(sums[0]) < self._min_count or (shortest and shortest.alarming):
             return shortest, float(sums[0])
         for multiple in _LONGER_REACHES:
             if (longer := newest.reach(multiple * self._min_count)) > blocks:
                 shorter, blocks, sums = sums, longer, newest.total(longer)
                 evidence = self._evidence(sums, settings)
-                # A drift that the newer data no longer shows is over.
-                if evidence and evidence.alarming and self._alarms(shorter, self._lower):
-                    return evidence, float(sums[0])
+                if evidence and evidence.alarming:
+                    newer = self._evidence(shorter, self._lower)
+                    # A drift that the newer data no longer shows is over.
+                    if newer is None or newer.alarming:
+                        return evidence, float(sums[0])
+                else:  # unevenly sampled labels may be too few to weigh until a longer reach
+                    shortest = shortest or evidence
         return shortest, 0
 
     def _narrowed(self, newest: Newest, needed: float, now: float) -> tuple[float, int]:

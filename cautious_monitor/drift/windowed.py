@@ -6,15 +6,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools, Floats
+from cautious_monitor.arrays import Bools, Floats, padded_sum
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.stream import StoredStream, Stream
 from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
+from cautious_monitor.windows.strata import by_stratum, fair_sums
 from cautious_monitor.windows.sums import Judged
 
 _ALL, _LIVE = "all", "live"
+# Of the least count. Thresholds allow for the count, so weighted labels need not reach all of it.
+_MIN_FAIR_SHARE = 0.25
 
 
 class WindowedTest(ABC):
@@ -33,7 +36,7 @@ class WindowedTest(ABC):
         self._streams = {
             name: Stream(
                 f"{self.name} {name}",
-                self._evidence,
+                self._weigh,
                 self._min_count(),
                 context,
                 (stored or {}).get(name),
@@ -57,6 +60,9 @@ class WindowedTest(ABC):
 
     def stored(self) -> dict[str, StoredStream]:
         return {name: stream.stored() for name, stream in self._streams.items()}
+
+    def _weigh(self, sums: Floats, settings: DriftSettings) -> Evidence | None:
+        return self._evidence(sums, settings)
 
     @abstractmethod
     def _min_count(self) -> int: ...
@@ -87,6 +93,7 @@ class LabelTest(WindowedTest):
     """It sees labels as they arrive, however old their records are.
 
     Those of live records are also judged apart, so that a labelled backfill cannot drown them.
+    Under an error budget, their sums are weighted to those of a fair sample.
     """
 
     _lacking = DriftState.TOO_FEW_LABELS
@@ -102,15 +109,27 @@ class LabelTest(WindowedTest):
             mended = labels.take(among & labels.corrections)
             for serial in np.unique(mended.serials).tolist():
                 own = mended.take(mended.serials == serial)
-                added, removed = (self._sums(own.judged.take(own.signs == s)) for s in (1, -1))
-                stream.amend(serial, added - removed)
+                added, removed = (self._stratified(own.take(own.signs == s)) for s in (1, -1))
+                stream.amend(serial, padded_sum([added, -removed]))
             if len(new := labels.take(among & ~labels.corrections)):
-                stream.add(self._sums(new.judged), now, int(new.serials[0]))
+                stream.add(self._stratified(new), now, int(new.serials[0]))
         # If records are no longer live, only the other labels can still end that stream's alarm.
         of_all, of_live = (stream.verdict(self._lacking, now) for stream in self._streams.values())
         behind = (of_live.evidence_age_seconds or 0) - (of_all.evidence_age_seconds or 0)
         if of_live.firing and not of_all.firing and behind > self._context.longest_window_seconds:
             self._streams[_LIVE].forget()
+
+    def _stratified(self, labels: CountedLabels) -> Floats:
+        return by_stratum(self._sums, labels.judged, labels.strata)
+
+    def _weigh(self, sums: Floats, settings: DriftSettings) -> Evidence | None:
+        fair = fair_sums(sums, self._width())
+        enough = fair[0] >= _MIN_FAIR_SHARE * self._min_count()
+        return self._evidence(fair, settings) if enough else None
+
+    @abstractmethod
+    def _width(self) -> int:
+        """The length of its sums."""
 
     @abstractmethod
     def _sums(self, judged: Judged) -> Floats: ...

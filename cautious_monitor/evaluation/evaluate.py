@@ -37,15 +37,7 @@ class Evaluated(Columnar):
     def judged(self) -> Judged:
         """The records that count in ECauE: those known to be right, wrong or OoD."""
         known = self.take(self.truth.judged)
-        scores, truth = known.scores, known.truth
-        return Judged(
-            confidence=scores.confidence,
-            ood_probability=scores.ood_probability,
-            cautious_confidence=scores.cautious_confidence,
-            ignorance=scores.ignorance,
-            correct=truth.correct(scores.prediction),
-            ood=truth.ood,
-        )
+        return Judged.of(known.scores, known.truth)
 
     def adapted(self, alpha: float) -> Self:
         """With the adaptive g, taking the density of p-values from these same records."""

@@ -23,6 +23,7 @@ from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.scoring.settings import FitSettings
 
 MIN_ROWS = 2 * FOLDS
@@ -73,6 +74,10 @@ def fit_bundle(
     f, g = calibrator.confidence(inferences), ood_probability(held_out_ood.p_value, settings.alpha)
     held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
     ignorance = ignorance_levels(settings, inferences.class_counts, class_count)
+    risk_curve = RiskCurve.of(f * (1 - g), correct, int(folds.in_null.sum()))
+    # A refit's gate decides what becomes of a candidate that certifies nothing.
+    if settings.max_error is not None and typical is None:
+        risk_curve.check(settings.max_error)
     known_ood = dataset.take(dataset.truth.ood).scored_by(head)
     scores = [held_out_ood.ood_score, discriminator.score(known_ood.inferences).ood_score]
     separation = Separation.of(
@@ -104,6 +109,7 @@ def fit_bundle(
         discriminator=discriminator,
         profile=profile_of(inferences, correct, cells, null_rows, figures.ecaue, layout, settings),
         reference=keep_reference([whole], known_ood, layout.multiple_choice, settings),
+        risk_curve=risk_curve,
     )
 
 

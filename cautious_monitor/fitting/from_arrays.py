@@ -40,6 +40,7 @@ def fit(
     correct: ArrayLike | None = None,
     ood: ArrayLike | None = None,
     multiple_choice: bool = False,
+    max_error: float | None = None,
 ) -> Bundle:
     """Fits f and g on a labelled reference that the model was not trained on.
 
@@ -48,9 +49,11 @@ def fit(
     (class indices, or names listed in `classes` in column order) or `correct`. Rows marked `ood`
     stay out of the fit and measure AUROC. The figures and warnings are in `summary["reference"]`.
 
+    With `max_error`, each record is accepted or sent for review, so that at most this share of
+    the accepted ones is wrong.
     Raises InputError for a bad row, or a reference that cannot be fitted.
     """
-    settings = FitSettings(alpha, discriminator, calibrator, ignorance)
+    settings = FitSettings(alpha, discriminator, calibrator, ignorance, max_error)
     if isinstance(classes, str | os.PathLike):
         raise InputError(f"classes: is {classes!r}, expected a list of names")
     table = rows_of_arrays(

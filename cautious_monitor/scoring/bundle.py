@@ -21,12 +21,14 @@ from cautious_monitor.scoring.bundle_files import Arrays, StoredBundle
 from cautious_monitor.scoring.bundle_migrations import current_format, migrate
 from cautious_monitor.scoring.bundle_schema import BUNDLE_FIELDS
 from cautious_monitor.scoring.calibrators import Calibrator
+from cautious_monitor.scoring.decisions import Decisions
 from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.risk_curve import Certificate, RiskCurve
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.scoring.settings import FitSettings
 
@@ -67,6 +69,8 @@ class Bundle:
     discriminator: Discriminator
     profile: ReferenceProfile
     reference: KeptReference
+    risk_curve: RiskCurve | None = None
+    """Release 1.0's bundles have none, and so cannot be given an error budget."""
     _origin: _Origin | None = None
 
     def __repr__(self) -> str:
@@ -81,6 +85,13 @@ class Bundle:
     def class_names(self) -> tuple[str, ...]:
         return self.expected.class_names
 
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        """For the error budget that it was fitted with, if any."""
+        if self.risk_curve is None or self.settings.max_error is None:
+            return None
+        return self.risk_curve.certify(self.settings.max_error)
+
     @property
     def summary(self) -> dict[str, Any]:
         """Settings and reference figures, ready for JSON."""
@@ -92,7 +103,8 @@ class Bundle:
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,
             "backbone": deepcopy(self.backbone),
-            "reference": deepcopy(self.figures),
+            "reference": deepcopy(self.figures)
+            | {"automated": self.certificate and self.certificate.automated},
         }
 
     def score(
@@ -147,6 +159,7 @@ class Bundle:
             bundle_version=np.array([self.version], object).repeat(len(f)),
             empirical_p_value=ood.empirical_p_value,
             ignorance=ignorance,
+            **vars(Decisions.by_threshold(f * (1 - g), self.certificate)),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -18,6 +18,7 @@ from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.ranked import Fusion
+from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.scoring.settings import FitSettings
 from cautious_monitor.scoring.signals.entropy import Entropy
 from cautious_monitor.scoring.signals.lengths import LengthRange
@@ -67,10 +68,13 @@ BUNDLE_FIELDS = _fields(
     "discriminator",
     "profile",
     "reference",
+    _optional("risk_curve"),
 )
 
 KINDS: dict[str, Kind] = {
-    "settings": _kind(FitSettings, "alpha", "discriminator", "calibrator", "ignorance"),
+    "settings": _kind(
+        FitSettings, "alpha", "discriminator", "calibrator", "ignorance", _optional("max_error")
+    ),
     "expected": _kind(
         Expected,
         _optional("dimension"),
@@ -105,6 +109,7 @@ KINDS: dict[str, Kind] = {
         "entropies",
     ),
     "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
+    "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
     # Calibrators
     "histogram": _kind(Histogram, "edges", "accuracies"),
     "isotonic": _kind(Isotonic, "raw", "calibrated"),

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cautious_monitor.arrays import Columnar, Floats, Ints
+from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.scoring.decisions import Decisions
 
 
 def cautious_confidence(f: Floats, g: Floats, ignorance: Floats | float) -> Floats:
@@ -21,7 +22,7 @@ class Scores(Columnar):
     id: NDArray[Any]
     """The record's id; from `Bundle.score`, its row number."""
     prediction: Ints
-    """The top class's index."""
+    """The index of the class that was decided on."""
     confidence: Floats
     """f: the calibrated probability that the prediction is right, for an in-distribution input."""
     ood_probability: Floats
@@ -37,3 +38,20 @@ class Scores(Columnar):
     """The score's rank among the reference's held-out scores. Equals `p_value` except for `x2`."""
     ignorance: Floats
     """The confidence of knowing nothing: ½, or one over the number of classes."""
+    # Those of `Decisions` lie here flat, since a caller may take every field for an array.
+    stratum: NDArray[np.uint8]
+    chance_right: Floats
+    unfamiliar: Bools
+    audit: Bools
+    audit_chance: Floats
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(
+            self.stratum, self.chance_right, self.unfamiliar, self.audit, self.audit_chance
+        )
+
+    @property
+    def action(self) -> NDArray[np.object_]:
+        """`accept` or `review`, or None without an error budget."""
+        return self.decisions.actions

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.records import Truth
+from cautious_monitor.scoring.decisions import STRATA
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.storage.database import Database
 from cautious_monitor.windows.sums import Judged
@@ -26,10 +27,20 @@ _SCORE_FIELDS = (
     "empirical_p_value",
     "ignorance",
 )
+_DECISION_FIELDS = {
+    "stratum": "u1",
+    "chance_right": "<f4",
+    "unfamiliar": "?",
+    "audit": "?",
+    "audit_chance": "<f4",
+}
+_COPIED_FIELDS = (*_SCORE_FIELDS, *_DECISION_FIELDS)
 SCORES = np.dtype(
     [
         *((name, "<f8") for name in ("time", *_SCORE_FIELDS)),
         *(("prediction", "<i4"), ("slot", "<i4"), ("late", "?"), ("repeated", "?")),
+        *_DECISION_FIELDS.items(),
+        ("strata", "<f2", (STRATA,)),
     ]
 )
 TRUTHS = np.dtype(
@@ -65,7 +76,7 @@ class Entries(Columnar):
             id=self.ids,
             bundle_version=self.versions,
             prediction=self.packed_scores["prediction"].astype(np.int64),
-            **{name: self.packed_scores[name].copy() for name in _SCORE_FIELDS},
+            **{name: self.packed_scores[name].copy() for name in _COPIED_FIELDS},
         )
 
     @property
@@ -79,21 +90,13 @@ class Entries(Columnar):
         return self.truth.judged & ~selected
 
     def judged(self) -> Judged:
-        scores, truth = self.scores, self.truth
-        return Judged(
-            scores.confidence,
-            scores.ood_probability,
-            scores.cautious_confidence,
-            scores.ignorance,
-            truth.correct(scores.prediction),
-            truth.ood,
-        )
+        return Judged.of(self.scores, self.truth)
 
 
 def pack_scores(scores: Scores, times: Floats, slots: Ints) -> Packed:
     packed = np.zeros(len(scores), SCORES)
     packed["time"], packed["slot"] = times, slots
-    for name in (*_SCORE_FIELDS, "prediction"):
+    for name in (*_COPIED_FIELDS, "prediction"):
         packed[name] = getattr(scores, name)
     return packed
 

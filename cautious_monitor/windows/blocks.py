@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Floats, padded_sum
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
 from cautious_monitor.windows.sum_table import UNTIMED, SumTable
 
@@ -33,7 +33,10 @@ class Newest:
 
 
 class Blocks:
-    """One stream's sums. Time alone drops none, so scarce data is never forgotten."""
+    """One stream's sums. Time alone drops none, so scarce data is never forgotten.
+
+    They may differ in length: what a shorter one lacks is zero.
+    """
 
     def __init__(self, table: SumTable, name: str, window_seconds: float) -> None:
         self._table, self._name = table, name
@@ -50,17 +53,20 @@ class Blocks:
         ):
             self._put(serial or number + 1, np.concatenate([[now, now], sums]))
         else:
-            self._put(number, np.concatenate([[block[_OPENED], now], block[_COUNT:] + sums]))
+            self._put(number, np.append([block[_OPENED], now], padded_sum([block[_COUNT:], sums])))
 
     def amend(self, serial: int, sums: Floats) -> None:
         """Adds to the block that took this serial, unless it has been dropped."""
         blocks = self._table.rows(self._name, UNTIMED)
         if number := max((number for number in blocks if number <= serial), default=None):
-            self._put(number, blocks[number] + np.concatenate([[0, 0], sums]))
+            self._put(number, padded_sum([blocks[number], np.append([0, 0], sums)]))
 
     def newest(self) -> Newest:
         blocks = list(self._table.rows(self._name, UNTIMED).values())
-        return Newest(np.array(blocks[::-1]) if blocks else np.zeros((0, _COUNT + 1)))
+        rows = np.zeros((len(blocks), max(map(len, blocks), default=_COUNT + 1)))
+        for row, block in zip(rows, reversed(blocks), strict=True):
+            row[: len(block)] = block
+        return Newest(rows)
 
     def keep(self, newest: int) -> None:
         numbers = list(self._table.rows(self._name, UNTIMED))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.arrays import Floats, Ints, padded_sum
 from cautious_monitor.windows.sum_table import UNTIMED, SumTable
 
 BUCKETS_PER_WINDOW = 60
@@ -37,10 +37,10 @@ class Buckets:
                 else:
                     sums = whole = sums_of(rows) if whole is None else whole
                 before = self._table.rows(name, seconds).get(bucket, np.zeros(0))
-                self._table.put((name, seconds, bucket), _total([before, sums]))
+                self._table.put((name, seconds, bucket), padded_sum([before, sums]))
 
     def total(self, name: str, seconds: int, now: float) -> Floats:
-        return _total(list(self.series(name, seconds, now).values()))
+        return padded_sum(list(self.series(name, seconds, now).values()))
 
     def series(self, name: str, seconds: int, now: float) -> dict[int, Floats]:
         """The window's buckets that hold something, by number."""
@@ -89,10 +89,3 @@ def bucket_at(time: float, seconds: int) -> int:
 
 def buckets_at(times: Floats, seconds: int) -> Ints:
     return np.floor(times * BUCKETS_PER_WINDOW / seconds).astype(np.int64)
-
-
-def _total(vectors: list[Floats]) -> Floats:
-    total = np.zeros(max(map(len, vectors), default=0))
-    for vector in vectors:
-        total[: len(vector)] += vector
-    return total

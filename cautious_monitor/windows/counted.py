@@ -83,6 +83,8 @@ class CountedLabels(Columnar):
     """-1 takes back a label that is being replaced."""
     corrections: Bools
     """Whether it is taken back, or replaces one that is."""
+    strata: Floats
+    """(n, STRATA) How the traffic was divided among the strata when the record came."""
 
 
 class Listener(Protocol):

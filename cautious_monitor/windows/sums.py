@@ -7,7 +7,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.records import Truth
 from cautious_monitor.scoring.calibration_error import BINS, CELLS, bin_index, cell_index
+from cautious_monitor.scoring.decisions import Decisions
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scores import Scores
 
@@ -135,6 +137,24 @@ class Judged(Columnar):
     ignorance: Floats
     correct: Bools
     ood: Bools
+    prediction: Ints
+    label: Ints
+    """The true class. Negative if it was not given, or is none of the model's."""
+    decisions: Decisions
+
+    @classmethod
+    def of(cls, scores: Scores, truth: Truth) -> Self:
+        return cls(
+            confidence=scores.confidence,
+            ood_probability=scores.ood_probability,
+            cautious_confidence=scores.cautious_confidence,
+            ignorance=scores.ignorance,
+            correct=truth.correct(scores.prediction),
+            ood=truth.ood,
+            prediction=scores.prediction,
+            label=truth.labels,
+            decisions=scores.decisions,
+        )
 
 
 @dataclass(frozen=True)

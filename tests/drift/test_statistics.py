@@ -8,8 +8,8 @@ from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.calibration import calibration_evidence
 from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.shift import shift_evidence, shift_sums
-from cautious_monitor.windows.sums import Judged, LabelSums
-from testing.synthetic import task, uniform_profile
+from cautious_monitor.windows.sums import LabelSums
+from testing.synthetic import judged_of, scores_of, task, uniform_profile
 
 
 @given(st.integers(0, 1000), st.integers(1, 400))
@@ -61,8 +61,8 @@ def test_the_shift_test_sees_what_the_ood_test_cannot(choose, alarming):
 
 @pytest.mark.parametrize(("reference_rows", "alarming"), [(200, False), (20_000, True)])
 def test_a_gap_that_a_small_reference_explains_is_no_alarm(reference_rows, alarming):
-    f, correct = np.full(100_000, 0.9), np.arange(100_000) % 100 < 85
-    sums = LabelSums.of(Judged(f, 0 * f, f, f / 1.8, correct, f < 0))
+    scores, correct = scores_of(np.ones(100_000), f=0.9), np.arange(100_000) % 100 < 85
+    sums = LabelSums.of(judged_of(scores, correct))
     evidence = calibration_evidence(sums, uniform_profile(rows=reference_rows), DriftSettings())
     assert evidence.alarming == alarming
 

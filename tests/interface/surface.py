@@ -28,10 +28,13 @@ _RETURNED = {"Scores": Scores, "Result": Result, "Counts": Counts}
 _INTERNAL = {
     cautious_monitor.Bundle: {
         *("settings", "expected", "backbone", "figures", "usual_class_count", "head"),
-        *("calibrator", "discriminator", "profile", "reference"),
+        *("calibrator", "discriminator", "profile", "reference", "risk_curve", "certificate"),
         *("score_records", "score_inferences", "to_files", "from_files"),
     },
-    Scores: {"empirical_p_value", "ignorance", "take", "split", "concatenate"},
+    Scores: {
+        *("empirical_p_value", "ignorance", "take", "split", "concatenate", "decisions"),
+        *("stratum", "chance_right", "unfamiliar", "audit", "audit_chance"),
+    },
 }
 
 

@@ -74,6 +74,7 @@ def format_2():
         "aggregator": {
             "counters": COUNTERS | {"late_records": 0, "repeated_inputs": 0},
             "segments": SEGMENTS | {"first_rows": {"north": 0}},
+            "strata": [0.0] * 4,
         },
         "evaluator": {
             "tests": tests,
@@ -163,7 +164,10 @@ def test_the_bytes_of_records_labels_and_events():
     floats = "time confidence ood_probability cautious_confidence p_value ood_score"
     floats = [(name, "<f8") for name in (*floats.split(), "empirical_p_value", "ignorance")]
     marks = ("late", "|b1"), ("repeated", "|b1")
-    assert SCORES.descr == [*floats, ("prediction", "<i4"), ("slot", "<i4"), *marks]
+    decision = ("stratum", "|u1"), ("chance_right", "<f4"), ("unfamiliar", "|b1")
+    audit = ("audit", "|b1"), ("audit_chance", "<f4"), ("strata", "<f2", (4,))
+    indices = ("prediction", "<i4"), ("slot", "<i4")
+    assert SCORES.descr == [*floats, *indices, *marks, *decision, *audit]
     flags = ("correct", "|i1"), ("ood", "|i1"), ("selected", "|b1")
     assert TRUTHS.descr == [("label", "<i4"), *flags, ("serial", "<i8")]
     assert (BUCKETS_PER_WINDOW, len(Cusums(1000, DriftSettings()).start())) == (60, 28)

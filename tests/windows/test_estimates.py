@@ -9,17 +9,12 @@ from cautious_monitor.windows.estimates import (
     labelled_errors,
     ood_fraction,
 )
-from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
-from testing.synthetic import scores_of, uniform_profile
+from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
+from testing.synthetic import judged_of, scores_of, uniform_profile
 
 
 def mixture(clean, ood, p_value=1e-9):
     return scores_of(np.concatenate([(np.arange(clean) + 0.5) / clean, np.full(ood, p_value)]))
-
-
-def judged(scores, correct, ood):
-    columns = (scores.confidence, scores.ood_probability, scores.cautious_confidence)
-    return Judged(*columns, scores.ignorance, np.asarray(correct), np.asarray(ood))
 
 
 @pytest.mark.parametrize("p_value", [1e-9, 0.3])
@@ -43,7 +38,7 @@ def test_the_interval_covers_the_truth_though_the_reference_is_small(true_share)
 
 def test_the_worked_example_of_ecaue():
     scores = scores_of([1, 1, 0, 0])
-    sums = LabelSums.of(judged(scores, [True, False, False, False], [False, False, True, True]))
+    sums = LabelSums.of(judged_of(scores, [True, False, False, False], [False, False, True, True]))
     errors = labelled_errors(LabelSums.unpack(sums.pack()))
     assert (errors.ecaue, errors.ecaue_without_g) == pytest.approx((0.2, 0.4))
     assert (errors.accuracy, errors.ece) == pytest.approx((0.25, 0.4))
@@ -54,7 +49,7 @@ def test_the_noise_floor_is_what_a_calibrated_model_reads():
     scores = scores_of(np.ones(400), f=rng.uniform(0.3, 0.95, 400))
     runs = [
         labelled_errors(
-            LabelSums.of(judged(scores, rng.random(400) < scores.confidence, [False] * 400))
+            LabelSums.of(judged_of(scores, rng.random(400) < scores.confidence, [False] * 400))
         )
         for _ in range(300)
     ]

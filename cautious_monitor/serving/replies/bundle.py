@@ -30,6 +30,8 @@ class ReferenceSummary(Reply):
     """How well the OoD score tells the marked records from the rest. Null if not measured."""
     warnings: list[str]
     """What may be wrong with the reference, and what to do about it."""
+    automated: float | None
+    """The share that is accepted at the bundle's own error budget. Null if it has none."""
 
 
 class BundleSummary(Reply):
@@ -47,6 +49,8 @@ class BundleSummary(Reply):
     """The method that calibrates the model's confidence."""
     ignorance: float | Literal["chance"]
     """The cautious confidence of a surely OoD record. `chance` is one over the class count."""
+    max_error: float | None
+    """The error budget that it was fitted with. The status's `budget` has the one in force."""
     dimension: int | None
     """The length of an embedding."""
     class_count: int | None
