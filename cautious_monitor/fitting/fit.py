@@ -16,6 +16,7 @@ from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
+from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.directions import main_variance_share, unit_length
 from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
@@ -110,6 +111,9 @@ def fit_bundle(
         profile=profile_of(inferences, correct, cells, null_rows, figures.ecaue, layout, settings),
         reference=keep_reference([whole], known_ood, layout.multiple_choice, settings),
         risk_curve=risk_curve,
+        confusion=Confusion.of(
+            reference.truth, inferences.predictions, layout.expected.class_count
+        ),
     )
 
 

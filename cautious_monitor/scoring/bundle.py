@@ -21,6 +21,7 @@ from cautious_monitor.scoring.bundle_files import Arrays, StoredBundle
 from cautious_monitor.scoring.bundle_migrations import current_format, migrate
 from cautious_monitor.scoring.bundle_schema import BUNDLE_FIELDS
 from cautious_monitor.scoring.calibrators import Calibrator
+from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.decisions import Decisions
 from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
@@ -71,6 +72,8 @@ class Bundle:
     reference: KeptReference
     risk_curve: RiskCurve | None = None
     """Release 1.0's bundles have none, and so cannot be given an error budget."""
+    confusion: Confusion | None = None
+    """On the whole reference, or for a refit on the recent labels. Release 1.0's have none."""
     _origin: _Origin | None = None
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from cautious_monitor.records import Expected, Truth
 from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature
+from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
@@ -69,6 +70,7 @@ BUNDLE_FIELDS = _fields(
     "profile",
     "reference",
     _optional("risk_curve"),
+    _optional("confusion"),
 )
 
 KINDS: dict[str, Kind] = {
@@ -110,6 +112,7 @@ KINDS: dict[str, Kind] = {
     ),
     "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
     "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
+    "confusion": _kind(Confusion, "labels", "predictions", "counts"),
     # Calibrators
     "histogram": _kind(Histogram, "edges", "accuracies"),
     "isotonic": _kind(Isotonic, "raw", "calibrated"),
