@@ -39,6 +39,7 @@ for command in (
     refit.refit,
     refit.rollback,
     refit.upload,
+    refit.accept,
     export.export,
 ):
     app.command()(command)

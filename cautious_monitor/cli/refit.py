@@ -1,4 +1,4 @@
-"""`refit`, `rollback` and `upload`: change the bundle of a running monitor."""
+"""`refit`, `rollback`, `upload` and `accept`: change a running monitor's bundle or baseline."""
 
 import io
 import tarfile
@@ -72,6 +72,23 @@ def upload(
     with connect(url, model, as_admin=True) as monitor:
         reply = monitor.ask("PUT", "bundle", content=archive.getvalue(), params={"force": force})
     say(f"Version {reply['bundle_version']} serves.")
+
+
+def accept(
+    url: Url,
+    model: Model,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Return to the baseline before, and to its alarms.")
+    ] = False,
+) -> None:
+    """Take the recent performance and base rate as normal, and say what they are.
+
+    Exits with 1 if there are too few labels. The token is taken from CAUTIOUS_MONITOR_ADMIN_TOKEN.
+    """
+    with connect(url, model, as_admin=True) as monitor:
+        reply = monitor.ask("POST", "accept", params={"undo": undo})
+    for finding in reply["findings"]:
+        say(finding)
 
 
 def _report(progress: dict[str, Any], version: str) -> None:

@@ -9,6 +9,7 @@ from cautious_monitor.refitting import gate
 from cautious_monitor.refitting.candidate import fit_candidate, recent_share
 from cautious_monitor.refitting.data import RefitData, Request, drift_onset, gather
 from cautious_monitor.refitting.gate import Answers, Check
+from cautious_monitor.refitting.outcomes import Split, budget_split, outcomes
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.storage.store import ModelStore
 
@@ -40,7 +41,9 @@ def count_usable(store: ModelStore, request: Request) -> tuple[int, int, str | N
 def attempt_refit(store: ModelStore, request: Request) -> Attempt:
     serving = store.bundle(request.version)
     data = _gather(store, serving, request)
-    candidate, attempt = _judge(serving, data, request)
+    with store.reading() as reader:
+        split = budget_split(reader, serving)
+    candidate, attempt = _judge(serving, data, request, split)
     if data.warning:
         attempt = replace(attempt, reason=f"{attempt.reason}; {data.warning}")
     if candidate is None:
@@ -49,7 +52,9 @@ def attempt_refit(store: ModelStore, request: Request) -> Attempt:
     return replace(attempt, version=candidate.version)
 
 
-def _judge(serving: Bundle, data: RefitData, request: Request) -> tuple[Bundle | None, Attempt]:
+def _judge(
+    serving: Bundle, data: RefitData, request: Request, split: Split | None
+) -> tuple[Bundle | None, Attempt]:
     """The candidate if it passed the gate, and the findings either way."""
     settings = request.settings
     usable, alpha = data.usable, serving.settings.alpha
@@ -113,7 +118,8 @@ def _judge(serving: Bundle, data: RefitData, request: Request) -> tuple[Bundle |
         figures={name: float(value) for check in checks for name, value in check.figures.items()},
     )
     if all(check.passed for check in checks):
-        return candidate, attempt
+        confusion = outcomes(before, after, serving, split)
+        return replace(candidate, confusion=confusion), attempt
     may_wait = data.drifted and not request.accept_unlabelled
     hopeful = may_wait and all(check.passed or check.promising for check in checks)
     wanted = round(_MORE_LABELS * len(usable))

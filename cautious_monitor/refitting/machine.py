@@ -197,7 +197,7 @@ def _waiting(state: State, usable: int, so_far: str = "", warning: str | None = 
 
 def _promoted(state: State, entry: HistoryEntry) -> State:
     assert entry.version is not None
-    return replace(_ended(state, entry), lineage=state.lineage.followed_by(entry.version))
+    return replace(_ended(state, entry), lineage=state.lineage.refitted_to(entry.version))
 
 
 def _changed_by_hand(state: State, decision: str, lineage: Lineage, now: float) -> State:

@@ -12,7 +12,7 @@ _MEANINGS = {
     403: "The token does not allow this, or the request came from another site's page.",
     404: "There is no such model.",
     408: "The body arrived too slowly.",
-    409: "There is nothing to approve or roll back.",
+    409: "The model's present state does not allow it, for the reason that the reply gives.",
     413: "The request is past a limit, which the reply names.",
     415: "The Content-Encoding is unknown.",
     422: "The content is not usable.",

@@ -1,4 +1,4 @@
-"""The routes for acting on drift: review, alerts, refits, changes of bundle, and export."""
+"""The routes for acting on drift: review, alerts, refits, new bundles or baselines, and export."""
 
 import asyncio
 import io
@@ -22,7 +22,9 @@ from cautious_monitor.server.model_route import ModelRoute
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import models_of, serving_model
+from cautious_monitor.serving import accepting
 from cautious_monitor.serving.refits import Refits
+from cautious_monitor.serving.replies.performance import AcceptReply
 from cautious_monitor.serving.replies.refits import AlertsReply, ChangeReply, change_reply
 from cautious_monitor.serving.replies.review import ReviewReply, UnusualReply
 
@@ -105,6 +107,20 @@ async def upload(request: Request, model: str, force: bool = False) -> Response:
     serving_model(request, model)
     bundle = await asyncio.to_thread(_unpacked, await _body(request, _MAX_BUNDLE_BYTES))
     return await _change(request, model, lambda refits: refits.upload(bundle, force))
+
+
+@router.post(
+    "/v1/models/{model:path}/accept",
+    response_model=AcceptReply,
+    responses=failures(400, 404, 409, 503),
+)
+async def accept(request: Request, model: str, undo: bool = False) -> Response:
+    """Takes the recent performance and base rate as the baseline, which ends their alarms.
+
+    With too few recent labels the reply is 409. `undo` returns to the baseline before. Either is
+    safe to repeat.
+    """
+    return json_reply(await accepting.accept(serving_model(request, model).pipeline, undo))
 
 
 @router.get(

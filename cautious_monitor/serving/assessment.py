@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from cautious_monitor.config import WindowSettings
+from cautious_monitor.drift.performance.figures import BaselineSource
 from cautious_monitor.drift.protocol import Recent
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, Verdict, counted, duration
@@ -144,6 +145,10 @@ def _reassurance(status: ModelStatus) -> Iterator[str]:
         yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
     else:
         yield "There are too few recent labels to check accuracy on familiar inputs."
+    if drift["performance"].state == DriftState.QUIET:
+        is_accepted = status.snapshot.performance.origin.source == BaselineSource.ACCEPTED
+        baseline = "the level that was accepted" if is_accepted else "on its reference"
+        yield f"Nothing shows the model to do worse than {baseline}."
 
 
 def _age_note(verdict: Verdict, status: ModelStatus) -> str:

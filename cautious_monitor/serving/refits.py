@@ -9,7 +9,7 @@ from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.refitting import events
-from cautious_monitor.refitting.attempt import attempt_refit, count_usable
+from cautious_monitor.refitting.attempt import Attempt, attempt_refit, count_usable
 from cautious_monitor.refitting.machine import State, step
 from cautious_monitor.refitting.progress import RefitProgress, RefitState
 from cautious_monitor.refitting.stored import DOCUMENT, progress_from, stored_progress
@@ -93,6 +93,7 @@ class Refits:
                 await self._handle(events.Counted(job, *counted))
                 return False
             attempt = await pipeline.jobs.run(seconds, attempt_refit, *arguments, large=True)
+            attempt = await self._beside_baseline(attempt)
             return await self._handle(events.Attempted(job, attempt)) and not attempt.labels_wanted
         except Exception as error:
             if not isinstance(error, MonitorError):
@@ -100,6 +101,14 @@ class Refits:
             reason = str(error) if isinstance(error, MonitorError) else repr(error)
             await self._handle(events.Failed(job, reason))
             return False
+
+    async def _beside_baseline(self, attempt: Attempt) -> Attempt:
+        """The gate asks only whether f and g are honest. This adds whether the model is as good."""
+        if attempt.version is None:
+            return attempt
+        found = await self._pipeline.aggregation.call(ModelState.compare_refit, attempt.version)
+        reason, figures = f"{attempt.reason}; {found.finding}", attempt.figures | found.figures
+        return replace(attempt, reason=reason, figures=figures)
 
     async def _handle(self, event: events.RefitEvent) -> bool:
         async with self._changing:
@@ -134,7 +143,8 @@ class Refits:
         needed = {entry.previous_version for entry in progress.history[-3:]}
         if progress.candidate and progress.candidate.version:
             needed.add(progress.candidate.version)
-        self._pipeline.store.keep_bundles(needed.union(self._state.lineage.versions))
+        lineage = self._state.lineage
+        self._pipeline.store.keep_bundles(needed.union(lineage.versions, lineage.origins))
 
     def _labels(self) -> int:
         counters = self._pipeline.snapshot.counters

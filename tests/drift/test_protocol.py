@@ -20,8 +20,9 @@ each_test = pytest.mark.parametrize("name", [test.name for test in TESTS])
 def send_broken(state, now=NOW):
     """Strange inputs that are answered wrongly and then stick, which every test should notice."""
     rows = task_table(500, seed=2, ood=True)
-    send(state, rows.take(np.minimum(np.arange(500), 450)).set_column(0, "id", rows["id"]), now)
-    send_labels(state, pa.table({"id": rows["id"], "correct": [False] * 500}), now)
+    stuck = rows.take(np.minimum(np.arange(500), 450)).set_column(0, "id", rows["id"])
+    wrong = (send(state, stuck, now).prediction == 0).astype(int)
+    send_labels(state, pa.table({"id": rows["id"], "label": wrong}), now)
 
 
 @each_test

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.performance.alarms import BaselineTest
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
 from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
@@ -82,7 +83,10 @@ def _troubles(replayed: Replayed) -> Iterator[Assessment]:
     for test in TESTS:
         if episodes := replayed.tests[test.name].episodes:
             finding = f"{test.headline}: the {test.name} test fired {_spans(episodes)}."
-            yield Assessment(test.level, test.headline, (finding,), test.advice)
+            detail, advice = replayed.tests[test.name].verdict.detail, test.advice
+            if issubclass(test, BaselineTest):  # a file has no level to accept
+                finding, advice = f"{finding} {detail}", test.what_to_check
+            yield Assessment(test.level, test.headline, (finding,), advice)
     if replayed.segments:
         trouble = drifting_segments(replayed.segments)
         findings = [
