@@ -43,8 +43,9 @@ class Watch:
         """For records that came at the same moment."""
         self._label_batches += 1
         same = {"times": now, "slots": NO_SEGMENT, "serials": self._label_batches, "signs": 1}
-        same |= {"tested": True, "live": True, "corrections": False}
+        same |= {"tested": True, "live": True, "corrections": False, "comparable": True}
         columns = {name: np.full(len(judged), value) for name, value in same.items()}
+        columns["neighbours"] = np.roll(judged.prediction, 1)
         labels = CountedLabels(judged, **columns, strata=np.eye(STRATA)[judged.decisions.stratum])
         self._windows.add_labels(labels, now)
         self._evaluator.add_labels(labels, now)

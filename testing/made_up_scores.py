@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.records import validate_labels
+from cautious_monitor.records import Expected, Truth, validate_labels
+from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.storage.store import TransientStore
 from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
@@ -17,12 +18,17 @@ from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
 class MadeUp:
     def __init__(self, drift=None, **windows):
         self._inputs = np.random.default_rng(0)
-        inferences = SimpleNamespace(embeddings=self._embeddings(200))
+        inferences = SimpleNamespace(
+            embeddings=self._embeddings(200), predictions=np.zeros(200, int)
+        )
+        truth = replace(Truth.unknown(200), said_correct=(np.arange(200) >= 20).astype(int))
         (store := TransientStore()).add_bundle(
             SimpleNamespace(
                 version="v",
                 profile=uniform_profile(),
-                reference=SimpleNamespace(inferences=inferences),
+                reference=KeptReference(inferences, truth, multiple_choice=False),
+                expected=Expected(DIMENSION, 1),
+                confusion=None,
             )
         )
         self.state = ModelState(store, ModelSettings(windows=windows, drift=drift or {}), "v")

@@ -39,6 +39,7 @@ class StoredAggregator(TypedDict):
     counters: StoredCounters
     segments: StoredSegments
     strata: NotRequired[list[float]]
+    last_prediction: NotRequired[int]
 
 
 class Aggregator:
@@ -60,6 +61,7 @@ class Aggregator:
         self.segments = Segments.from_stored(stored["segments"]) if stored else Segments()
         self._strata: Floats = np.array((stored and stored.get("strata")) or np.zeros(STRATA))
         """The weight of the latest records in each stratum."""
+        self._last_prediction = stored.get("last_prediction", 0) if stored else 0
 
     def add_records(
         self, batch: ScoredBatch, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
@@ -107,6 +109,7 @@ class Aggregator:
             "counters": self.counters.stored(),
             "segments": self.segments.stored(),
             "strata": self._strata.tolist(),
+            "last_prediction": self._last_prediction,
         }
 
     def _strata_after(self, answers: Scores) -> Floats:
@@ -134,6 +137,8 @@ class Aggregator:
             screened = self._screen(records.embeddings, times, slots, now)
             packed["late"], packed["repeated"] = ~screened.live, screened.repeated
         packed["strata"] = self._strata_after(answers)
+        packed["neighbour_step"] = -np.diff(answers.prediction, prepend=self._last_prediction)
+        self._last_prediction = int(answers.prediction[-1])
         counted = CountedRecords(
             scores=scored.scores,
             answers=answers,
@@ -188,6 +193,8 @@ class Aggregator:
                 signs=np.repeat([-1, 1], [len(removed), len(added)]),
                 corrections=entries.packed_truths["serial"] != serial,
                 strata=packed["strata"],
+                comparable=(entries.generations >= lineage.origin_generation) & ~packed["repeated"],
+                neighbours=packed["prediction"] + packed["neighbour_step"],
             )
             for listener in self._listeners:
                 listener.add_labels(labels, clock.now)

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.ood import OodTest, StoredOodTest
-from cautious_monitor.drift.protocol import Context
+from cautious_monitor.drift.performance.baseline import PerformanceBaseline
+from cautious_monitor.drift.performance.performance import LASTING, Performance, StoredPerformance
+from cautious_monitor.drift.protocol import Context, DriftTest
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.screen import Screen, Skipped, StoredScreen
 from cautious_monitor.drift.sketch import Sketch
@@ -30,6 +32,7 @@ class StoredEvaluator(TypedDict):
     segments: dict[str, StoredOodTest]
     """By slot."""
     screen: StoredScreen | None
+    performance: NotRequired[StoredPerformance]
 
 
 _AFRESH: StoredEvaluator = {"tests": {}, "segments": {}, "screen": None}
@@ -42,11 +45,12 @@ class Baseline:
     version: str
     profile: ReferenceProfile
     sketch: Sketch
+    performance: PerformanceBaseline
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Baseline":
         sketch = Sketch.fit(bundle.reference.inferences.embeddings)
-        return cls(bundle.version, bundle.profile, sketch)
+        return cls(bundle.version, bundle.profile, sketch, PerformanceBaseline.of(bundle))
 
 
 class Evaluator:
@@ -58,14 +62,20 @@ class Evaluator:
         settings: ModelSettings,
         table: SumTable,
         stored: StoredEvaluator | None,
+        origin: Baseline | None = None,
     ) -> None:
+        """`origin` is the bundle that a person last supplied, if `baseline` is a refit of it."""
         self._settings = settings
         self._table = table
+        self._start_performance(origin or baseline, stored or _AFRESH)
         self._start(baseline, stored or _AFRESH)
 
-    def restart(self, baseline: Baseline) -> None:
+    def restart(self, baseline: Baseline, origin: Baseline) -> None:
         """Turns to another bundle's reference. The windows keep what they hold."""
-        self._table.remove_where(lambda _, seconds, __: seconds == UNTIMED)
+        kept = LASTING if origin.version == self.performance.version else ()
+        self._table.remove_where(lambda name, seconds, _: seconds == UNTIMED and name not in kept)
+        if not kept:
+            self._start_performance(origin, _AFRESH)
         self._start(baseline, _AFRESH)
 
     def screen(self, embeddings: Floats, times: Floats, slots: Ints, now: float) -> Screened:
@@ -87,6 +97,7 @@ class Evaluator:
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         for test in self._tests.values():
             test.add_labels(labels, now)
+        self.performance.add_labels(labels, now)
 
     def forget_segments(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -96,6 +107,7 @@ class Evaluator:
     def tick(self, now: float) -> None:
         for test in self._tests.values():
             test.tick(now)
+        self.performance.tick(now)
 
     def rewind(self, now: float) -> None:
         """The clock has gone back to `now`, from a time that was wrong."""
@@ -130,7 +142,14 @@ class Evaluator:
             "tests": {name: test.stored() for name, test in self._tests.items()},
             "segments": {str(slot): test.stored() for slot, test in self._segment_tests.items()},
             "screen": self._screen.stored(),
+            "performance": self.performance.stored(),
         }
+
+    def _start_performance(self, origin: Baseline, stored: StoredEvaluator) -> None:
+        context = Context.of(origin.profile, self._settings, self._table)
+        self.performance: Performance = Performance(
+            origin.version, origin.performance, context, stored.get("performance"), stored["tests"]
+        )
 
     def _start(self, baseline: Baseline, stored: StoredEvaluator) -> None:
         self._version = baseline.version
@@ -139,7 +158,11 @@ class Evaluator:
         self._recent = RecentPValues(
             self._table, context.window_seconds, context.settings.ood_min_records
         )
-        self._tests = {kind.name: kind(context, stored["tests"].get(kind.name)) for kind in TESTS}
+        self._tests: dict[str, DriftTest] = {
+            kind.name: self.performance.tests.get(kind.name)
+            or kind(context, stored["tests"].get(kind.name))
+            for kind in TESTS
+        }
         self._ood = cast(OodTest, self._tests[OodTest.name])
         self._stuck = cast(StuckTest, self._tests[StuckTest.name])
         self._segment_tests = {

@@ -13,9 +13,11 @@ from cautious_monitor.aggregation.refill import Refill
 from cautious_monitor.aggregation.snapshot import SegmentView, Snapshot
 from cautious_monitor.arrays import Ints
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.drift.performance.figures import Acceptance, Comparison
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.records import Labels
+from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.scoring.scores import Scores
@@ -52,8 +54,9 @@ class ModelState:
     ) -> None:
         self._settings = settings
         self._window_seconds = settings.windows.seconds
-        self._first_lineage = Lineage(first_version, (first_version,))
+        self._first_lineage = Lineage.of(first_version)
         self._listeners = listeners
+        self._store = store
         self._baseline_of = lru_cache(4)(lambda version: Baseline.of(store.bundle(version)))
         self._write_error: str | None = None
         self._database = store.open_journal()
@@ -108,10 +111,23 @@ class ModelState:
         """Commits a change of bundle together with the caller's documents."""
         with self._transaction():
             if lineage.generation != self._lineage.generation:
-                self._evaluator.restart(self._baseline_of(lineage.serving))
+                self._evaluator.restart(*map(self._baseline_of, (lineage.serving, lineage.origin)))
+                if lineage.is_refit_after(self._lineage):
+                    now = self._clock.now if self._clock else 0.0
+                    self._evaluator.performance.note_refit(self._learnt_from(lineage.serving), now)
             self._lineage = lineage
             for name, document in documents.items():
                 self._journal.write_document(name, document)
+
+    def compare_refit(self, version: str) -> Comparison:
+        """How the model did against its baseline, on the labels that this candidate learnt from."""
+        return self._evaluator.performance.compare(self._learnt_from(version))
+
+    def accept(self, undo: bool, now: float) -> Acceptance:
+        """Takes the recent level as the baseline, or takes that back."""
+        with self._transaction_at(now) as clock:
+            performance = self._evaluator.performance
+            return performance.undo(clock.now) if undo else performance.accept(clock.now)
 
     def snapshot(self, now: float) -> Snapshot:
         own = self._clock_at(now).now
@@ -133,6 +149,9 @@ class ModelState:
                 for name, verdict in segment_drift.items()
             },
             journal=self._journal.status(self._write_error),
+            performance=self._evaluator.performance.figures().earlier_by(
+                self._clock_at(now).offset
+            ),
         )
 
     def verdicts(self, now: float) -> tuple[dict[str, Verdict], dict[str, Verdict]]:
@@ -161,6 +180,9 @@ class ModelState:
     def _clock_at(self, wall: float) -> ModelClock:
         clock = self._clock or ModelClock(wall)
         return clock.at(wall, self._journal.ledger.next_row)
+
+    def _learnt_from(self, version: str) -> Confusion:
+        return self._store.bundle(version).confusion or Confusion.empty()
 
     def _profile_of(self, version: str) -> ReferenceProfile:
         """The serving bundle stands in for one that is no longer kept."""
@@ -201,6 +223,7 @@ class ModelState:
             settings,
             self._table,
             journal.read_document("evaluator"),
+            self._baseline_of(self._lineage.origin),
         )
         self._aggregator: Aggregator = Aggregator(
             journal,

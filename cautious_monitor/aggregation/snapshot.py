@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cautious_monitor.aggregation.counters import Counters
+from cautious_monitor.drift.performance.figures import PerformanceFigures
 from cautious_monitor.drift.screen import Skipped
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.storage.journal import JournalStatus
@@ -26,3 +27,4 @@ class Snapshot:
     skipped: Skipped
     segments: dict[str, SegmentView]
     journal: JournalStatus
+    performance: PerformanceFigures

@@ -60,6 +60,14 @@ class DriftSettings(Section):
     """How far labelled ECauE may rise above the reference's, beyond its noise."""
     calibration_min_labels: PositiveInt = 200
     """The `calibration` test waits for this many labels."""
+    accuracy_tolerance: Share = 0.02
+    """The fall in accuracy from the baseline's that is no cause for alarm."""
+    class_tolerance: Share = 0.05
+    """The same for one class's recall or precision."""
+    base_rate_tolerance: NonNegativeFloat = 0.25
+    """How far a class's share of the labels may move, as a part of that share or of the rest."""
+    performance_min_labels: PositiveInt = 200
+    """The `performance` and `base_rate` tests, and `accept`, wait for this many labels."""
 
 
 class JournalSettings(Section):

@@ -47,7 +47,8 @@ class Recent:
 class DriftTest(Listener, Protocol):
     """It is given only the serving bundle's records, and is made anew when the bundle changes.
 
-    Its alarm ends on evidence that the cause has gone, and never for lack of data.
+    Only the tests in `performance` outlive a refit. An alarm ends on evidence that the cause has
+    gone, and never for lack of data.
     """
 
     name: ClassVar[str]

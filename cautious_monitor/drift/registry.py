@@ -2,8 +2,16 @@
 
 from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.ood import OodTest
+from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceTest
 from cautious_monitor.drift.protocol import DriftTest
 from cautious_monitor.drift.shift import ShiftTest
 from cautious_monitor.drift.stuck import StuckTest
 
-TESTS: tuple[type[DriftTest], ...] = (OodTest, ShiftTest, CalibrationTest, StuckTest)
+TESTS: tuple[type[DriftTest], ...] = (
+    OodTest,
+    ShiftTest,
+    CalibrationTest,
+    StuckTest,
+    PerformanceTest,
+    BaseRateTest,
+)

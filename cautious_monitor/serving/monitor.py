@@ -18,6 +18,7 @@ from cautious_monitor.config import MIB, ModelSettings, Settings, settings_from
 from cautious_monitor.errors import InputError, RetryLaterError, WrongStateError
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 from cautious_monitor.scoring.bundle import Bundle, load
+from cautious_monitor.serving.accepting import accept
 from cautious_monitor.serving.local import LocalBackend, finish
 from cautious_monitor.serving.pipeline import TICK_SECONDS, Pipeline
 from cautious_monitor.serving.refits import Refits
@@ -118,6 +119,14 @@ class Monitor:
         with self._using():
             finish(self._pipeline.refresh())
             return status_reply(self._pipeline.status(self._refits.progress))
+
+    def accept(self, *, undo: bool = False) -> dict[str, Any]:
+        """Takes the recent performance and base rate as the baseline, or with `undo` goes back.
+
+        Gives the accept route's reply. Raises WrongStateError if there are too few labels.
+        """
+        with self._writing():
+            return finish(accept(self._pipeline, undo)).to_dict()
 
     def close(self) -> None:
         """Releases the state folder. All that was sent is already stored."""

@@ -11,6 +11,7 @@ from cautious_monitor.aggregation.counters import UNREADABLE_BODY
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.drift.performance.figures import Acceptance
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
@@ -130,6 +131,10 @@ class Pipeline:
         with self._writing():
             await self.aggregation.call(ModelState.commit_lineage, lineage, documents)
         self.bundle, self.lineage = bundle, lineage
+
+    async def accept(self, undo: bool) -> Acceptance:
+        with self._writing():
+            return await self.aggregation.call(ModelState.accept, undo, self.clock())
 
     async def tick(self) -> None:
         """Lets time pass. It is due every TICK_SECONDS."""

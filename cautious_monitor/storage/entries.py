@@ -41,6 +41,7 @@ SCORES = np.dtype(
         *(("prediction", "<i4"), ("slot", "<i4"), ("late", "?"), ("repeated", "?")),
         *_DECISION_FIELDS.items(),
         ("strata", "<f2", (STRATA,)),
+        ("neighbour_step", "<i4"),  # the previous record's prediction, less this one's
     ]
 )
 TRUTHS = np.dtype(

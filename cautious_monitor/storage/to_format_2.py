@@ -11,6 +11,7 @@ import orjson
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.storage.database import WritableDatabase
+from cautious_monitor.storage.lineage import with_origins
 from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
 from cautious_monitor.storage.state import read_document, read_sums, write_document, write_sums
 from cautious_monitor.windows.sum_table import Key
@@ -37,7 +38,7 @@ def to_format_2(database: WritableDatabase) -> None:
     received = database.value("SELECT max(received) FROM batches") or 0.0
     now = max(received, last_record, last_label, *segments["last_seen"].values())
     documents = {
-        "lineage": old["lineage"],
+        "lineage": with_origins(old["lineage"], _promoted(database)),
         "clock": {"now": now, "jump": None, "eras": [[0, 0.0, None]]},
         "aggregator": {
             "counters": old["counters"] | {"late_records": 0, "repeated_inputs": 0},
@@ -52,6 +53,11 @@ def to_format_2(database: WritableDatabase) -> None:
     for name, document in documents.items():
         write_document(database, name, orjson.dumps(document))
     write_sums(database, _buckets_to_blocks(read_sums(database), last_record, last_label))
+
+
+def _promoted(database: WritableDatabase) -> set[str]:
+    history = orjson.loads(body)["history"] if (body := read_document(database, "refits")) else []
+    return {entry["version"] for entry in history if entry["decision"] == "promoted"}
 
 
 def _latch(old: Json, last_data: float) -> Json:

@@ -85,6 +85,10 @@ class CountedLabels(Columnar):
     """Whether it is taken back, or replaces one that is."""
     strata: Floats
     """(n, STRATA) How the traffic was divided among the strata when the record came."""
+    comparable: Bools
+    """As `tested`, but since a person last supplied a bundle, whatever refits have followed."""
+    neighbours: Ints
+    """The prediction for the record before, which shows whether labels are picked by class."""
 
 
 class Listener(Protocol):

@@ -8,6 +8,7 @@ from cautious_monitor.serving.assessment import assess
 from cautious_monitor.serving.replies import health, windows
 from cautious_monitor.serving.replies.base import Reply
 from cautious_monitor.serving.replies.bundle import BundleSummary
+from cautious_monitor.serving.replies.performance import PerformanceStatus, performance_status
 from cautious_monitor.serving.replies.refits import RefitStatus, refit_status
 from cautious_monitor.serving.replies.windows import DriftResult, WindowDistributions, WindowFigures
 from cautious_monitor.serving.status import ModelStatus, WaitingStatus
@@ -63,6 +64,8 @@ class StatusReply(BriefStatus):
     """The counts behind the charts, by window."""
     drift: dict[str, DriftResult]
     """What each drift test says, by its name."""
+    performance: PerformanceStatus
+    """How the model does on recent labels, beside its baseline."""
     segments: dict[str, SegmentStatus]
     """How each segment is doing, by its name."""
     refit: RefitStatus
@@ -129,6 +132,7 @@ def full_status(status: ModelStatus) -> StatusReply:
             for window, distributions in snapshot.distributions.items()
         },
         drift={test: windows.drift_result(each) for test, each in snapshot.drift.items()},
+        performance=performance_status(snapshot.performance),
         segments={
             name: SegmentStatus(
                 windows=windows.figures_by_window(segment.windows),
