@@ -16,8 +16,8 @@ NOW = 1_800_000_000.0
 
 
 @cache
-def bundle(seed=0):
-    return cautious_monitor.fit(*task(600, seed))
+def bundle(seed=0, **settings):
+    return cautious_monitor.fit(*task(600, seed), **settings)
 
 
 def open_state(path, **settings):

@@ -10,6 +10,7 @@ from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
+from cautious_monitor.scoring.settings import FitSettings
 from cautious_monitor.storage.store import TransientStore
 from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
 
@@ -21,6 +22,8 @@ class MadeUp:
         (store := TransientStore()).add_bundle(
             SimpleNamespace(
                 version="v",
+                risk_curve=None,
+                settings=FitSettings(),
                 profile=uniform_profile(),
                 reference=SimpleNamespace(inferences=inferences),
             )

@@ -12,7 +12,7 @@ from cautious_monitor.aggregation.counters import Counters, StoredCounters
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.records import Labels
-from cautious_monitor.scoring.decisions import STRATA
+from cautious_monitor.scoring.decisions import STRATA, Stratum
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.scoring.scores import Scores
@@ -157,6 +157,8 @@ class Aggregator:
         )
         journal.ledger.append(entries, now)
         self.counters.records += count
+        self.counters.accepted_records += int(np.count_nonzero(answers.stratum == Stratum.ACCEPTED))
+        self.counters.audits += int(np.count_nonzero(answers.audit))
         self.counters.late_records += int(packed["late"].sum())
         self.counters.repeated_inputs += int(packed["repeated"].sum())
         places, truths = journal.waiting.claim(entries.ids.tolist())

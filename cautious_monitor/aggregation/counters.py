@@ -14,6 +14,8 @@ class StoredCounters(TypedDict):
     truncated_records: int
     late_records: int
     repeated_inputs: int
+    accepted_records: int
+    audits: int
     labels: int
     replaced_labels: int
     rejected_labels: int
@@ -28,6 +30,8 @@ class Counters:
     truncated_records: int = 0
     late_records: int = 0
     repeated_inputs: int = 0
+    accepted_records: int = 0
+    audits: int = 0
     labels: int = 0
     """Records that have been labelled, once each."""
     replaced_labels: int = 0
@@ -54,6 +58,8 @@ class Counters:
             "truncated_records": self.truncated_records,
             "late_records": self.late_records,
             "repeated_inputs": self.repeated_inputs,
+            "accepted_records": self.accepted_records,
+            "audits": self.audits,
             "labels": self.labels,
             "replaced_labels": self.replaced_labels,
             "rejected_labels": self.rejected_labels,
@@ -69,6 +75,8 @@ class Counters:
             truncated_records=stored["truncated_records"],
             late_records=stored["late_records"],
             repeated_inputs=stored["repeated_inputs"],
+            accepted_records=stored["accepted_records"],
+            audits=stored["audits"],
             labels=stored["labels"],
             replaced_labels=stored["replaced_labels"],
             rejected_labels=stored["rejected_labels"],

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.budget.choice import Choice, StoredChoice
+from cautious_monitor.budget.error_budget import ErrorBudget, StoredBudget
+from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.ood import OodTest, StoredOodTest
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.registry import TESTS
@@ -17,6 +21,7 @@ from cautious_monitor.drift.stuck import StuckTest
 from cautious_monitor.drift.verdict import DriftState, Verdict
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.windows.adaptive import AdaptiveTable, RecentPValues
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords, Screened
 from cautious_monitor.windows.segments import NO_SEGMENT
@@ -30,6 +35,8 @@ class StoredEvaluator(TypedDict):
     segments: dict[str, StoredOodTest]
     """By slot."""
     screen: StoredScreen | None
+    budget: NotRequired[StoredBudget | None]
+    chosen_budget: NotRequired[StoredChoice | None]
 
 
 _AFRESH: StoredEvaluator = {"tests": {}, "segments": {}, "screen": None}
@@ -42,11 +49,14 @@ class Baseline:
     version: str
     profile: ReferenceProfile
     sketch: Sketch
+    risk_curve: RiskCurve | None
+    max_error: float | None
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Baseline":
         sketch = Sketch.fit(bundle.reference.inferences.embeddings)
-        return cls(bundle.version, bundle.profile, sketch)
+        max_error = bundle.settings.max_error
+        return cls(bundle.version, bundle.profile, sketch, bundle.risk_curve, max_error)
 
 
 class Evaluator:
@@ -61,12 +71,19 @@ class Evaluator:
     ) -> None:
         self._settings = settings
         self._table = table
+        chosen = stored and stored.get("chosen_budget")
+        self._choice = Choice.from_stored(chosen) if chosen else None
         self._start(baseline, stored or _AFRESH)
 
     def restart(self, baseline: Baseline) -> None:
         """Turns to another bundle's reference. The windows keep what they hold."""
         self._table.remove_where(lambda _, seconds, __: seconds == UNTIMED)
         self._start(baseline, _AFRESH)
+
+    def set_budget(self, max_error: float | None) -> None:
+        """None returns to the bundle's own."""
+        self._choice = None if max_error is None else Choice(max_error, self._baseline.max_error)
+        self._start_budget(self._budget.stored() if self._budget else None)
 
     def screen(self, embeddings: Floats, times: Floats, slots: Ints, now: float) -> Screened:
         """Call it once for each batch that the serving bundle scored, before `add_records`."""
@@ -77,6 +94,8 @@ class Evaluator:
             test.add_records(records, now)
         screened, p_values = records.screened, records.scores.empirical_p_value
         self._recent.add(p_values[screened.fresh], now)
+        if self._budget:
+            self._budget.add_records(records, self._ood.in_episode)
         among = screened.live_in_segment & ~screened.repeated
         p_values, slots = p_values[among], records.slots[among]
         for slot in np.unique(slots[slots != NO_SEGMENT]).tolist():
@@ -87,6 +106,8 @@ class Evaluator:
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         for test in self._tests.values():
             test.add_labels(labels, now)
+        if self._budget:
+            self._budget.add_labels(labels, now)
 
     def forget_segments(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -94,6 +115,8 @@ class Evaluator:
             self._stuck.forget_segment(slot)
 
     def tick(self, now: float) -> None:
+        if self._budget:
+            self._budget.tick(now)
         for test in self._tests.values():
             test.tick(now)
 
@@ -103,6 +126,8 @@ class Evaluator:
             test.rewind(now)
         self._screen.rewind(now)
         self._recent.rewind(now)
+        if self._budget:
+            self._budget.rewind(now)
 
     @property
     def skipped(self) -> Skipped:
@@ -119,21 +144,29 @@ class Evaluator:
         return slot in self._stuck.slots or self.segment_verdict(slot, now).firing
 
     def table(self, now: float) -> AdaptiveTable | None:
-        """What the scorers are to raise g to. None leaves the bundle's own g."""
+        """What the scorers are to raise g to, and decide by. None leaves the bundle's answers."""
         wanted = self._settings.windows.adaptive_g and self._context.profile.adaptable
-        if not (wanted and self._ood.fires_on_recent_records(now)):
+        adapts = wanted and self._ood.fires_on_recent_records(now)
+        shares = self._recent.ood_shares() if adapts else None
+        if shares is None and self._budget is None:
             return None
-        return self._recent.table(self._version)
+        policy = self._budget.policy() if self._budget else None
+        return AdaptiveTable(self._baseline.version, shares, policy)
+
+    def budget_status(self, now: float) -> BudgetStatus | None:
+        return self._budget.status(now) if self._budget else None
 
     def stored(self) -> StoredEvaluator:
         return {
             "tests": {name: test.stored() for name, test in self._tests.items()},
             "segments": {str(slot): test.stored() for slot, test in self._segment_tests.items()},
             "screen": self._screen.stored(),
+            "budget": self._budget.stored() if self._budget else None,
+            "chosen_budget": self._choice.stored() if self._choice else None,
         }
 
     def _start(self, baseline: Baseline, stored: StoredEvaluator) -> None:
-        self._version = baseline.version
+        self._baseline = baseline
         self._context = context = Context.of(baseline.profile, self._settings, self._table)
         self._screen = Screen(baseline.sketch, context, stored["screen"])
         self._recent = RecentPValues(
@@ -145,3 +178,22 @@ class Evaluator:
         self._segment_tests = {
             int(slot): OodTest(context, test) for slot, test in stored["segments"].items()
         }
+        if self._choice and (
+            self._choice.in_place_of != baseline.max_error or baseline.risk_curve is None
+        ):
+            self._choice = None
+        self._budget: ErrorBudget | None = None
+        self._start_budget(stored.get("budget"))
+
+    def _start_budget(self, stored: StoredBudget | None) -> None:
+        """Afresh, unless `stored` is of the budget that is now in force."""
+        curve, test = self._baseline.risk_curve, cast(BudgetTest, self._tests[BudgetTest.name])
+        max_error = self._choice.max_error if self._choice else self._baseline.max_error
+        if self._budget and self._budget.certificate.max_error != max_error:
+            self._budget.forget()
+            stored = None
+        test.follow(max_error)
+        self._budget = None
+        if curve is not None and max_error is not None:
+            settings = self._settings.budget
+            self._budget = ErrorBudget(max_error, curve, test, settings, self._context, stored)

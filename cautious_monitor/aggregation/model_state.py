@@ -100,7 +100,7 @@ class ModelState:
                 kept = self._segment_slots(clock.certain)
                 self._evaluator.forget_segments(aggregator.segments.release_all_but(kept))
             self._database.give_back_space()
-        return self.snapshot(now), self._evaluator.table(self._clock_at(now).now)
+        return self.snapshot(now), self.table(now)
 
     def commit_lineage(
         self, lineage: Lineage, documents: Mapping[str, Mapping[str, object]]
@@ -112,6 +112,15 @@ class ModelState:
             self._lineage = lineage
             for name, document in documents.items():
                 self._journal.write_document(name, document)
+
+    def set_budget(self, max_error: float | None, now: float) -> AdaptiveTable | None:
+        """Gives the table with which to score the next batch. None returns to the bundle's own."""
+        with self._transaction_at(now) as clock:
+            self._evaluator.set_budget(max_error)
+        return self._evaluator.table(clock.now)
+
+    def table(self, now: float) -> AdaptiveTable | None:
+        return self._evaluator.table(self._clock_at(now).now)
 
     def snapshot(self, now: float) -> Snapshot:
         own = self._clock_at(now).now
@@ -127,6 +136,7 @@ class ModelState:
             windows={window: view.figures for window, view in views.items()},
             distributions={window: view.distributions for window, view in views.items()},
             drift=drift,
+            budget=self._evaluator.budget_status(own),
             skipped=self._evaluator.skipped,
             segments={
                 name: SegmentView({w: view.segments[name] for w, view in views.items()}, verdict)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cautious_monitor.aggregation.counters import Counters
+from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.drift.screen import Skipped
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.storage.journal import JournalStatus
@@ -23,6 +24,7 @@ class Snapshot:
     """Shortest first."""
     distributions: dict[str, Distributions]
     drift: dict[str, Verdict]
+    budget: BudgetStatus | None
     skipped: Skipped
     segments: dict[str, SegmentView]
     journal: JournalStatus

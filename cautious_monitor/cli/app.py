@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cautious_monitor.cli import (
+    budget,
     check,
     compare,
     demo,
@@ -36,6 +37,7 @@ for command in (
     serve.serve,
     replay.replay,
     status.status,
+    budget.budget,
     refit.refit,
     refit.rollback,
     refit.upload,

@@ -33,15 +33,19 @@ def score(
 
     bundle = load(bundle_folder)
     jobs.check_output(out, inputs)
-    account, flagged = Account(), 0
+    account, flagged, accepted = Account(), 0, 0
+    has_budget = bundle.certificate is not None
     with terminal.progress_bar() as progress, open_writer(out) as writer:
         batches = score_files(bundle, inputs, backbone, options, account, progress=progress)
         for batch, scores in batches:
             positions = batch.records.positions
-            writer.write(
-                Answered(batch.rows, positions, scores, batch.refusals, bundle.class_names).table()
+            answered = Answered(
+                batch.rows, positions, scores, batch.refusals, bundle.class_names, has_budget
             )
+            writer.write(answered.table())
+            accepted += int(scores.decisions.accepted.sum())
             flagged += int((scores.ood_probability > 0).sum())
     terminal.warn_about_losses(account)
     scored = account.rows - account.refused
-    terminal.say(f"Scored {scored:,} records into {out}; {flagged / scored:.1%} flagged")
+    shares = f"{flagged / scored:.1%} flagged" + has_budget * f", {accepted / scored:.1%} accepted"
+    terminal.say(f"Scored {scored:,} records into {out}; {shares}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, make_dataclass
 from itertools import repeat
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -24,6 +24,9 @@ class Result:
     ood_score: float | None = None
     bundle_version: str | None = None
     error: str | None = None
+    action: Literal["accept", "review"] | None = None
+    audit: bool | None = None
+    audit_chance: float | None = None
 
 
 _NAMES = tuple(field.name for field in fields(Result))

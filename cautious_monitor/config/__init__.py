@@ -1,6 +1,7 @@
 """Settings for `serve`: flags win over the environment, and the environment over the TOML file."""
 
 from cautious_monitor.config.model import (
+    BudgetSettings,
     DriftSettings,
     JournalSettings,
     LimitSettings,
@@ -20,6 +21,7 @@ from cautious_monitor.config.sources import EventSettings, KafkaSettings, TopicS
 
 __all__ = [
     "MIB",
+    "BudgetSettings",
     "DriftSettings",
     "EventSettings",
     "JournalSettings",

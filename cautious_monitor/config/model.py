@@ -62,6 +62,13 @@ class DriftSettings(Section):
     """The `calibration` test waits for this many labels."""
 
 
+class BudgetSettings(Section):
+    audit_rate: float = Field(default=0.05, ge=0, le=1)
+    """The most records that are marked `audit`, as a share of all."""
+    tolerance: PositiveFloat = 0.5
+    """For the budget to hold, labels must rule out an error that exceeds it by this share of it."""
+
+
 class JournalSettings(Section):
     horizon_seconds: PositiveFloat = 7 * 86400
     """How long a record is kept, to take its label and to recognise a repeat."""
@@ -149,6 +156,7 @@ class ModelSettings(Section):
 
     windows: WindowSettings = WindowSettings()
     drift: DriftSettings = DriftSettings()
+    budget: BudgetSettings = BudgetSettings()
     journal: JournalSettings = JournalSettings()
     scorers: ScorerSettings = ScorerSettings()
     limits: LimitSettings = LimitSettings()

@@ -78,6 +78,11 @@ class OodTest:
             evidence = Evidence(min(float(self._statistics.max()), threshold), threshold)
         return self._latch.verdict(evidence, DriftState.TOO_FEW_RECORDS, self._context, now)
 
+    @property
+    def in_episode(self) -> bool:
+        """Whether the latest records show a drift, however long ago they came."""
+        return self._episode is not None
+
     def fires_on_recent_records(self, now: float) -> bool:
         stale = self._latch.is_stale(DriftState.TOO_FEW_RECORDS, self._context, now)
         return not stale and self.verdict(now).firing

@@ -14,6 +14,7 @@ from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.adaptive import adapt, ood_shares
 from cautious_monitor.windows.estimates import labelled_errors
 from cautious_monitor.windows.figures import figures_of
+from cautious_monitor.windows.strata import StrataSums
 from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
 
 
@@ -53,6 +54,7 @@ def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[
         LabelSums.of(evaluated.judged()),
         GridSums.of(scores, scores, profile),
         profile.rows,
+        StrataSums.of(scores.stratum, evaluated.judged()),
     )
     served = evaluated.adapted(profile.alpha) if profile.adaptable else evaluated
     adaptive = labelled_errors(LabelSums.of(served.judged()))

@@ -29,6 +29,8 @@ _ACTIONS = np.array([None, "accept", "review", "review"], object)
 @dataclass(frozen=True)
 class Decisions(Columnar):
     stratum: NDArray[np.uint8]
+    max_error: Floats
+    """The budget that it was decided under, or 0."""
     chance_right: Floats
     """What the record was ranked by: f(1 − g), or less while the traffic is unfamiliar."""
     unfamiliar: Bools
@@ -45,7 +47,13 @@ class Decisions(Columnar):
         if certificate is not None:
             stratum[:] = Stratum.DOUBTFUL
             stratum[chances_right >= certificate.threshold] = Stratum.ACCEPTED
-        return cls(stratum, chances_right.astype(np.float32), no, no, np.zeros(count, np.float32))
+        max_error = np.full(count, certificate.max_error if certificate else 0, np.float32)
+        never = np.zeros(count, np.float32)
+        return cls(stratum, max_error, chances_right.astype(np.float32), no, no, never)
+
+    def made_under(self, max_error: float | None) -> Bools:
+        same: Bools = self.max_error == np.float32(max_error or np.nan)
+        return same
 
     @property
     def actions(self) -> NDArray[np.object_]:

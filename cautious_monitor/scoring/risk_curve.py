@@ -10,11 +10,14 @@ from cautious_monitor.arrays import Bools, Floats
 from cautious_monitor.errors import InputError
 
 CONFIDENCE = 0.95
+# Of the certified thresholds, one is taken that leaves room for the traffic's own sampling error:
+# a stretch as long as the reference then keeps the budget at least 19 times in 20.
+_CLEAR_P_VALUE = 0.0075
 _MAX_POINTS = 512
 # A test that starts at the very top ends at the first early mistake. So it starts again after
 # every doubling of rows, each time with a part of the chance of being wrong.
 _RESTART_FACTOR = 2
-_BUDGET_STEPS = np.arange(1, 1000) / 1000
+_BUDGET_STEPS = np.append(np.arange(1, 100), np.arange(100, 1000, 10)) / 1000
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,6 @@ class Certificate:
     """The share of the reference that it accepts."""
     error: float
     """The share of those that are wrong."""
-    expected_error: float
-    """The same, as f(1 − g) has it."""
 
     @property
     def certified(self) -> bool:
@@ -73,23 +74,23 @@ class RiskCurve:
         p_values = np.where(
             right > 0, betainc(np.maximum(right, 1e-9), self.errors + 1, 1 - max_error), 1
         )
-        level, best = 0.0, None
-        added_levels = self._added_levels(max_error).tolist()
-        for point, (p_value, added) in enumerate(zip(p_values.tolist(), added_levels, strict=True)):
+        level, passed = 0.0, []
+        for point, added in enumerate(self._added_levels(max_error).tolist()):
             level += added
-            if level and p_value <= level:
-                best = point
+            if level and p_values[point] <= level:
+                passed.append(point)
             else:
                 level = 0.0
-        if best is None:
-            return Certificate(max_error, math.inf, 0.0, 0.0, 0.0)
+        if not passed:
+            return Certificate(max_error, math.inf, 0.0, 0.0)
+        clear = max(_CLEAR_P_VALUE, p_values[passed].min())
+        best = max(point for point in passed if p_values[point] <= clear)
         accepted = float(self.accepted[best])
         return Certificate(
             max_error,
             float(self.thresholds[best]),
             accepted / float(self.accepted[-1]),
             float(self.errors[best]) / accepted,
-            float(self.expected_errors[best]) / accepted,
         )
 
     def check(self, max_error: float) -> None:

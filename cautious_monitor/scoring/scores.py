@@ -1,6 +1,6 @@
 """What a bundle says about a batch of records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Scores(Columnar):
     """The confidence of knowing nothing: ½, or one over the number of classes."""
     # Those of `Decisions` lie here flat, since a caller may take every field for an array.
     stratum: NDArray[np.uint8]
+    max_error: Floats
     chance_right: Floats
     unfamiliar: Bools
     audit: Bools
@@ -47,9 +48,7 @@ class Scores(Columnar):
 
     @property
     def decisions(self) -> Decisions:
-        return Decisions(
-            self.stratum, self.chance_right, self.unfamiliar, self.audit, self.audit_chance
-        )
+        return Decisions(*(getattr(self, field.name) for field in fields(Decisions)))
 
     @property
     def action(self) -> NDArray[np.object_]:

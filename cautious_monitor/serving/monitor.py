@@ -119,6 +119,14 @@ class Monitor:
             finish(self._pipeline.refresh())
             return status_reply(self._pipeline.status(self._refits.progress))
 
+    def set_budget(self, max_error: float | None) -> None:
+        """Changes the error budget. None returns to the bundle's own.
+
+        Raises InputError if the bundle's reference cannot certify it.
+        """
+        with self._writing():
+            finish(self._pipeline.set_budget(max_error))
+
     def close(self) -> None:
         """Releases the state folder. All that was sent is already stored."""
         with self._lock:

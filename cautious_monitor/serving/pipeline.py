@@ -10,6 +10,7 @@ import pyarrow as pa
 from cautious_monitor.aggregation.counters import UNREADABLE_BODY
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
+from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
@@ -103,7 +104,8 @@ class Pipeline:
                 ModelState.add_records, batch, self.clock()
             )
         positions = batch.scored.records.positions
-        return Answered(rows, positions, answers, batch.refusals, bundle.class_names)
+        has_budget = self._table is not None and self._table.policy is not None
+        return Answered(rows, positions, answers, batch.refusals, bundle.class_names, has_budget)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -129,7 +131,15 @@ class Pipeline:
             await self.scorers.load(bundle)
         with self._writing():
             await self.aggregation.call(ModelState.commit_lineage, lineage, documents)
+        if bundle is not self.bundle:  # the last table is of no use to it, and may hold a budget
+            self._table = await self.aggregation.call(ModelState.table, self.clock())
         self.bundle, self.lineage = bundle, lineage
+
+    async def set_budget(self, max_error: object) -> None:
+        """From the next batch on. None returns to the bundle's own."""
+        checked = None if max_error is None else certifiable_budget(max_error, self.bundle)
+        with self._writing():
+            self._table = await self.aggregation.call(ModelState.set_budget, checked, self.clock())
 
     async def tick(self) -> None:
         """Lets time pass. It is due every TICK_SECONDS."""

@@ -26,6 +26,8 @@ class Answered:
     scores: Scores
     refusals: Sequence[Refusal]
     class_names: tuple[str, ...]
+    has_budget: bool
+    """Whether the results have a decision's columns even if no row was scored."""
 
     def table(self) -> pa.Table:
         """Fields that do not apply to a row are null."""
@@ -49,7 +51,7 @@ class Answered:
             # A repeated id's first answer may come from a bundle that had more classes.
             names = np.array([*self.class_names, None], object)
             columns["predicted_class"] = names.take(scores.prediction, mode="clip")
-        return columns | {
+        columns |= {
             "confidence": scores.confidence,
             "ood_probability": scores.ood_probability,
             "cautious_confidence": scores.cautious_confidence,
@@ -57,6 +59,10 @@ class Answered:
             "ood_score": scores.ood_score,
             "bundle_version": scores.bundle_version,
         }
+        if self.has_budget or scores.stratum.any():
+            chances = scores.audit_chance.astype(np.float64)
+            columns |= {"action": scores.action, "audit": scores.audit, "audit_chance": chances}
+        return columns
 
 
 def label_result_table(

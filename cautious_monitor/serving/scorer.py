@@ -7,7 +7,7 @@ from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records,
 from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
-from cautious_monitor.windows.adaptive import AdaptiveTable, adapt
+from cautious_monitor.windows.adaptive import AdaptiveTable
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Scorer:
             records, refusals, truncated = embed_records(records, self.backbone)
         answers = scores = self.bundle.score_records(records)
         if table is not None and table.version == self.bundle.version:
-            answers = adapt(scores, table.ood_shares)
+            answers = table.apply(scores)
         scored = Scored(replace(records, inputs=None), scores, answers)
         return ScoredBatch(scored, refusals, truncated)
 

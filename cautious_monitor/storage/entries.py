@@ -29,6 +29,7 @@ _SCORE_FIELDS = (
 )
 _DECISION_FIELDS = {
     "stratum": "u1",
+    "max_error": "<f4",
     "chance_right": "<f4",
     "unfamiliar": "?",
     "audit": "?",

@@ -9,6 +9,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Ints
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.entries import (
+    SCORES,
     SELECT_BATCHES,
     TRUTHS,
     Entries,
@@ -42,7 +43,7 @@ class Sampler:
         self._labels_since_look = 0
 
     def keep_from_payloads(self, end: int, oldest_row: int | None, expired: float) -> None:
-        """Keeps the labelled records before row `end`, whose payloads are about to go.
+        """Keeps the labelled and audited records before row `end`, whose payloads are about to go.
 
         Given the oldest row that can still take a label, it also keeps a random sample of the rest.
         What was received by the time `expired` is not kept.
@@ -51,17 +52,21 @@ class Sampler:
             return
         batches = self._database.execute(
             # CROSS makes SQLite start from the payloads, of which there are far fewer.
-            "SELECT first_row, count, truths.first_row NOT NULL FROM payloads "
+            "SELECT first_row, count, scores, truths.first_row NOT NULL FROM payloads "
             "CROSS JOIN batches USING (first_row) LEFT JOIN truths USING (first_row) "
             "WHERE payloads.first_row < ? AND received > ?",
             *(end, expired),
         )
-        for first_row, count, has_labels in batches.fetchall():
+        for first_row, count, scores, has_labels in batches.fetchall():
             drawn = _drawn(np.arange(first_row, first_row + count), oldest_row)
-            if has_labels or drawn.any():
+            body = self._database.unseal(scores, "a batch of records")
+            audited = unpack(body, count, SCORES)["audit"]
+            if has_labels or drawn.any() or audited.any():
                 query = f"{SELECT_BATCHES} WHERE first_row = ?"
                 stored = self._database.execute(query, first_row).fetchone()
                 batch = decode_batch(self._database, stored)
+                if (awaited := audited & ~batch.truth.given).any():
+                    self._copy(batch.take(awaited), Reason.LABEL_WANTED)
                 self._copy(batch.take(drawn | self._labels_to_keep(batch)), Reason.RANDOM)
 
     def keep_for_labels(self, entries: Entries) -> None:

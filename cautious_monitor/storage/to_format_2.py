@@ -18,6 +18,7 @@ from cautious_monitor.windows.sum_table import Key
 Json = dict[str, Any]
 # Format 1's traffic sums are, for each segment, four totals and the histogram of p-values.
 _TRAFFIC_TOTALS, _TRAFFIC_WIDTH = 4, 13
+_NEW_COUNTERS = ("late_records", "repeated_inputs", "accepted_records", "audits")
 
 
 def to_format_2(database: WritableDatabase) -> None:
@@ -40,7 +41,7 @@ def to_format_2(database: WritableDatabase) -> None:
         "lineage": old["lineage"],
         "clock": {"now": now, "jump": None, "eras": [[0, 0.0, None]]},
         "aggregator": {
-            "counters": old["counters"] | {"late_records": 0, "repeated_inputs": 0},
+            "counters": old["counters"] | dict.fromkeys(_NEW_COUNTERS, 0),
             "segments": segments | {"first_rows": dict.fromkeys(segments["slots"], 0)},
         },
         "evaluator": {

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cautious_monitor.arrays import Floats
+from cautious_monitor.scoring.policy import Policy
 from cautious_monitor.scoring.scores import Scores, cautious_confidence
 from cautious_monitor.windows.blocks import Blocks
 from cautious_monitor.windows.sum_table import SumTable
@@ -20,8 +21,17 @@ class AdaptiveTable:
 
     version: str
     """The bundle whose p-values it describes."""
-    ood_shares: Floats
-    """The share of OoD records in each bin of p-values."""
+    ood_shares: Floats | None
+    """The share of OoD records in each bin of p-values. None leaves the bundle's own g."""
+    policy: Policy | None = None
+    """If there is an error budget."""
+
+    def apply(self, scores: Scores) -> Scores:
+        """From the bundle's own scores to the answers."""
+        answers = scores if self.ood_shares is None else adapt(scores, self.ood_shares)
+        if self.policy is None:
+            return answers
+        return replace(answers, **vars(self.policy.decide(scores)))
 
 
 class RecentPValues:
@@ -41,9 +51,9 @@ class RecentPValues:
     def rewind(self, now: float) -> None:
         self._blocks.rewind(now)
 
-    def table(self, version: str) -> AdaptiveTable | None:
+    def ood_shares(self) -> Floats | None:
         histogram = self._blocks.newest().total()[1:]
-        return AdaptiveTable(version, ood_shares(histogram)) if len(histogram) else None
+        return ood_shares(histogram) if len(histogram) else None
 
 
 def adapt(scores: Scores, shares: Floats) -> Scores:

@@ -3,7 +3,10 @@
 from dataclasses import asdict, dataclass
 
 from cautious_monitor.scoring.calibration_error import BINS
+from cautious_monitor.scoring.decisions import Stratum
 from cautious_monitor.windows import estimates
+from cautious_monitor.windows.binomial import wilson_interval
+from cautious_monitor.windows.strata import StrataSums
 from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
 
 
@@ -22,6 +25,12 @@ class Figures:
     ecaue_without_g: float | None = None
     ecaue_noise_floor: float | None = None
     ece: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
+    automated_fraction: float | None = None
+    accepted_error: float | None = None
+    accepted_error_low: float | None = None
+    accepted_error_high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,11 @@ class Distributions:
 
 
 def figures_of(
-    traffic: TrafficSums, labels: LabelSums, grid: GridSums | None, reference_rows: int
+    traffic: TrafficSums,
+    labels: LabelSums,
+    grid: GridSums | None,
+    reference_rows: int,
+    strata: StrataSums | None = None,
 ) -> Figures:
     known: dict[str, float | None] = {}
     if share := estimates.ood_fraction(traffic, reference_rows):
@@ -58,9 +71,24 @@ def figures_of(
         if grid is not None and grid.records.any():
             known["ecaue_estimate"] = estimates.estimated_ecaue(grid, share.value)
             known["accuracy_estimate"] = estimates.estimated_accuracy(grid, share)
-    if errors := estimates.labelled_errors(labels):
-        known |= asdict(errors)
+    fair, worth = strata.fair_sample(traffic.records, labels) if strata else (labels, labels.labels)
+    if errors := estimates.labelled_errors(fair):
+        low, high = wilson_interval(errors.accuracy, worth)
+        known |= asdict(errors) | {"accuracy_low": low, "accuracy_high": high}
+    if strata:
+        known |= _decision_figures(strata)
     return Figures(round(traffic.records), round(labels.labels), **known)
+
+
+def _decision_figures(strata: StrataSums) -> dict[str, float]:
+    known, accepted = {}, LabelSums.unpack(strata.labels[Stratum.ACCEPTED])
+    if decided := strata.records.sum():
+        known["automated_fraction"] = float(strata.records[Stratum.ACCEPTED] / decided)
+    if accepted.labels > 0:
+        known["accepted_error"] = error = 1 - float(accepted.id_correct.sum()) / accepted.labels
+        low, high = wilson_interval(error, accepted.labels)
+        known |= {"accepted_error_low": low, "accepted_error_high": high}
+    return known
 
 
 def distributions_of(grid: GridSums, labels: LabelSums, predictions: list[int]) -> Distributions:

@@ -5,16 +5,52 @@ a plain mean, so each stratum's labels are weighted to its share of the traffic.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.decisions import STRATA, Stratum
-from cautious_monitor.windows.sums import Judged
+from cautious_monitor.windows.sums import Judged, LabelSums
 
 _Z = 3
 # Strata without labels are overlooked, up to this share of the traffic.
 _NEGLIGIBLE_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class StrataSums:
+    """Of the records that were decided under a budget, so the first stratum's row is 0."""
+
+    records: Floats
+    """(STRATA,)"""
+    labels: Floats
+    """(STRATA, width) Packed `LabelSums`."""
+
+    @classmethod
+    def of(cls, stratum: NDArray[np.uint8], judged: Judged) -> "StrataSums | None":
+        if not stratum.any():
+            return None
+        labels = np.zeros((STRATA, LabelSums.width()))
+        for each in range(1, STRATA):
+            labels[each] = LabelSums.of(judged.take(judged.decisions.stratum == each)).pack()
+        return cls(np.bincount(stratum, stratum > 0, STRATA).astype(np.float64), labels)
+
+    def fair_sample(self, records: float, labels: LabelSums) -> tuple[LabelSums, float]:
+        """Given the totals of all strata. Also how many fair labels its accuracy is worth."""
+        traffic, sums = self.records.copy(), self.labels.copy()
+        traffic[0], sums[0] = records - traffic.sum(), labels.pack() - sums.sum(axis=0)
+        counts, right = sums[:, 0], sums[:, 1]
+        weights = fair_weights(counts, traffic)
+        fair = LabelSums.unpack(weights @ sums)
+        if np.ptp(weights) == 0:
+            return fair, fair.labels
+        # Korn and Graubard's effective size, with each stratum's rate kept off 0 and 1.
+        rates = (right + 0.5) / (counts + 1)
+        variance = weights**2 @ (counts * rates * (1 - rates)) / fair.labels**2
+        rate = weights @ (counts * rates) / fair.labels
+        return fair, min(float(rate * (1 - rate) / variance), labels.labels)
 
 
 def fair_weights(labels: Floats, traffic: Floats) -> Floats:

@@ -142,6 +142,11 @@ class Judged(Columnar):
     """The true class. Negative if it was not given, or is none of the model's."""
     decisions: Decisions
 
+    @property
+    def wrong(self) -> Bools:
+        """As an error budget counts it: an OoD record is, whatever was answered."""
+        return self.ood | ~self.correct
+
     @classmethod
     def of(cls, scores: Scores, truth: Truth) -> Self:
         return cls(

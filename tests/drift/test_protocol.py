@@ -14,7 +14,8 @@ from testing.aggregation import NOW, Clock, bundle, open_state, send, send_label
 from testing.statuses import status_of
 from testing.synthetic import task_table
 
-each_test = pytest.mark.parametrize("name", [test.name for test in TESTS])
+# The budget test needs a budget, and tests/budget holds it to the same.
+each_test = pytest.mark.parametrize("name", [t.name for t in TESTS if t.name != "budget"])
 
 
 def send_broken(state, now=NOW):

@@ -122,7 +122,8 @@ def answer(rows):
         outcome = scorer().score(records)
         scored = outcome.scored
         refusals += outcome.refusals
-        tables = [Answered(rows, scored.records.positions, scored.scores, refusals, ()).table()]
+        positions = scored.records.positions
+        tables = [Answered(rows, positions, scored.scores, refusals, (), False).table()]
         labels, refusals = validate_labels(rows, ("a", "b", "c"), 3)
         tables.append(label_result_table(rows, labels, np.zeros(len(labels), int), refusals))
     except InputError as error:

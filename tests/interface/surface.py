@@ -33,7 +33,7 @@ _INTERNAL = {
     },
     Scores: {
         *("empirical_p_value", "ignorance", "take", "split", "concatenate", "decisions"),
-        *("stratum", "chance_right", "unfamiliar", "audit", "audit_chance"),
+        *("stratum", "max_error", "chance_right", "unfamiliar", "audit", "audit_chance"),
     },
 }
 

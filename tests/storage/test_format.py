@@ -66,13 +66,15 @@ def format_2():
             "live": {"latch": unused, "needed": 0},
         },
         "stuck": {"latch": unused, "records": 0, "copies": 0, "unfamiliar": [], "streams": {}},
+        "budget": {"max_error": None, "uncertified_since": None, "halted": False, "streams": {}},
     }
     quiet = {"statistics": STREAM["statistics"], "records": 1, "episode": None}
     return {
         "lineage": lineage(),
         "clock": {"now": 9.0, "jump": None, "eras": [[0, 0.0, None]]},
         "aggregator": {
-            "counters": COUNTERS | {"late_records": 0, "repeated_inputs": 0},
+            "counters": COUNTERS
+            | dict.fromkeys(("late_records", "repeated_inputs", "accepted_records", "audits"), 0),
             "segments": SEGMENTS | {"first_rows": {"north": 0}},
             "strata": [0.0] * 4,
         },
@@ -80,6 +82,8 @@ def format_2():
             "tests": tests,
             "segments": {"2": quiet | {"latch": up | {"up": False, "since": None}}},
             "screen": {"newest": [], "shares": [0] * 4, "behind_since": None, "lagging": False},
+            "budget": None,
+            "chosen_budget": None,
         },
     }
 
@@ -164,8 +168,13 @@ def test_the_bytes_of_records_labels_and_events():
     floats = "time confidence ood_probability cautious_confidence p_value ood_score"
     floats = [(name, "<f8") for name in (*floats.split(), "empirical_p_value", "ignorance")]
     marks = ("late", "|b1"), ("repeated", "|b1")
-    decision = ("stratum", "|u1"), ("chance_right", "<f4"), ("unfamiliar", "|b1")
-    audit = ("audit", "|b1"), ("audit_chance", "<f4"), ("strata", "<f2", (4,))
+    decision = ("stratum", "|u1"), ("max_error", "<f4"), ("chance_right", "<f4")
+    audit = (
+        ("unfamiliar", "|b1"),
+        ("audit", "|b1"),
+        ("audit_chance", "<f4"),
+        ("strata", "<f2", (4,)),
+    )
     indices = ("prediction", "<i4"), ("slot", "<i4")
     assert SCORES.descr == [*floats, *indices, *marks, *decision, *audit]
     flags = ("correct", "|i1"), ("ood", "|i1"), ("selected", "|b1")

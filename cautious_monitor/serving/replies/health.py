@@ -20,6 +20,10 @@ class Totals(Reply):
     """Records that were not live, and so no evidence for the drift tests."""
     repeated_inputs: int
     """Live records that repeat a recent input, and so are no evidence."""
+    accepted_records: int
+    """Records whose action was `accept`."""
+    audits: int
+    """Records that were marked `audit`."""
     labels: int
     """Records that have been labelled, once each."""
     replaced_labels: int
@@ -80,6 +84,8 @@ def totals(snapshot: Snapshot) -> Totals:
         truncated_records=counters.truncated_records,
         late_records=counters.late_records,
         repeated_inputs=counters.repeated_inputs,
+        accepted_records=counters.accepted_records,
+        audits=counters.audits,
         labels=counters.labels,
         replaced_labels=counters.replaced_labels,
         rejected_labels=counters.rejected_labels,

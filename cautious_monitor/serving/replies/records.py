@@ -15,7 +15,7 @@ class ScoredRecord(Reply):
     id: str | int
     """As given, or as generated."""
     prediction: int
-    """The index of the top class."""
+    """The index of the class that was decided on."""
     predicted_class: str | None = None
     """Its name. Absent if the bundle has no names, and null if it has none for this class."""
     confidence: float
@@ -30,6 +30,12 @@ class ScoredRecord(Reply):
     """The raw score, which is higher for records further out of distribution."""
     bundle_version: str
     """The bundle that scored it."""
+    action: Literal["accept", "review"] | None = None
+    """Whether to act on the prediction, or have a person decide. Absent without an error budget."""
+    audit: bool | None = None
+    """Whether the monitor asks for its label. Absent without an error budget."""
+    audit_chance: float | None = None
+    """The chance that it had of being picked for that. Absent without an error budget."""
 
 
 class AcceptedLabel(Reply):

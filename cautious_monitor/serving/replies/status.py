@@ -7,6 +7,7 @@ from cautious_monitor.drift.verdict import Assessment, Level
 from cautious_monitor.serving.assessment import assess
 from cautious_monitor.serving.replies import health, windows
 from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.replies.budget import BudgetReply, budget_reply
 from cautious_monitor.serving.replies.bundle import BundleSummary
 from cautious_monitor.serving.replies.refits import RefitStatus, refit_status
 from cautious_monitor.serving.replies.windows import DriftResult, WindowDistributions, WindowFigures
@@ -49,6 +50,8 @@ class StatusReply(BriefStatus):
 
     ready: bool
     """Whether it can score."""
+    budget: BudgetReply | None
+    """Where its error budget stands. Null if it has none."""
     bundle: BundleSummary
     """The bundle that serves."""
     previous_version: str | None
@@ -119,6 +122,7 @@ def full_status(status: ModelStatus) -> StatusReply:
         name=status.name,
         verdict=model_verdict(assess(status)),
         ready=status.ready,
+        budget=budget_reply(snapshot.budget),
         bundle=BundleSummary.model_validate(status.bundle),  # its keys are public already
         previous_version=status.previous_version,
         class_names=list(status.class_names),

@@ -29,7 +29,11 @@ class WindowFigures(Reply):
     accuracy_estimate: float | None
     """The accuracy, estimated without labels."""
     accuracy: float | None
-    """The share of labelled records that were answered rightly."""
+    """The share of labelled records that were answered rightly.
+
+    Under an error budget, labels are weighted to the traffic, here and in ECauE and ECE. These are
+    null if only accepted records, or only reviewed ones, have labels.
+    """
     ecaue: float | None
     """The expected cautiousness error (ECauE) of the labelled records."""
     ecaue_without_g: float | None
@@ -38,6 +42,18 @@ class WindowFigures(Reply):
     """What ECauE would read on this many labels if the cautious confidence were exact."""
     ece: float | None
     """The expected calibration error of the labelled in-distribution records."""
+    accuracy_low: float | None
+    """The lower end of the accuracy's 95% interval."""
+    accuracy_high: float | None
+    """The upper end of the accuracy's 95% interval."""
+    automated_fraction: float | None
+    """The share of records that were accepted. Null without an error budget."""
+    accepted_error: float | None
+    """The share of the labelled accepted records that were wrong or out of distribution."""
+    accepted_error_low: float | None
+    """The lower end of that share's 95% interval."""
+    accepted_error_high: float | None
+    """The upper end of that share's 95% interval."""
 
 
 class ConfidenceBin(Reply):
@@ -131,6 +147,12 @@ def window_figures(figures: Figures) -> WindowFigures:
         ecaue_without_g=figures.ecaue_without_g,
         ecaue_noise_floor=figures.ecaue_noise_floor,
         ece=figures.ece,
+        accuracy_low=figures.accuracy_low,
+        accuracy_high=figures.accuracy_high,
+        automated_fraction=figures.automated_fraction,
+        accepted_error=figures.accepted_error,
+        accepted_error_low=figures.accepted_error_low,
+        accepted_error_high=figures.accepted_error_high,
     )
 
 

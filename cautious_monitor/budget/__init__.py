@@ -1,0 +1,1 @@
+"""Keeps an error budget on live traffic: moves the threshold, and says whether it holds."""

@@ -1,0 +1,75 @@
+"""How a scorer decides on each record under an error budget, and picks those to audit."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats
+from cautious_monitor.scoring.decisions import Decisions, Stratum
+from cautious_monitor.scoring.risk_curve import Certificate
+from cautious_monitor.scoring.scores import Scores
+
+P_VALUE_LOGITS = np.linspace(-6.75, 4.25, 23)
+"""The log-odds of the p-values at which `Policy.ood_shares` is given."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the evaluator has made of the latest traffic and labels."""
+
+    certificate: Certificate
+    threshold: float
+    """On the chance of being right. A record must also pass the certified one."""
+    ood_shares: Floats | None
+    """While the traffic is unfamiliar, the share of OoD records at each p-value."""
+    audit_chances: tuple[float, float]
+    """For a record that passes the certified threshold, and for one that does not."""
+    audit_rate: float
+    unused_audits: float
+    """How many more the rate would have allowed so far."""
+
+    def decide(self, scores: Scores) -> Decisions:
+        """`scores` have the bundle's own g."""
+        own = scores.confidence * (1 - scores.ood_probability)
+        decisions = Decisions.by_threshold(own, self.certificate)
+        certified, chances = decisions.accepted, chances_right(scores, self.ood_shares)
+        decisions.stratum[certified & (chances < self.threshold)] = Stratum.HELD_BACK
+        audit_chance = self._capped(np.where(certified, *self.audit_chances))
+        return replace(
+            decisions,
+            chance_right=chances.astype(np.float32),
+            unfamiliar=np.full(len(scores), self.ood_shares is not None),
+            audit=_drawn(audit_chance, str(scores.id[:1].tolist())),
+            audit_chance=audit_chance.astype(np.float32),
+        )
+
+    def _capped(self, chances: Floats) -> Floats:
+        allowed = max(math.floor(self.audit_rate * len(chances) + self.unused_audits), 0)
+        total = float(chances.sum())
+        return chances * (allowed / total) if total > allowed else chances
+
+
+def chances_right(scores: Scores, ood_shares: Floats | None) -> Floats:
+    """f(1 − g), with g raised to the share of OoD records at the record's p-value."""
+    g = scores.ood_probability
+    if ood_shares is not None:
+        g = np.maximum(g, np.interp(logit(scores.empirical_p_value), P_VALUE_LOGITS, ood_shares))
+    return scores.confidence * (1 - g)
+
+
+def logit(shares: Floats) -> Floats:
+    within = np.clip(shares, 1e-9, 1 - 1e-9, dtype=np.float64)
+    logits: Floats = np.log(within / (1 - within))
+    return logits
+
+
+def _drawn(chances: Floats, seed: str) -> Bools:
+    """Systematic sampling: each has its chance, and their number is the total, rounded.
+
+    The start comes from an id, so that every scorer would draw the same.
+    """
+    start = int.from_bytes(hashlib.blake2b(seed.encode(), digest_size=6).digest()) / 2**48
+    drawn: Bools = np.diff(np.floor(start + chances.cumsum()), prepend=0) > 0
+    return drawn
