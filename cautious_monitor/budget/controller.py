@@ -22,6 +22,10 @@ _MEMORY_ERRORS = 100
 # The reference stands in for this many records, until the traffic has shown its own.
 _REFERENCE_RECORDS = 200
 _UNFAMILIAR_PRIOR = (0.8, 0.35, 0.02)
+# How much of what labels showed of familiar traffic is believed when a drift begins, and when it
+# ends. The first is enough to keep a tight threshold tight. The second is not, since the errors
+# that tightened it may have been the drift's first records.
+_CARRIED = {_UNFAMILIAR_BELIEF: 0.2, _FAMILIAR_BELIEF: 0.1}
 _FAMILIAR_SPREAD, _FAMILIAR_SURPRISE = 0.08, 0.02
 
 
@@ -73,7 +77,10 @@ class Controller:
     def add_records(self, scores: Scores, unfamiliar: bool) -> None:
         """`scores` have the bundle's own g, and `unfamiliar` says whether the traffic now is."""
         if unfamiliar != self.unfamiliar:
-            self._forget(_TRAFFIC, _P_VALUES, *([_UNFAMILIAR_BELIEF] if unfamiliar else []))
+            self._forget(_TRAFFIC, _P_VALUES)
+            row = _UNFAMILIAR_BELIEF if unfamiliar else _FAMILIAR_BELIEF
+            carried, before = _CARRIED[row], self._belief(_FAMILIAR_BELIEF)
+            self._put(row, carried * before + (1 - carried) * self._priors[row])
         scores = scores.take(np.arange(len(scores))[-_MEMORY_RECORDS:])
         kept = np.exp(-len(scores) / _MEMORY_RECORDS)
         if unfamiliar:
