@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.tasks import evaluated, print_table, read_tasks
 from cautious_monitor.evaluation.evaluate import evaluation_figures
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.scoring.settings import DiscriminatorName
+from cautious_monitor.scoring.settings import DiscriminatorName, FitSettings
 
 DISCRIMINATORS = sorted(get_args(DiscriminatorName), reverse=True)
 SMALL_REFERENCE_ROWS = 500
@@ -46,7 +46,7 @@ def small_reference_range(task, discriminator):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, help="a folder of tasks; see benchmarks/tasks.py")
-    parser.add_argument("--calibrator", default="histogram")
+    parser.add_argument("--calibrator", default=FitSettings().calibrator)
     arguments = parser.parse_args()
 
     figures, clean = {}, []

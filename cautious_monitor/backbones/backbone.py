@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.records import RawInput, Records, Refusal
+from cautious_monitor.records.deciding import with_scores
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ class Backbone(Protocol):
         """Runs the network on examples, so that no record waits for a slow first call."""
 
 
-def embed_records(records: Records, backbone: Backbone) -> tuple[Records, list[Refusal], int]:
+def embed_records(
+    records: Records, backbone: Backbone, threshold: float | None = None
+) -> tuple[Records, list[Refusal], int]:
     """Returns the records with embeddings and scores, the refusals, and the number truncated.
 
-    A record keeps the embedding and the model output that it came with.
+    A record keeps the embedding, the scores and the prediction that it came with.
     """
     rows = np.flatnonzero(~records.has_embedding)
     if len(rows) == 0:
@@ -65,7 +68,8 @@ def embed_records(records: Records, backbone: Backbone) -> tuple[Records, list[R
     has_embedding[embedded.rows] = True
     filled = replace(records, embeddings=embeddings, has_embedding=has_embedding)
     if backbone.gives_scores:
-        filled = _with_scores(filled, embedded.take(records.predictions[embedded.rows] < 0))
+        new = embedded.take(records.unscored[embedded.rows])
+        filled = with_scores(filled, new.rows, new.probabilities, new.class_counts, threshold)
     refusals = [replace(r, position=int(records.positions[rows[r.position]])) for r in refusals]
     return filled.take(has_embedding), refusals, int(embedded.truncated.sum())
 
@@ -75,25 +79,3 @@ def _with_dimension(records: Records, dimension: int) -> Records:
     if records.has_embedding.any():
         return records
     return replace(records, embeddings=np.zeros((len(records), dimension), np.float32))
-
-
-def _with_scores(records: Records, scored: Embedded) -> Records:
-    if len(scored) == 0:
-        return records
-    width = scored.probabilities.shape[1]
-    padding = max(0, width - records.probabilities.shape[1])
-    probabilities = np.pad(records.probabilities, ((0, 0), (0, padding)))
-    probabilities[scored.rows, :width] = scored.probabilities
-
-    def updated(column: Any, values: Any) -> Any:
-        column = column.copy()
-        column[scored.rows] = values
-        return column
-
-    return replace(
-        records,
-        probabilities=probabilities,
-        class_counts=updated(records.class_counts, scored.class_counts),
-        predictions=updated(records.predictions, scored.probabilities.argmax(axis=1)),
-        raw_confidences=updated(records.raw_confidences, scored.probabilities.max(axis=1)),
-    )

@@ -39,12 +39,20 @@ def fit(
             "this share of them wrong, and send the rest for review.",
         ),
     ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="T",
+            help="For two classes: the service decides on the second when its probability is at "
+            "least this. A record's own prediction wins.",
+        ),
+    ] = None,
     alpha: jobs.Alpha = 0.05,
     ignorance: jobs.IgnoranceLevel = "0.5",
     discriminator: Annotated[
         DiscriminatorName, typer.Option(help="How g is fitted. x2 is the paper's.")
     ] = "fused",
-    calibrator: jobs.Calibrator = "histogram",
+    calibrator: jobs.Calibrator = "spline",
     multiple_choice: jobs.MultipleChoice = False,
     backbone: BackboneSpec = None,
     *,
@@ -66,7 +74,7 @@ def fit(
     with terminal.progress_bar() as progress:
         read = read_reference(
             reference,
-            Source(backbone, options, multiple_choice),
+            Source(backbone, options, multiple_choice, threshold),
             account,
             keep_probabilities=calibrator == "temperature",
             progress=progress,
@@ -97,6 +105,8 @@ def _lines(bundle: "Bundle") -> list[Line]:
         "backbone": "of the backbone's own scores",
         "head": "of a new linear head, held out",
     }[expected.scores_from]
+    if expected.threshold is not None:
+        whose += f", at a threshold of {expected.threshold:g}"
     promise = f"held out; {settings.discriminator} at alpha {settings.alpha:g}"
     lines = [
         Line("Records", f"{figures['rows']:,}", f"{expected.dimension:,} dimensions{classes}"),

@@ -57,7 +57,13 @@ class Trial:
         )
         self._settings = settings
         self._class_count = usual_class_count(inferences.class_counts, layout, settings)
-        self._calibrator = fit_calibrator(settings.calibrator, inferences, correct, labels)
+        self._calibrator = fit_calibrator(
+            settings.calibrator,
+            inferences,
+            correct,
+            labels,
+            fixed_classes=not layout.multiple_choice,
+        )
         self._gaussians = Gaussians.fit(inferences.embeddings, correct)
         self._ranked = [
             fit_discriminator(

@@ -28,21 +28,24 @@ class Dataset(Columnar):
 
     @classmethod
     def of_kept(cls, kept: KeptReference) -> Self:
-        return cls(kept.inferences, kept.truth)
+        return cls(replace(kept.inferences, highest=kept.inferences.top_confidences), kept.truth)
 
     @property
     def correct(self) -> Bools:
         return self.truth.correct(self.inferences.predictions)
 
-    def with_probabilities(self, probabilities: Floats) -> Self:
+    def with_probabilities(self, probabilities: Floats, threshold: float | None = None) -> Self:
         """With another model's output. Drops the `correct` flags, which were about the old one."""
+        embeddings = self.inferences.embeddings
         return replace(
             self,
-            inferences=Inferences.of_probabilities(self.inferences.embeddings, probabilities),
+            inferences=Inferences.of_probabilities(embeddings, probabilities, threshold),
             truth=replace(self.truth, said_correct=np.full(len(self), UNSAID)),
         )
 
     def scored_by(self, head: LinearHead | None) -> Self:
         if head is None:
             return self
-        return self.with_probabilities(head.probabilities(self.inferences.embeddings))
+        return self.with_probabilities(
+            head.probabilities(self.inferences.embeddings), head.threshold
+        )

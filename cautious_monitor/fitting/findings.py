@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.records.deciding import reaches
 from cautious_monitor.records.truth import UNSAID, Truth
 from cautious_monitor.scoring.discriminators import DISCRIMINATORS
 from cautious_monitor.scoring.settings import FitSettings
@@ -48,6 +49,7 @@ def warnings_about(
         *_about_size(figures, settings),
         *_about_labels(figures, dataset, reference, layout),
         *_about_model(figures, reference, layout),
+        *_about_decisions(reference, layout),
         *_about_settings(figures, reference, confidences, settings),
     ]
 
@@ -115,6 +117,38 @@ def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) 
                 f"The reference's accuracy, {figures.accuracy:.1%}, is no better than chance."
                 + ("" if layout.multiple_choice else f" {remedy}")
             )
+
+
+def _about_decisions(reference: Dataset, layout: Layout) -> Iterator[str]:
+    """Warns if records that come without a prediction would be decided unlike the reference's."""
+    inferences, threshold = reference.inferences, layout.expected.threshold
+    scored = inferences.class_counts > 0
+    decided, raw = inferences.predictions[scored], inferences.raw_confidences[scored]
+    second = np.where(decided == 1, raw, 1 - raw)
+    if threshold is None:
+        differing, rule = int(inferences.overruled.sum()), "the top class"
+    else:
+        differing = int((reaches(second, threshold) != decided).sum())
+        rule = f"what a threshold of {threshold:g} gives"
+    if not differing:
+        return
+    remedy = "Send the prediction with every record"
+    if layout.expected.class_count == 2 and (found := _threshold_behind(second, decided)):
+        remedy += f", or fit with --threshold {found:g}, which gives the same decisions"
+    yield (
+        f"{differing:,} predictions are not {rule}, on which a record without a prediction is "
+        f"judged. {remedy}."
+    )
+
+
+def _threshold_behind(second_probabilities: Floats, decided: Ints) -> float | None:
+    """The roundest threshold that gives these decisions, if any does."""
+    below = second_probabilities[decided == 0].max(initial=0)
+    middle = float(below + second_probabilities[decided == 1].min(initial=1)) / 2
+    for threshold in (round(middle, digits) for digits in range(1, 7)):
+        if 0 < threshold < 1 and (reaches(second_probabilities, threshold) == decided).all():
+            return threshold
+    return None
 
 
 def _about_settings(

@@ -7,6 +7,7 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.calibration import calibrate
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.findings import ReferenceFigures, warnings_about
 from cautious_monitor.fitting.keeping import keep_reference
@@ -15,7 +16,6 @@ from cautious_monitor.fitting.progress import Progress, counter, no_progress
 from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
 from cautious_monitor.scoring.calibration_error import CELLS, cell_index, ecaue, ece
-from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.directions import main_variance_share, unit_length
 from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
 from cautious_monitor.scoring.folds import FOLDS, Folds
@@ -27,9 +27,6 @@ from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.scoring.settings import FitSettings
 
 MIN_ROWS = 2 * FOLDS
-# About the most rows that a calibrator is cross-validated on. Each fold copies them, which is
-# costly with a thousand probabilities in each.
-_MAX_CROSS_VALIDATION_ROWS = 25_000
 
 
 def fit_bundle(
@@ -70,11 +67,11 @@ def fit_bundle(
     reference, held_out_ood = whole.take(folds.typical), held_out_ood.take(folds.typical)
     inferences, correct = reference.inferences, reference.correct
     class_count = usual_class_count(inferences.class_counts, layout, settings)
-    calibrator = fit_calibrator(settings.calibrator, inferences, correct, reference.truth.labels)
-    f, g = calibrator.confidence(inferences), ood_probability(held_out_ood.p_value, settings.alpha)
-    held_out_f = _held_out_confidences(reference, settings, folds.of_typical())
+    calibration = calibrate(reference, settings.calibrator, layout, folds.of_typical())
+    f, held_out_f = calibration.confidences, calibration.held_out
+    g = ood_probability(held_out_ood.p_value, settings.alpha)
     ignorance = ignorance_levels(settings, inferences.class_counts, class_count)
-    risk_curve = RiskCurve.of(f * (1 - g), correct, int(folds.in_null.sum()))
+    risk_curve = RiskCurve.of(calibration.for_ranking * (1 - g), correct, int(folds.in_null.sum()))
     # A refit's gate decides what becomes of a candidate that certifies nothing.
     if settings.max_error is not None and typical is None:
         risk_curve.check(settings.max_error)
@@ -105,7 +102,7 @@ def fit_bundle(
         figures=asdict(figures) | {"warnings": warnings},
         usual_class_count=class_count,
         head=head,
-        calibrator=calibrator,
+        calibrator=calibration.calibrator,
         discriminator=discriminator,
         profile=profile_of(inferences, correct, cells, null_rows, figures.ecaue, layout, settings),
         reference=keep_reference([whole], known_ood, layout.multiple_choice, settings),
@@ -154,8 +151,9 @@ def fit_head(
         advance()
         return head.probabilities(embeddings[held_out])
 
-    scored = reference.with_probabilities(folds.out_of_fold(score_fold))
-    head = LinearHead.fit(embeddings, labels, class_count)
+    threshold = layout.expected.threshold
+    scored = reference.with_probabilities(folds.out_of_fold(score_fold), threshold)
+    head = replace(LinearHead.fit(embeddings, labels, class_count), threshold=threshold)
     advance()
     return head, scored
 
@@ -169,20 +167,6 @@ def usual_class_count(class_counts: Ints, layout: Layout, settings: FitSettings)
             "classes= in Python"
         )
     return layout.expected.class_count or 2
-
-
-def _held_out_confidences(reference: Dataset, settings: FitSettings, folds: Folds) -> Floats:
-    correct, labels = reference.correct, reference.truth.labels
-    outputs: Inferences = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
-
-    def calibrate_fold(kept: Bools, held_out: Bools) -> Floats:
-        rows = np.flatnonzero(kept)[:: 1 + len(kept) // _MAX_CROSS_VALIDATION_ROWS]
-        fitted = fit_calibrator(
-            settings.calibrator, outputs.take(rows), correct[rows], labels[rows]
-        )
-        return fitted.confidence(outputs.take(held_out))
-
-    return folds.out_of_fold(calibrate_fold)
 
 
 def profile_of(

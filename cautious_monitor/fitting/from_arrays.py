@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import fit_bundle
-from cautious_monitor.fitting.layout import Survey, infer_layout
+from cautious_monitor.fitting.layout import Survey, check_threshold, infer_layout
 from cautious_monitor.records import Refusal, validate_records
 from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
 from cautious_monitor.scoring.bundle import Bundle
@@ -32,7 +32,7 @@ def fit(
     classes: Sequence[str] | None = None,
     alpha: float = 0.05,
     discriminator: DiscriminatorName = "fused",
-    calibrator: CalibratorName = "histogram",
+    calibrator: CalibratorName = "spline",
     ignorance: Ignorance = 0.5,
     logits: ArrayLike | None = None,
     predictions: ArrayLike | None = None,
@@ -41,6 +41,7 @@ def fit(
     ood: ArrayLike | None = None,
     multiple_choice: bool = False,
     max_error: float | None = None,
+    threshold: float | None = None,
 ) -> Bundle:
     """Fits f and g on a labelled reference that the model was not trained on.
 
@@ -49,11 +50,15 @@ def fit(
     (class indices, or names listed in `classes` in column order) or `correct`. Rows marked `ood`
     stay out of the fit and measure AUROC. The figures and warnings are in `summary["reference"]`.
 
+    The decision that is judged is a record's prediction. Without one it is the top class, or with
+    a `threshold`, the second of two classes wherever its probability is at least that.
+
     With `max_error`, each record is accepted or sent for review, so that at most this share of
     the accepted ones is wrong.
     Raises InputError for a bad row, or a reference that cannot be fitted.
     """
     settings = FitSettings(alpha, discriminator, calibrator, ignorance, max_error)
+    check_threshold(threshold)
     if isinstance(classes, str | os.PathLike):
         raise InputError(f"classes: is {classes!r}, expected a list of names")
     table = rows_of_arrays(
@@ -72,7 +77,7 @@ def fit(
     names = () if classes is None else classes
     survey = Survey.of(batches.values())
     survey.check_fittable()
-    layout = infer_layout(survey, names, multiple_choice=multiple_choice)
+    layout = infer_layout(survey, names, multiple_choice=multiple_choice).with_threshold(threshold)
 
     parts: list[Dataset] = []
     refusals: list[Refusal] = []

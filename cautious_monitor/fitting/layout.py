@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -120,6 +121,29 @@ class Layout:
     expected: Expected
     multiple_choice: bool = False
     """Whether each record has classes of its own."""
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """Raises InputError unless the model has two classes."""
+        if threshold is None:
+            return self
+        count = self.expected.class_count
+        if self.multiple_choice or count != 2:
+            if self.multiple_choice:
+                found = "is multiple choice"
+            else:
+                found = f"has {count:,}" if count else "has no class scores"
+            raise InputError(
+                f"threshold: needs the scores of two classes, and the reference {found}; "
+                "send each record's decision as its prediction instead"
+            )
+        return replace(self, expected=replace(self.expected, threshold=float(threshold)))
+
+
+def check_threshold(threshold: object) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+        raise InputError(
+            f"threshold: is {threshold!r}, expected a probability between 0 and 1, such as 0.2"
+        )
 
 
 def infer_layout(

@@ -81,7 +81,9 @@ def read_batches(
             records, refusals = validate_records(rows, expected, with_truth=with_truth)
             truncated = 0
             if backbone is not None and not records.has_embedding.all():
-                records, undecodable, truncated = embed_records(records, backbone())
+                records, undecodable, truncated = embed_records(
+                    records, backbone(), expected.threshold
+                )
                 refusals = sorted(refusals + undecodable, key=lambda refusal: refusal.position)
             if refusals and not first_fault:
                 first_fault = _located(refusals[0], path, done)

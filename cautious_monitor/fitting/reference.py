@@ -7,7 +7,7 @@ from pathlib import Path
 from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.fitting.layout import Layout, Survey, infer_layout
+from cautious_monitor.fitting.layout import Layout, Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account, read_batches
 from cautious_monitor.formats.files import folder_classes, read_rows
@@ -24,8 +24,10 @@ class Source:
     options: BackboneOptions = BackboneOptions()  # noqa: RUF009  (it is frozen)
     """Its `class_names` apply with or without a backbone."""
     multiple_choice: bool = False
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
+        check_threshold(self.threshold)
         if self.backbone is None:
             self.options.check_unused()
 
@@ -73,6 +75,7 @@ def read_reference(
             names = _in_head_order(expected.class_names, backbone) or expected.class_names
             expected = replace(expected, class_names=names)
         layout = replace(layout, expected=_with_backbone(expected, backbone, survey, path))
+    layout = layout.with_threshold(source.threshold)
 
     batches = read_batches(
         [path],
@@ -111,13 +114,16 @@ def _load_with_head_if_suitable(
         return load(spec, options)
     headless = replace(options, own_head=False)
     # Scores beside raw inputs come from the user's own model, and a head cannot score ready-made
-    # embeddings. In both cases it has no use.
-    if survey.has_outputs != bool(survey.dimensions):
+    # embeddings. In both cases it has no use. Bare predictions may be decisions on its scores.
+    has_scores = bool(
+        survey.score_counts or (survey.predictions and "confidence" in survey.columns)
+    )
+    if has_scores != bool(survey.dimensions):
         return load(spec, headless)
     backbone = load(spec, options)
     if not backbone.gives_scores or backbone.class_count is None:
         return backbone
-    if survey.has_outputs:  # written by `embed`, if the numbers agree
+    if has_scores:  # written by `embed`, if the numbers agree
         fits = survey.score_counts[backbone.class_count] > 0
     elif options.class_names or spec.startswith("python:") or not survey.labels:
         # The backbone has compared the class names itself, or it is the user's own model, or

@@ -24,6 +24,8 @@ class Expected:
     """What the model's backbone takes in place of an embedding, if it has a backbone."""
     scores_from: Literal["record", "backbone", "head"] = "record"
     """Who supplies missing class scores: nobody, the backbone (raw inputs only), or a head."""
+    threshold: float | None = None
+    """Decides for a record with no `prediction`: the second of two classes, from this up."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,18 @@ class Records(Columnar):
     class_counts: Ints
     """(n,) How many class probabilities the record has: 0 with only a top class, or no output."""
     predictions: Ints
-    """(n,) The top class, or -1 while the record has no model output."""
+    """(n,) The decided class, or -1 while the record has no model output."""
     raw_confidences: Floats
-    """(n,) The top class's uncalibrated probability."""
+    """(n,) The decided class's uncalibrated probability."""
     timestamps: Floats
     """(n,) Seconds since the epoch, or NaN."""
     segments: pa.Array
     """(n,) Strings, or null."""
     truth: Truth | None
     """Present when validation was asked to read it."""
+
+    @property
+    def unscored(self) -> Bools:
+        """(n,) Whether the record has neither class scores nor a confidence."""
+        unscored: Bools = (self.class_counts == 0) & (self.raw_confidences == 0)
+        return unscored

@@ -7,6 +7,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected
 from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.deciding import decide
 from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes
 
 # Wide enough for probabilities rounded to two decimals, narrow enough to catch logits.
@@ -25,8 +26,11 @@ class Outputs:
     raw_confidences: Floats
 
 
-def read_outputs(columns: Columns, expected: Expected) -> Outputs:
-    """Probabilities win over logits, and either over a prediction with its confidence."""
+def read_outputs(columns: Columns, expected: Expected, needed: Bools) -> Outputs:
+    """Probabilities win over logits, and either over a confidence. A prediction is the decision.
+
+    `needed` marks the rows that no backbone or head will score.
+    """
     probabilities, counts = _read_probabilities(columns, expected.class_count)
     if "logits" in columns or probabilities.shape[1] == 0:
         sent = probabilities
@@ -36,14 +40,15 @@ def read_outputs(columns: Columns, expected: Expected) -> Outputs:
         probabilities[:, : converted.shape[1]] += converted
         counts = counts + logit_counts
 
-    top = probabilities.argmax(axis=1)
-    predictions = np.where(counts > 0, top, NO_CLASS)
-    confidences = probabilities[np.arange(columns.count), top]
-    if "prediction" in columns:
-        top_class, top_confidence = _read_top_class(columns, expected, wanted=counts == 0)
-        predictions = np.where(counts > 0, predictions, top_class)
-        confidences = np.where(counts > 0, confidences, top_confidence)
-    return Outputs(probabilities, counts, predictions, confidences)
+    scored = counts > 0
+    if "prediction" not in columns:
+        decided, confidences = decide(probabilities, expected.threshold)
+        return Outputs(probabilities, counts, np.where(scored, decided, NO_CLASS), confidences)
+    sent = _read_predictions(columns, expected, counts)
+    decided, confidences = decide(probabilities, expected.threshold, np.where(scored, sent, 0))
+    claimed = _read_confidences(columns, ~scored & (sent != NO_CLASS), needed)
+    confidences = np.where(scored, confidences, claimed)
+    return Outputs(probabilities, counts, np.where(scored, decided, sent), confidences)
 
 
 def _read_probabilities(columns: Columns, class_count: int | None) -> tuple[Floats, Ints]:
@@ -100,21 +105,30 @@ def _read_scores(
     return values, counts
 
 
-def _read_top_class(columns: Columns, expected: Expected, wanted: Bools) -> tuple[Ints, Floats]:
+def _read_predictions(columns: Columns, expected: Expected, counts: Ints) -> Ints:
+    """NO_CLASS where there is none, or where it is refused."""
     classes, written = read_classes(
         columns, "prediction", expected.class_names, expected.class_count
     )
-    confidences, has_confidence = columns.numbers("confidence")
-    sent = wanted & (classes != NO_CLASS)
-    columns.faults.where(
-        sent & (classes == UNKNOWN_CLASS),
-        "prediction",
-        lambda row: f"{written[row].as_py()!r} is none of the model's classes",
-    )
-    columns.faults.where(sent & ~has_confidence, "confidence", "missing beside prediction")
+    unknown = (classes == UNKNOWN_CLASS) | ((counts > 0) & (classes >= counts))
+
+    def describe(row: int) -> str:
+        count = counts[row] or expected.class_count
+        indices = f"an index from 0 to {count - 1}" if count else "an index"
+        wanted = f"a class name, or {indices}" if expected.class_names else indices
+        return f"{written[row].as_py()!r} is none of the model's classes; expected {wanted}"
+
+    columns.faults.where(unknown, "prediction", describe)
+    return np.where(unknown, NO_CLASS, classes)
+
+
+def _read_confidences(columns: Columns, wanted: Bools, needed: Bools) -> Floats:
+    confidences, present = columns.numbers("confidence")
+    columns.faults.where(wanted & needed & ~present, "confidence", "missing beside prediction")
+    sent = wanted & present
     columns.faults.where(
         sent & ~((confidences >= 0) & (confidences <= 1)),
         "confidence",
         lambda row: f"is {confidences[row]:g}, expected 0 to 1",
     )
-    return classes, np.where(sent, confidences, 0)
+    return np.where(sent, confidences, 0)

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cautious_monitor.arrays import Bools, Floats, finite_rows
+from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected, RawInput, Records
 from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.names import NO_CLASS, fill_ids, read_names
@@ -24,14 +24,16 @@ def validate_records(
     ids = fill_ids(read_names(columns, "id"))
     embeddings, has_embedding = _read_embeddings(columns, expected.dimension)
     inputs = _read_inputs(columns, expected.raw_input, wanted=~has_embedding)
-    outputs = read_outputs(columns, expected)
-    if expected.scores_from != "head":
-        needs_output = has_embedding | (expected.scores_from == "record")
-        columns.faults.where(
-            needs_output & (outputs.predictions == NO_CLASS),
-            "probabilities",
-            "missing; send probabilities, logits, or prediction with confidence",
-        )
+    source = expected.scores_from
+    needs_output = (has_embedding & (source == "backbone")) | (source == "record")
+    outputs = read_outputs(columns, expected, needs_output)
+    columns.faults.where(
+        needs_output & (outputs.predictions == NO_CLASS),
+        "probabilities",
+        "missing; send probabilities, logits, or prediction with confidence",
+    )
+    if inputs is not None and expected.raw_input == "question":
+        _check_choices(columns, inputs, np.where(needs_output, NO_CLASS, outputs.predictions))
     records = Records(
         positions=np.arange(columns.count),
         ids=ids,
@@ -88,6 +90,15 @@ def _read_inputs(columns: Columns, kind: RawInput | None, wanted: Bools) -> pa.A
     has_gap[np.repeat(np.arange(columns.count), counts)[~is_present(choices.flatten())]] = True
     columns.faults.where(wanted & has_gap, "choices", "holds null")
     return pa.StructArray.from_arrays([inputs, choices], ["question", "choices"])
+
+
+def _check_choices(columns: Columns, questions: pa.Array, predictions: Ints) -> None:
+    counts = pc.list_value_length(questions.field("choices")).fill_null(0).to_numpy()
+    columns.faults.where(
+        predictions >= counts,
+        "prediction",
+        lambda row: f"is {predictions[row]}, expected the index of one of {counts[row]} choices",
+    )
 
 
 def _read_timestamps(columns: Columns) -> Floats:

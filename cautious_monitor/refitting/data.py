@@ -125,5 +125,6 @@ def _novel(kept: Kept, known: Ints, dimension: int) -> Dataset:
         kept.entries.scores.prediction,
         kept.raw_confidences,
         entropies_of(probabilities),
+        probabilities.max(axis=1, initial=0),
     )
     return Dataset(inferences, kept.entries.truth)

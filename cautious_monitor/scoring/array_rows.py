@@ -51,7 +51,7 @@ def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> 
         finite = math.isfinite(np.vdot(embeddings, embeddings))
     if not (finite and probabilities.min() >= 0 and abs(totals - 1).max() < _ROUNDING):
         return None
-    return Inferences.of_probabilities(embeddings, probabilities / totals)
+    return Inferences.of_probabilities(embeddings, probabilities / totals, expected.threshold)
 
 
 def raise_first(refusals: Sequence[Refusal]) -> None:

@@ -99,6 +99,7 @@ class Bundle:
             "name": self.name,
             "version": self.version,
             **asdict(self.settings),
+            "threshold": self.expected.threshold,
             "dimension": self.expected.dimension,
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,
@@ -119,7 +120,8 @@ class Bundle:
         """Scores (n, d) embeddings. Each result's id is its row number.
 
         The model's output is (n, K) `probabilities` or `logits`, or (n,) `predictions` with
-        `confidences`; a bundle with a linear head needs none. A bad row raises InputError.
+        `confidences`; a bundle with a linear head needs none. `predictions` beside scores are the
+        decisions that are judged. A bad row raises InputError.
         """
         if logits is None and predictions is None and confidences is None:
             inferences = fast_inferences(embeddings, probabilities, self.expected)

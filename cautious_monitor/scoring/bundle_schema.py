@@ -10,7 +10,7 @@ and so keep their version hash. Any other change needs a step in `bundle_migrati
 from dataclasses import dataclass
 
 from cautious_monitor.records import Expected, Truth
-from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature
+from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature, WithOverruled
 from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
@@ -24,6 +24,7 @@ from cautious_monitor.scoring.signals.entropy import Entropy
 from cautious_monitor.scoring.signals.lengths import LengthRange
 from cautious_monitor.scoring.signals.mahalanobis import Mahalanobis
 from cautious_monitor.scoring.signals.neighbours import Neighbours
+from cautious_monitor.scoring.spline import Spline
 from cautious_monitor.scoring.stored_ranked import StoredRanked
 from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
@@ -82,8 +83,11 @@ KINDS: dict[str, Kind] = {
         "class_names",
         _optional("raw_input"),
         "scores_from",
+        _optional("threshold"),
     ),
-    "linear_head": _kind(LinearHead, "sphere", "centre", "weights", "biases"),
+    "linear_head": _kind(
+        LinearHead, "sphere", "centre", "weights", "biases", _optional("threshold")
+    ),
     "sphere": _kind(Sphere, _optional("centre"), _optional("spread")),
     # The reference
     "profile": _kind(
@@ -107,10 +111,13 @@ KINDS: dict[str, Kind] = {
         "predictions",
         "raw_confidences",
         "entropies",
+        _optional("highest"),
     ),
     "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
     "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
     # Calibrators
+    "spline": _kind(Spline, "lows", "highs", "origins", "classes", "coefficients", "margin"),
+    "with_overruled": _kind(WithOverruled, "top", "overruled"),
     "histogram": _kind(Histogram, "edges", "accuracies"),
     "isotonic": _kind(Isotonic, "raw", "calibrated"),
     "temperature": _kind(Temperature, "temperature", "fallback"),

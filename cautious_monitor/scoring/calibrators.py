@@ -1,6 +1,6 @@
-"""f: from the model's raw confidence to the probability that its top class is right."""
+"""f: from the model's raw confidence to the probability that the decided class is right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.settings import CalibratorName
+from cautious_monitor.scoring.spline import Spline
 
 # Bins grow as the cube root of the rows, which balances their noise against their coarseness:
 # 5 for 500 rows, 10 for 2,500 and 34 for 100,000.
@@ -43,7 +44,7 @@ class Histogram:
 
     def confidence(self, inferences: Inferences) -> Floats:
         bin_indices = np.searchsorted(self.edges, inferences.raw_confidences, side="right")
-        return self.accuracies[bin_indices]
+        return _raw_if_overruled(inferences, self.accuracies[bin_indices])
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,13 @@ class Isotonic:
         return cls(steps.X_thresholds_, steps.y_thresholds_)
 
     def confidence(self, inferences: Inferences) -> Floats:
-        return np.clip(np.interp(inferences.raw_confidences, self.raw, self.calibrated), 0, 1)
+        f = np.clip(np.interp(inferences.raw_confidences, self.raw, self.calibrated), 0, 1)
+        return _raw_if_overruled(inferences, f)
 
 
 @dataclass(frozen=True)
 class Temperature:
-    """Temperature scaling: f is the top probability once the logits are divided by T."""
+    """Temperature scaling: the decided class's probability once the logits are divided by T."""
 
     temperature: float
     fallback: Histogram
@@ -99,7 +101,8 @@ class Temperature:
         scored = np.flatnonzero(inferences.class_counts > 0)
         for rows in np.split(scored, range(_CHUNK_ROWS, len(scored), _CHUNK_ROWS)):
             weights = np.exp(_shifted_logits(inferences.probabilities[rows]) / self.temperature)
-            f[rows] = 1 / weights.sum(axis=1)
+            decided = weights[np.arange(len(rows)), inferences.predictions[rows]]
+            f[rows] = decided / weights.sum(axis=1)
         return f
 
 
@@ -110,13 +113,71 @@ def _shifted_logits(probabilities: Floats) -> Floats:
     return logits
 
 
-Calibrator = Histogram | Isotonic | Temperature
+def _raw_if_overruled(inferences: Inferences, f: Floats) -> Floats:
+    """A table of how often the top class is right says nothing about the other classes."""
+    return np.where(inferences.overruled, inferences.raw_confidences, f)
+
+
+TopCalibrator = Spline | Histogram | Isotonic | Temperature
+
+
+@dataclass(frozen=True)
+class WithOverruled:
+    """For a reference in which some decisions are not the top class.
+
+    Whatever overruled the scores may know more than they do, so such rows are calibrated apart.
+    """
+
+    top: TopCalibrator | None
+    """Fitted on the other rows, if there are any."""
+    overruled: Spline
+    """Corrects what `top` says of an overruled record."""
+
+    def confidence(self, inferences: Inferences) -> Floats:
+        f = _first_confidence(self.top, inferences)
+        if not (overruled := inferences.overruled).any():
+            return f
+        return np.where(overruled, self.overruled.confidence(_claiming(inferences, f)), f)
+
+
+Calibrator = TopCalibrator | WithOverruled
 
 
 def fit_calibrator(
-    name: CalibratorName, inferences: Inferences, correct: Bools, labels: Ints
+    name: CalibratorName,
+    inferences: Inferences,
+    correct: Bools,
+    labels: Ints,
+    *,
+    fixed_classes: bool = True,
 ) -> Calibrator:
-    """`labels` is negative where the true class is not known."""
-    if name == "temperature" and inferences.class_counts.any():
-        return Temperature.fit(inferences, correct, labels)
-    return (Isotonic if name == "isotonic" else Histogram).fit(inferences, correct)
+    """`labels` is negative where the true class is not known. See `fit_discriminator`."""
+    inferences = replace(inferences, embeddings=np.zeros((len(correct), 0)))
+
+    def fit_top(rows: Bools) -> TopCalibrator:
+        part = inferences.take(rows)
+        if name == "spline":
+            return Spline.fit(part, correct[rows], len(rows), by_class=fixed_classes)
+        if name == "temperature" and part.class_counts.any():
+            return Temperature.fit(part, correct[rows], labels[rows])
+        return (Isotonic if name == "isotonic" else Histogram).fit(part, correct[rows])
+
+    overruled = inferences.overruled
+    if not overruled.any():
+        return fit_top(~overruled)
+    top = None if overruled.all() else fit_top(~overruled)
+    part = inferences.take(overruled)
+    claims = _claiming(part, _first_confidence(top, part))
+    return WithOverruled(
+        top, Spline.fit(claims, correct[overruled], len(correct), by_class=fixed_classes)
+    )
+
+
+def _first_confidence(top: TopCalibrator | None, inferences: Inferences) -> Floats:
+    return inferences.raw_confidences if top is None else top.confidence(inferences)
+
+
+def _claiming(inferences: Inferences, confidences: Floats) -> Inferences:
+    """The same decisions, as if they had come with these confidences and no scores."""
+    counts = np.zeros_like(inferences.class_counts)
+    return replace(inferences, raw_confidences=confidences, class_counts=counts, highest=None)

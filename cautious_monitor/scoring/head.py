@@ -1,13 +1,14 @@
 """A linear classifier on embeddings, for users who have labels but no model."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.records import Records
+from cautious_monitor.records.deciding import with_scores
 from cautious_monitor.scoring.directions import Sphere
 
 # Features are scaled so that their variances sum to this; a larger sum weakens the L2 penalty.
@@ -26,6 +27,8 @@ class LinearHead:
     """(d, K)"""
     biases: Floats
     """(K,) Minus infinity for a class that the reference lacks."""
+    threshold: float | None = None
+    """As in `Expected`."""
 
     @classmethod
     def fit(cls, embeddings: Floats, labels: Ints, class_count: int) -> Self:
@@ -64,18 +67,9 @@ class LinearHead:
         return probabilities
 
     def complete(self, records: Records) -> Records:
-        """The records, with the head's output in those that have none."""
-        lacking = records.predictions < 0
-        if not lacking.any():
+        """The records, with the head's scores in those that have none."""
+        rows = np.flatnonzero(records.unscored)
+        if len(rows) == 0:
             return records
-        class_count, sent = len(self.biases), records.probabilities
-        probabilities = np.zeros((len(records), max(class_count, sent.shape[1])))
-        probabilities[:, : sent.shape[1]] = sent
-        probabilities[lacking, :class_count] = self.probabilities(records.embeddings[lacking])
-        return replace(
-            records,
-            probabilities=probabilities,
-            class_counts=np.where(lacking, class_count, records.class_counts),
-            predictions=np.where(lacking, probabilities.argmax(axis=1), records.predictions),
-            raw_confidences=np.where(lacking, probabilities.max(axis=1), records.raw_confidences),
-        )
+        probabilities = self.probabilities(records.embeddings[rows])
+        return with_scores(records, rows, probabilities, len(self.biases), self.threshold)

@@ -5,8 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from cautious_monitor.arrays import Columnar, Floats, Ints
+from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.records import Records
+from cautious_monitor.records.deciding import decide
+
+# The journal keeps probabilities as float32, and the raw confidence as float64.
+_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,24 @@ class Inferences(Columnar):
     class_counts: Ints
     """(n,) How many class probabilities the record came with: 0 with only a top class."""
     predictions: Ints
+    """(n,) The decided class."""
     raw_confidences: Floats
+    """(n,) Its uncalibrated probability."""
     entropies: Floats
     """(n,) Of the class probabilities, in nats; 0 without them."""
+    highest: Floats | None = None
+    """(n,) The highest class probability; 0 without any. Release 1.0's bundles keep none."""
+
+    @property
+    def top_confidences(self) -> Floats:
+        if self.highest is None:
+            return self.raw_confidences
+        return np.maximum(self.highest, self.raw_confidences)
+
+    @property
+    def overruled(self) -> Bools:
+        """(n,) Whether the scores put another class above the decided one."""
+        return self.top_confidences > self.raw_confidences + _ROUNDING
 
     @classmethod
     def of_records(cls, records: Records) -> Self:
@@ -31,17 +50,20 @@ class Inferences(Columnar):
             records.predictions,
             records.raw_confidences,
             entropies_of(records.probabilities),
+            records.probabilities.max(axis=1, initial=0),
         )
 
     @classmethod
-    def of_probabilities(cls, embeddings: Floats, probabilities: Floats) -> Self:
+    def of_probabilities(
+        cls, embeddings: Floats, probabilities: Floats, threshold: float | None = None
+    ) -> Self:
         return cls(
             embeddings,
             probabilities,
             np.full(len(embeddings), probabilities.shape[1]),
-            probabilities.argmax(axis=1),
-            probabilities.max(axis=1),
+            *decide(probabilities, threshold),
             entropies_of(probabilities),
+            probabilities.max(axis=1),
         )
 
 

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from cautious_monitor.errors import InputError
 
 DiscriminatorName = Literal["fused", "mahalanobis", "knn", "x2"]
-CalibratorName = Literal["histogram", "isotonic", "temperature"]
+CalibratorName = Literal["spline", "histogram", "isotonic", "temperature"]
 Ignorance = float | Literal["chance"]
 
 
@@ -16,7 +16,7 @@ class FitSettings:
     alpha: float = 0.05
     """The share of in-distribution records that should get g > 0."""
     discriminator: DiscriminatorName = "fused"
-    calibrator: CalibratorName = "histogram"
+    calibrator: CalibratorName = "spline"
     ignorance: Ignorance = 0.5
     """What h becomes when g is 1. "chance" is one over the number of classes."""
     max_error: float | None = None

@@ -51,6 +51,9 @@ class BundleSummary(Reply):
     """The cautious confidence of a surely OoD record. `chance` is one over the class count."""
     max_error: float | None
     """The error budget that it was fitted with. The status's `budget` has the one in force."""
+    threshold: float | None
+    """A record with no `prediction` is the second class from this probability up. Null if it is
+    the top class."""
     dimension: int | None
     """The length of an embedding."""
     class_count: int | None
