@@ -19,7 +19,8 @@ class Scorer:
         refusals: Sequence[Refusal] = ()
         truncated = 0
         if self.backbone is not None:
-            records, refusals, truncated = embed_records(records, self.backbone)
+            threshold = self.bundle.expected.threshold
+            records, refusals, truncated = embed_records(records, self.backbone, threshold)
         answers = scores = self.bundle.score_records(records)
         if table is not None and table.version == self.bundle.version:
             answers = adapt(scores, table.ood_shares)
