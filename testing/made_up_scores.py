@@ -11,6 +11,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import Expected, Truth, validate_labels
 from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
+from cautious_monitor.scoring.settings import FitSettings
 from cautious_monitor.storage.store import TransientStore
 from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
 
@@ -25,6 +26,8 @@ class MadeUp:
         (store := TransientStore()).add_bundle(
             SimpleNamespace(
                 version="v",
+                risk_curve=None,
+                settings=FitSettings(),
                 profile=uniform_profile(),
                 reference=KeptReference(inferences, truth, multiple_choice=False),
                 expected=Expected(DIMENSION, 1),

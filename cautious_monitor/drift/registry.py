@@ -1,5 +1,6 @@
 """The drift tests that every model runs, in the order that the status lists them."""
 
+from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceTest
@@ -12,6 +13,7 @@ TESTS: tuple[type[DriftTest], ...] = (
     ShiftTest,
     CalibrationTest,
     StuckTest,
+    BudgetTest,
     PerformanceTest,
     BaseRateTest,
 )

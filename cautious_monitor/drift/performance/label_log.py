@@ -22,7 +22,7 @@ _BLOCK_LABELS = 64
 _SERIAL, _LABEL, _PREDICTION, _NEIGHBOUR, _LIVE, _STRATUM, _TRAFFIC = range(7)
 _WIDTH = _TRAFFIC + STRATA
 # Labels are sorted if their class changes less than this share of the times that chance gives.
-_SORTED_CHANGES = 0.25
+_SORTED_CHANGES = 0.1
 
 
 @dataclass(frozen=True)
