@@ -14,6 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from cautious_monitor import Bundle, fit
 from cautious_monitor.arrays import Columnar, Floats, Ints
@@ -56,7 +58,7 @@ class Rows(Columnar):
 
 @dataclass(frozen=True)
 class Adult:
-    model: HistGradientBoostingClassifier
+    model: HistGradientBoostingClassifier | Pipeline
     columns: np.ndarray
     """(d,) The name of the table's column behind each value of an embedding."""
     reference: Rows
@@ -81,8 +83,11 @@ class Adult:
         return Rows(embeddings, self.model.predict_proba(embeddings), rows.labels)
 
 
-def build_adult(path: Path, seed: int) -> Adult:
-    """The model's training rows, the reference and the live rows are disjoint."""
+def build_adult(path: Path, seed: int, *, as_categories=False) -> Adult:
+    """The model's training rows, the reference and the live rows are disjoint.
+
+    With `as_categories` the trees split on categories, and so learn what a missing one means.
+    """
     table = pq.read_table(path)
     labels = pc.equal(table["income"], ">50K").to_numpy().astype(np.int64)
     embeddings, columns = _encode(table.drop_columns("income"))
@@ -96,10 +101,22 @@ def build_adult(path: Path, seed: int) -> Adult:
         [TRAINING_ROWS, TRAINING_ROWS + REFERENCE_ROWS],
     )
     model = HistGradientBoostingClassifier(random_state=seed)
+    if as_categories:
+        groups = [columns == name for name in dict.fromkeys(columns)]
+        model.set_params(categorical_features=[group.sum() > 1 for group in groups])
+        model = make_pipeline(FunctionTransformer(_codes, kw_args={"groups": groups}), model)
     model.fit(embeddings[training], labels[training])
     scored = Rows(embeddings, model.predict_proba(embeddings), labels)
     spare = np.concatenate([live, left_out])
     return Adult(model, columns, *map(scored.take, (reference, live, spare)))
+
+
+def _codes(embeddings, groups):
+    def code(part):
+        return np.where(part.any(axis=1), part.argmax(axis=1), np.nan)
+
+    parts = (embeddings[:, group] for group in groups)
+    return np.column_stack([code(part) if part.shape[1] > 1 else part for part in parts])
 
 
 def _encode(table: pa.Table) -> tuple[Floats, np.ndarray]:
