@@ -1,5 +1,7 @@
 """The `performance` and `base_rate` tests, fed with pairs of a label and a prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cautious_monitor.config import ModelSettings
@@ -32,7 +34,9 @@ class Labelled:
         self._serial += 1
         count = len(labels)
         ones, yes = np.ones(count), np.ones(count, bool)
-        decisions = Decisions(np.broadcast_to(stratum, count), ones, ~yes, ~yes, ones)
+        decisions = replace(
+            Decisions.by_threshold(ones, None), stratum=np.broadcast_to(stratum, count)
+        )
         correct, ood = labels == predictions, labels == UNKNOWN_CLASS
         counted = CountedLabels(
             judged=Judged(ones, ones, ones, ones, correct, ood, predictions, labels, decisions),
