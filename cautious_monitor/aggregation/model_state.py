@@ -125,6 +125,8 @@ class ModelState:
 
     def accept(self, undo: bool, now: float) -> Acceptance:
         """Takes the recent level as the baseline, or takes that back."""
+        if not undo:  # within the transaction, a refusal would pass for a failed write
+            self._evaluator.performance.check_acceptable()
         with self._transaction_at(now) as clock:
             performance = self._evaluator.performance
             return performance.undo(clock.now) if undo else performance.accept(clock.now)

@@ -206,3 +206,19 @@ def test_records_may_differ_in_their_number_of_choices(tmp_path):
     evaluated = call("evaluate", tmp_path / "questions", file, "--json").json
     assert figures["records"] == 2100
     assert figures["flagged_fraction"] == pytest.approx(evaluated["flagged_fraction"])
+
+
+def test_a_class_that_is_no_longer_found_is_named(check):
+    table = task_table(3000, seed=1)
+    blind = matrix(table, "probabilities")
+    blind[1500:, 2] = 0
+    table = table.set_column(2, "probabilities", [list(blind / blind.sum(axis=1, keepdims=True))])
+    checked = check(table, "--json")
+    assert (checked.code, checked.json["drift"]["performance"]["state"]) == (3, "firing")
+    findings = " ".join(checked.json["verdict"]["findings"])
+    assert re.search(r"The recall of class \S+ is \d\.\d% in .* the baseline's \d\d", findings)
+
+
+def test_a_file_that_is_sorted_by_prediction_is_healthy(check):
+    table = task_table(3000, seed=1)
+    assert check(table.take(np.argsort(matrix(table, "probabilities").argmax(axis=1)))).code == 0

@@ -3,8 +3,13 @@ import pyarrow as pa
 import pytest
 
 import cautious_monitor
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.records import Truth
 from cautious_monitor.refitting import data
 from cautious_monitor.refitting.data import drift_onset
+from cautious_monitor.refitting.gate import Answers
+from cautious_monitor.refitting.outcomes import Split, outcomes
+from cautious_monitor.scoring.inferences import Inferences
 from testing.aggregation import bundle
 from testing.refits import (
     Journalled,
@@ -165,3 +170,22 @@ def test_the_onset_is_where_the_last_run_of_unusual_records_began():
     clean = np.random.default_rng(0).uniform(0.06, 1, 3000)
     assert drift_onset(clean) is None
     assert drift_onset(np.concatenate([np.zeros(50), clean, np.zeros(50), clean[:500]])) == 3050
+
+
+@pytest.mark.parametrize("audited", [0, 0.2])
+def test_labels_of_reviewed_records_do_not_make_the_model_look_worse(audited):
+    serving = cautious_monitor.fit(*task(3000, 0), max_error=0.15)
+    embeddings, probabilities, labels = task(6000, 1)
+    truth = replace(Truth.unknown(6000), labels=labels)
+    traffic = Answers.of(
+        serving, Dataset(Inferences.of_probabilities(embeddings, probabilities), truth)
+    )
+    accepted = traffic.scores.decisions.accepted
+    labelled = traffic.take(~accepted | (np.random.default_rng(0).random(6000) < audited))
+    split = Split(serving.certificate.threshold, accepted.mean())
+    found = outcomes(labelled, labelled, serving, split)
+    accuracy = traffic.dataset.correct.mean()
+    assert labelled.dataset.correct.mean() < accuracy - 0.04
+    assert bool(found.total) == bool(audited)
+    right = found.counts[found.labels == found.predictions].sum()
+    assert right == pytest.approx(accuracy * found.total, rel=0.03)

@@ -30,7 +30,7 @@ PASSED = Attempt("better", 300, "new")
 
 
 def idle(**settings):
-    return State(RefitSettings(**settings), RefitProgress(), Lineage("old", ("old",)))
+    return State(RefitSettings(**settings), RefitProgress(), Lineage.of("old"))
 
 
 def waiting(event=ALERT, usable=0, **settings):
@@ -61,7 +61,7 @@ def test_a_refit_counts_then_fits_then_promotes():
         None,
         {"promoted": 1},
     )
-    assert done.lineage == Lineage("old", ("old", "new"), 1)
+    assert done.lineage == Lineage("old", ("old", "new"), ("old", "old"), 1, 0)
     (entry,) = done.progress.history
     assert (entry.time, entry.trigger, entry.previous_version) == (100, ALERT.trigger, "old")
 
@@ -132,7 +132,7 @@ def test_an_upload_abandons_the_fit_and_its_late_result_is_ignored():
     assert (uploaded.progress.state, uploaded.job) == ("idle", None)
     assert step(uploaded, Attempted(state.job, PASSED), 2) is uploaded
     assert step(uploaded, Uploaded("mine"), 2) is uploaded
-    assert step(uploaded, RolledBack(), 2).lineage == Lineage("old", ("old",), 2)
+    assert step(uploaded, RolledBack(), 2).lineage == Lineage("old", ("old",), ("old",), 2, 2)
 
 
 def test_what_a_restart_carries_on_and_what_it_fails():

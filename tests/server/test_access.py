@@ -28,6 +28,7 @@ USE = [
 ADMIN = [
     "POST /v1/models/m/refit",
     "POST /v1/models/m/rollback",
+    "POST /v1/models/m/accept",
     "POST /v1/models/m/approve",
     "PUT /v1/models/m/bundle",
     "POST /v1/alertmanager",

@@ -20,7 +20,7 @@ from testing.events import kserve, records
 from testing.refits import shifted_table
 from testing.server import Server, eventually
 from testing.statuses import status_of
-from testing.synthetic import task
+from testing.synthetic import task, task_table
 from testing.traffic import batch
 from tests.interface.surface import openapi
 
@@ -187,6 +187,16 @@ def test_changes_of_bundle(call, tmp_path):
     assert [entry["decision"] for entry in history] == ["promoted", "rolled_back", "uploaded"]
     alert = {"status": "firing", "labels": {"alertname": "Drift", "model": "plain"}}
     assert call("POST /v1/alertmanager", json={"alerts": [alert]}) == {"started": ["plain"]}
+
+
+@pytest.mark.slow
+def test_accepting(call):
+    assert call(f"POST {MODEL}/accept", params={"undo": True})["changed"] is False
+    call(f"POST {MODEL}/accept", 409)
+    for route in "predictions", "labels":
+        call.server.results("named", route, task_table(300, 6))
+    assert call(f"POST {MODEL}/accept")["performance"]["baseline"]["source"] == "accepted"
+    call(f"POST {MODEL}/accept", 403, token="use")
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import cautious_monitor
 from testing import chaos
 from testing.chaos import MODEL
 from testing.command import run, succeed
-from testing.refits import shifted_table
+from testing.refits import matrix, shifted_table
 from testing.served_refits import command, copying_hook, refit_in, send_labelled_shift, version
 from testing.server import Server, eventually
 from testing.synthetic import task_table
@@ -143,3 +143,22 @@ def test_approval_mode_waits_for_a_person_and_the_webhook_gets_the_records(
         assert version(server) != first
         model, records = eventually(lambda: calls)[0]
         assert (model, len(records)) == (MODEL, 430)
+
+
+def test_an_alert_may_refit_a_worse_model_but_only_a_person_ends_its_alarm(server):
+    refused = run("accept", "--url", server.url, "--model", MODEL)
+    assert (refused.returncode, "there are 0 recent labels" in refused.stderr) == (1, True)
+    table = shifted_table(700, seed=3)
+    blind = matrix(table, "probabilities") * [1, 1, 1e-6]
+    table = table.set_column(2, "probabilities", [list(blind / blind.sum(axis=1, keepdims=True))])
+    server.results(MODEL, "predictions", table)
+    assert alert(server) == {"started": [MODEL]}
+    server.results(MODEL, "labels", table)
+    assert "the model does worse than its baseline" in refit_in(server, "promoted")["reason"]
+    chaos.kill_server(server)
+    assert server.status(MODEL)["verdict"]["headline"] == "The model does worse than its baseline"
+    assert "recall 0.0% (was " in command(server, "accept")
+    chaos.kill_server(server)
+    assert server.status(MODEL)["drift"]["performance"]["state"] != "firing"
+    assert "undone" in command(server, "accept", "--undo")
+    assert server.status(MODEL)["drift"]["performance"]["state"] == "firing"

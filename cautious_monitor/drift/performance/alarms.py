@@ -36,7 +36,6 @@ _RECOVERY_ERRORS = 3.5
 # A larger gap is taken as this, or harm that only eases would end the alarm.
 _MAX_GAP = 0.25
 _MAX_DEPARTURES = 6
-_QUOTED = 3
 _AT_SAME_MIX = ("accuracy", "precision")
 
 
@@ -131,7 +130,7 @@ class BaselineTest(ABC):
         self._latch = self._latch.rewound(now)
 
     def verdict(self, now: float) -> Verdict:
-        evidence = self._alarm() if self.departures else self._quiet
+        evidence = self.departures[-1].evidence if self.departures else self._quiet
         return self._latch.verdict(evidence, DriftState.TOO_FEW_LABELS, self._context, now)
 
     @staticmethod
@@ -151,15 +150,15 @@ class BaselineTest(ABC):
         ]
 
     def watch(self, samples: Samples, baseline: PerformanceBaseline, now: float) -> None:
-        """Notes each kind of measure's strongest departure, if it is beyond noise."""
-        evidence = []
-        for found in self.strongest(samples.since(self.first), baseline):
-            evidence.append(found.evidence)
-            if found.evidence.alarming:
-                self._note(found)
-                self._latch = self._latch.raised(self._alarm(), self._context, now)
-        if quiet := [each for each in evidence if not each.alarming]:
-            self._quiet = replace(max(quiet, key=_strength), detail=None)
+        """Notes the strongest departure, and quotes those of other kinds that go with it."""
+        found = self.strongest(samples.since(self.first), baseline)
+        if alarming := [each for each in found if each.evidence.alarming]:
+            detail = " ".join(each.evidence.detail or "" for each in alarming)
+            evidence = replace(alarming[0].evidence, detail=detail)
+            self._note(replace(alarming[0], evidence=evidence))
+            self._latch = self._latch.raised(evidence, self._context, now)
+        elif found:
+            self._quiet = replace(found[0].evidence, detail=None)
 
     def recover(self, samples: Samples, baseline: PerformanceBaseline) -> bool:
         """Drops the departures that newer labels disprove. Returns whether there were any."""
@@ -171,13 +170,13 @@ class BaselineTest(ABC):
             if len(starts):
                 self.departures.remove(departure)
                 # What came before must not raise the alarm again.
-                self.first = max(self.first, int(starts[0]))
+                self.first = max(self.first, int(starts[-1]))
         if not self.departures:
-            self._latch = self._latch.cleared()
+            self._latch, self._quiet = self._latch.cleared(), None
         return len(self.departures) < before
 
     def strongest(self, samples: Samples, baseline: PerformanceBaseline) -> list[Departure]:
-        """For each kind of measure, the class and the sample that are nearest to an alarm."""
+        """For each kind of measure its worst class and sample, the strongest first."""
         tally, found = samples.tally, []
         if not len(samples.starts) or not (measures := self.measures(tally, baseline)):
             return []
@@ -204,7 +203,7 @@ class BaselineTest(ABC):
                 evidence = Evidence(float(measure.gap[at]), float(thresholds[at]), detail)
                 excess, onset = _least_excess(measure, at), int(samples.starts[row])
                 found.append(Departure(name, column, excess, onset, samples.end, evidence))
-        return found
+        return sorted(found, key=lambda each: _strength(each.evidence), reverse=True)
 
     @abstractmethod
     def measures(self, tally: Tally, baseline: PerformanceBaseline) -> dict[str, Measure]: ...
@@ -233,18 +232,13 @@ class BaselineTest(ABC):
         return Caution(np.array(errors), standard_errors(_BASELINE_RISK / measures))
 
     def _note(self, found: Departure) -> None:
-        for place, known in enumerate(self.departures):
+        """The latest comes last."""
+        for known in self.departures:
             if (known.measure, known.column) == (found.measure, found.column):
-                onset = max(known.onset, found.onset)
-                self.departures[place] = replace(known, onset=onset, evidence=found.evidence)
-                return
-        if len(self.departures) < _MAX_DEPARTURES:
-            self.departures.append(found)
-
-    def _alarm(self) -> Evidence:
-        evidence = sorted((each.evidence for each in self.departures), key=_strength, reverse=True)
-        detail = " ".join(each.detail or "" for each in evidence[:_QUOTED])
-        return replace(evidence[0], detail=detail)
+                self.departures.remove(known)
+                found = replace(known, onset=max(known.onset, found.onset), evidence=found.evidence)
+                break
+        self.departures = [*self.departures[: _MAX_DEPARTURES - 1], found]
 
 
 class PerformanceTest(BaselineTest):

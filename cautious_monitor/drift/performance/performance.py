@@ -152,20 +152,34 @@ class Performance:
             )
         return self._figures
 
+    def check_acceptable(self) -> None:
+        """Raises WrongStateError if the recent labels are too few for a baseline."""
+        (logged, learnt_from), fair_labels = self._recent(), self.figures().labels
+        if self._has_nothing_new(logged):
+            return
+        if (labels := len(logged) + round(learnt_from.total)) < self._least:
+            raise WrongStateError(
+                f"there are {labels:,} recent labels, and accepting a level takes {self._least:,} "
+                "(drift.performance_min_labels); send more that are not marked selected"
+            )
+        if fair_labels < MIN_FAIR_SHARE * self._least:
+            raise WrongStateError(
+                f"the {labels:,} recent labels are worth {fair_labels} of a fair sample, too few "
+                "to accept a level; label the audited records as well as the reviewed ones"
+            )
+
     def accept(self, now: float) -> Acceptance:
-        """Makes the recent labels the baseline."""
+        """Makes the recent labels the baseline. Call `check_acceptable` first."""
         figures, (logged, learnt_from) = self.figures(), self._recent()
-        accepted, is_alarmed = self._get(_ACCEPTED), any(t.departures for t in self.tests.values())
-        if accepted and not is_alarmed and len(logged) <= accepted.total + 0.5:
-            return Acceptance(changed=False, before=figures)  # a repeat, with no more to go by
-        level = Confusion.concatenate([learnt_from, logged.confusion(self._baseline)])
-        self._check_enough(len(logged) + round(learnt_from.total), level.total)
+        if self._has_nothing_new(logged):
+            return Acceptance(changed=False, before=figures)
+        accepted = self._get(_ACCEPTED)
         # Accepting again only adds labels to what was accepted, and is undone together with it.
-        if is_alarmed or accepted is None:
+        if self._is_alarmed or accepted is None:
             tests = {name: test.stored() for name, test in self.tests.items()}
             self._undo = {"level": self._level, "tests": tests}
             self._put(_ACCEPTED_BEFORE, accepted)
-        self._put(_ACCEPTED, level)
+        self._put(_ACCEPTED, Confusion.concatenate([learnt_from, logged.confusion(self._baseline)]))
         count = self._log.count
         self._level = {"since": now, "first": count - len(logged), "refit_at": None}
         for test in self.tests.values():
@@ -245,17 +259,17 @@ class Performance:
                 return self._log.newest(count - onset), self._learnt_from()
         return self._log.newest(min(length, self._capacity)), Confusion.empty()
 
-    def _check_enough(self, labels: int, fair_labels: float) -> None:
-        if labels < self._least:
-            raise WrongStateError(
-                f"there are {labels:,} recent labels, and accepting a level takes {self._least:,} "
-                "(drift.performance_min_labels); send more that are not marked selected"
-            )
-        if fair_labels < MIN_FAIR_SHARE * self._least:
-            raise WrongStateError(
-                f"the {labels:,} recent labels are worth {fair_labels:.0f} of a fair sample, too "
-                "few to accept a level; label the audited records as well as the reviewed ones"
-            )
+    @property
+    def _is_alarmed(self) -> bool:
+        return any(test.departures for test in self.tests.values())
+
+    def _has_nothing_new(self, recent: Logged) -> bool:
+        """Whether a level is accepted, and there is neither an alarm nor more to go by."""
+        accepted = self._get(_ACCEPTED)
+        if accepted is None or self._is_alarmed:
+            return False
+        is_larger = recent.confusion(self._baseline).total > accepted.total + 0.5
+        return not is_larger or len(recent) < self._least
 
     def _mend(self, labels: CountedLabels) -> bool:
         """Corrections are no fair sample, so they take the places of the labels they replace."""

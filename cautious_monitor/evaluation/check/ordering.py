@@ -47,14 +47,15 @@ class TimeOrder:
         self.untimed = 0
         self.span: tuple[float, float] | None = None
         """The earliest and latest time, unless no record has one."""
-        self._classes = ClassRuns()
+        self._classes, self._answers = ClassRuns(), ClassRuns()
         self._generator = np.random.default_rng(0)
         connection.execute(_SCHEMA)
 
     @property
     def shuffled(self) -> bool:
         """Without times to say otherwise, rows sorted by class are not in order of arrival."""
-        return (self.span is None or self.span[0] == self.span[1]) and self._classes.are_sorted
+        untimed = self.span is None or self.span[0] == self.span[1]
+        return untimed and (self._classes.are_sorted or self._answers.are_sorted)
 
     def add(self, batch: Batch) -> None:
         records, truth = batch.records, batch.records.truth
@@ -68,6 +69,7 @@ class TimeOrder:
         self.count += len(records)
         self.untimed += int((~timed).sum())
         self._classes.add(np.where(truth.given, truth.labels, records.predictions))
+        self._answers.add(records.predictions)
         embeddings = [row.tobytes() for row in records.embeddings]
         columns = (
             times[timed.cumsum()].tolist(),  # SQLite stores NaN as null, which sorts first
