@@ -31,6 +31,7 @@ BENCHMARKS = {
     "method": [
         "detection {data}/tasks",
         "drift_alarms {data}/tasks",
+        "performance {data}",
         "week {data}/tasks/fashion",
         "scoring_cost {data}/tasks/fashion",
         "large_fit",

@@ -136,8 +136,6 @@ def refits(adults):
         for change, changed in {
             "`occupation` is null": adult.with_null(rest),
             "Inputs move, and answers stay": replace(rest, embeddings=moved),
-            "Recall falls to 0": replace(rest, probabilities=_capped(rest.probabilities)),
-            "The base rate doubles": adult.spare.resampled(CLEAN_FIRST, _generator(seed), 0.1),
         }.items():
             levels, tests, promoted = zip(*through_a_monitor(adult, changed), strict=True)
             firing = np.array([test["state"] == "firing" for test in tests])
@@ -153,11 +151,6 @@ def refits(adults):
     print(f"Adult through a Monitor that refits by itself, for {CLEAN_FIRST:,} labels:\n")
     header = ["Change", "Promoted", "`performance` fired", "Median labels", "Stayed", "At the end"]
     print_table(header, rows)
-
-
-def _capped(probabilities):
-    positive = probabilities[:, 1].clip(max=0.19)
-    return np.column_stack([1 - positive, positive])
 
 
 def _generator(seed):

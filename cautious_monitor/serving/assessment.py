@@ -141,14 +141,14 @@ def _reassurance(status: ModelStatus) -> Iterator[str]:
     yield finding + _age_note(drift["ood"], status)
     if status.snapshot.skipped.late:
         yield _LATE
-    if (calibration := drift["calibration"]).state == DriftState.QUIET:
-        yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
-    else:
-        yield "There are too few recent labels to check accuracy on familiar inputs."
     if drift["performance"].state == DriftState.QUIET:
         is_accepted = status.snapshot.performance.origin.source == BaselineSource.ACCEPTED
         baseline = "the level that was accepted" if is_accepted else "on its reference"
         yield f"Nothing shows the model to do worse than {baseline}."
+    if (calibration := drift["calibration"]).state == DriftState.QUIET:
+        yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
+    else:
+        yield "There are too few recent labels to check accuracy on familiar inputs."
 
 
 def _age_note(verdict: Verdict, status: ModelStatus) -> str:

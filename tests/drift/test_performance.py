@@ -170,7 +170,7 @@ def test_accept_takes_only_the_labels_since_the_change(rng):
     watched = watching(rng, EVEN, [0.9] * 4)
     watched.send(*draw(rng, 150, EVEN, [0.9] * 4))
     with pytest.raises(WrongStateError, match=r"150 recent labels, .* takes 200"):
-        watched.performance.accept(0)
+        watched.performance.check_acceptable()
     watched.send(*draw(rng, 15_000, EVEN, [0.9] * 4))
     assert watched.send(*draw(rng, 1000, EVEN, [0.5] * 4)) == ALARM
     assert watched.performance.accept(0).before.accuracy == pytest.approx(0.5, abs=0.04)

@@ -268,8 +268,8 @@ class Performance:
         accepted = self._get(_ACCEPTED)
         if accepted is None or self._is_alarmed:
             return False
-        is_larger = recent.confusion(self._baseline).total > accepted.total + 0.5
-        return not is_larger or len(recent) < self._least
+        is_repeat = self._log.count == self._performance.first
+        return is_repeat or len(recent) < max(accepted.total, self._least)
 
     def _mend(self, labels: CountedLabels) -> bool:
         """Corrections are no fair sample, so they take the places of the labels they replace."""
