@@ -85,7 +85,7 @@ class ErrorBudget:
         if not self.certificate.certified and self._test.uncertified_since is None:
             self._test.uncertified_since = now
         least = _RESUMED if self._test.halted else _HALTED
-        self._test.halted = self._controller.setting.kept < least
+        self._test.halted = self._controller.threshold.kept < least
 
     def rewind(self, now: float) -> None:
         self._verification.rewind(now)
@@ -96,18 +96,18 @@ class ErrorBudget:
         self._verification.forget()
 
     def policy(self) -> Policy:
-        setting, rate = self._controller.setting, self._settings.audit_rate
+        moved, rate = self._controller.threshold, self._settings.audit_rate
         return Policy(
             self.certificate,
-            setting.threshold,
-            setting.ood_shares,
+            moved.chance,
+            self._controller.ood_shares,
             audit_chances(self.certificate, rate),
             rate,
             self._unused_audits,
         )
 
     def status(self, now: float) -> BudgetStatus:
-        certificate, setting = self.certificate, self._controller.setting
+        certificate, moved = self.certificate, self._controller.threshold
         verdict, measured = self._test.verdict(now), self._verification.measured(now)
         state, needed = BudgetState.HOLDS, 0
         if verdict.firing:
@@ -115,21 +115,19 @@ class ErrorBudget:
         elif self._verification.holds(measured):
             reason = f"{_shown(measured)}."
         else:
-            needed = self._verification.labels_to_settle(measured, setting.expected_error)
+            needed = self._verification.labels_to_settle(measured, moved.expected_error)
             state = BudgetState.UNVERIFIED
             reason = (
                 f"{self._why_unverified(measured, now)}. "
                 f"About {counted(needed, 'more label')} of accepted records would settle it."
             )
-        tightened = certificate.certified and setting.kept < _TIGHTENED
+        tightened = certificate.certified and moved.kept < _TIGHTENED
         if state != BudgetState.BROKEN and self._controller.unfamiliar:
             effect = "has been tightened" if tightened else "allows for that"
             reason = f"Unfamiliar traffic is arriving, and the threshold {effect}. {reason}"
         elif state != BudgetState.BROKEN and tightened:
             reason = f"The threshold has been tightened to keep the budget. {reason}"
-        threshold = max(
-            setting.threshold, 0 if self._controller.unfamiliar else certificate.threshold
-        )
+        threshold = max(moved.chance, 0 if self._controller.unfamiliar else certificate.threshold)
         return BudgetStatus(
             state=state,
             reason=reason,
@@ -142,7 +140,7 @@ class ErrorBudget:
             error=measured.error,
             error_low=measured.low,
             error_high=measured.high,
-            expected_error=setting.expected_error if setting.kept else None,
+            expected_error=moved.expected_error if moved.kept else None,
             labels=measured.labels,
             labels_needed=needed,
             audit_rate=self._settings.audit_rate,

@@ -1,0 +1,27 @@
+"""MAPIE's risk control, on whether an answer is right."""
+
+import warnings
+
+import numpy as np
+from mapie.risk_control import BinaryClassificationController
+
+from benchmarks.peers.drivers.answering import answer_calls
+
+
+class Driver:
+    def threshold(self, confidences, correct, max_error, method):
+        """The lowest confidence that may be accepted, or None if it certifies none."""
+        controller = BinaryClassificationController(
+            lambda values: np.column_stack([1 - values, values]),
+            risk="precision",
+            target_level=1 - max_error,
+            confidence_level=0.95,
+            fwer_method=method,
+        ).calibrate(confidences, correct.astype(int))
+        best = controller.best_predict_param
+        return None if best is None else float(best)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # it warns each time that it certifies nothing
+    answer_calls(Driver(), "mapie")
