@@ -67,16 +67,19 @@ def format_2():
         },
         "stuck": {"latch": unused, "records": 0, "copies": 0, "unfamiliar": [], "streams": {}},
         "budget": {"max_error": None, "uncertified_since": None, "halted": False, "streams": {}},
+        "performance": {"latch": unused, "first": 0, "quiet": None, "departures": []},
+        "base_rate": {"latch": unused, "first": 0, "quiet": None, "departures": []},
     }
     quiet = {"statistics": STREAM["statistics"], "records": 1, "episode": None}
     return {
-        "lineage": lineage(),
+        "lineage": lineage() | {"origins": lineage()["versions"], "origin_generation": 1},
         "clock": {"now": 9.0, "jump": None, "eras": [[0, 0.0, None]]},
         "aggregator": {
             "counters": COUNTERS
             | dict.fromkeys(("late_records", "repeated_inputs", "accepted_records", "audits"), 0),
             "segments": SEGMENTS | {"first_rows": {"north": 0}},
             "strata": [0.0] * 4,
+            "last_prediction": 0,
         },
         "evaluator": {
             "tests": tests,
@@ -84,6 +87,12 @@ def format_2():
             "screen": {"newest": [], "shares": [0] * 4, "behind_since": None, "lagging": False},
             "budget": None,
             "chosen_budget": None,
+            "performance": {
+                "level": {"since": None, "first": 0, "refit_at": None},
+                "undo": None,
+                "ood_run": 0,
+                "last_live": None,
+            },
         },
     }
 
@@ -176,7 +185,7 @@ def test_the_bytes_of_records_labels_and_events():
         ("strata", "<f2", (4,)),
     )
     indices = ("prediction", "<i4"), ("slot", "<i4")
-    assert SCORES.descr == [*floats, *indices, *marks, *decision, *audit]
+    assert SCORES.descr == [*floats, *indices, *marks, *decision, *audit, ("neighbour_step", "<i4")]
     flags = ("correct", "|i1"), ("ood", "|i1"), ("selected", "|b1")
     assert TRUTHS.descr == [("label", "<i4"), *flags, ("serial", "<i8")]
     assert (BUCKETS_PER_WINDOW, len(Cusums(1000, DriftSettings()).start())) == (60, 28)

@@ -13,6 +13,7 @@ from cautious_monitor.arrays import Bools, Floats
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.performance.baseline import (
     CLASSES,
+    OOD,
     UNSAID_CLASS,
     PerformanceBaseline,
     Tally,
@@ -68,7 +69,7 @@ class Measure:
 def performance_measures(
     tally: Tally, baseline: PerformanceBaseline, settings: DriftSettings
 ) -> dict[str, Measure]:
-    measures = {"accuracy": _accuracy(tally, baseline, settings.accuracy_tolerance)}
+    measures = {"accuracy": _accuracy(tally, baseline, settings)}
     if baseline.by_class:
         measures["recall"] = _recall(tally, baseline.own, settings.class_tolerance)
         measures["precision"] = _precision(tally, baseline, settings.class_tolerance)
@@ -127,15 +128,18 @@ def ratio(above: Floats | float, below: Floats) -> Floats:
     return quotient
 
 
-def _accuracy(tally: Tally, baseline: PerformanceBaseline, tolerance: float) -> Measure:
-    own, count = baseline.own, _total(tally.actual)
-    value, usual = ratio(_total(tally.hits), count), ratio(_total(own.hits), _total(own.actual))
-    plain = _shortfall(count, value, _total(own.actual), usual, tolerance)
+def _accuracy(tally: Tally, baseline: PerformanceBaseline, settings: DriftSettings) -> Measure:
+    own, tolerance = baseline.own, settings.accuracy_tolerance
+    count, total = _total(tally.actual), _total(own.actual)
+    more_ood = ratio(tally.actual[:, OOD:], count) - ratio(own.actual[:, OOD:], total)
+    excused = more_ood.clip(0, settings.ood_tolerance)
+    value, usual = ratio(_total(tally.hits), count), ratio(_total(own.hits), total)
+    plain = _shortfall(count, value, total, usual * (1 - excused), tolerance)
     if not baseline.by_class:
         return plain
     # Wrong answers of no class, as for OoD records, are no change of mix.
     classless = _total(tally.actual[:, UNSAID_CLASS:])
-    usually = ratio(_total(own.actual[:, UNSAID_CLASS:]), _total(own.actual))
+    usually = ratio(_total(own.actual[:, UNSAID_CLASS:]), total) + excused
     columns = (tally.actual, tally.hits, own.actual, own.hits)
     actual, hits, rows, usual_hits = (each[:, :UNSAID_CLASS] for each in columns)
     adjusted = _at_same_mix(actual, hits, rows, usual_hits, classless, usually, tolerance)
