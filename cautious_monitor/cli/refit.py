@@ -83,7 +83,7 @@ def accept(
 ) -> None:
     """Take the recent performance and base rate as normal, and say what they are.
 
-    Exits with 1 if there are too few labels. The token is taken from CAUTIOUS_MONITOR_ADMIN_TOKEN.
+    It is refused if there are too few labels. The token is taken from CAUTIOUS_MONITOR_ADMIN_TOKEN.
     """
     with connect(url, model, as_admin=True) as monitor:
         reply = monitor.ask("POST", "accept", params={"undo": undo})

@@ -147,7 +147,7 @@ def test_approval_mode_waits_for_a_person_and_the_webhook_gets_the_records(
 
 def test_an_alert_may_refit_a_worse_model_but_only_a_person_ends_its_alarm(server):
     refused = run("accept", "--url", server.url, "--model", MODEL)
-    assert (refused.returncode, "there are 0 recent labels" in refused.stderr) == (1, True)
+    assert (refused.returncode, "there are 0 recent labels" in refused.stderr) == (2, True)
     table = shifted_table(700, seed=3)
     blind = matrix(table, "probabilities") * [1, 1, 1e-6]
     table = table.set_column(2, "probabilities", [list(blind / blind.sum(axis=1, keepdims=True))])
