@@ -183,6 +183,14 @@ def test_corrections_end_the_alarm_that_wrong_labels_raised(named):
     assert status["performance"]["accuracy"] == pytest.approx(status["windows"]["5m"]["accuracy"])
 
 
+def test_a_label_that_is_taken_back_counts_no_more(named):
+    running = Running(named, automatic=False)
+    running.send(table := task_table(600, seed=1))
+    labels = [None] * 100 + table["label"].to_pylist()[100:]
+    running.monitor.label(table["id"], labels, ood=[False] * 600)
+    assert running.monitor.status()["performance"]["labels"] == 500
+
+
 def test_a_clean_labelled_backfill_neither_hides_nor_ends_the_alarm(named):
     running = Running(named, automatic=False)
     for seed in range(6):

@@ -4,8 +4,9 @@ They are kept one by one and not as sums, so that neither their size nor the cos
 with the number of classes.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _BLOCK_LABELS = 64
 # A stored label. The order is part of the journal's format.
 _SERIAL, _LABEL, _PREDICTION, _NEIGHBOUR, _LIVE, _STRATUM, _TRAFFIC = range(7)
 _WIDTH = _TRAFFIC + STRATA
+# The class of a label that was replaced by one that judges nothing.
+_WITHDRAWN = -3
 # Labels are sorted if their class changes less than this share of the times that chance gives.
 _SORTED_CHANGES = 0.1
 
@@ -91,17 +94,9 @@ class LabelLog:
         number, block = next(reversed(self._blocks.items()), (0, ()))
         return number * _BLOCK_LABELS + len(block) // _WIDTH
 
-    def classes_of(self, labels: CountedLabels) -> Ints:
-        judged = labels.judged
-        return true_classes(
-            judged.label, judged.prediction, judged.correct, judged.ood, self._class_count
-        )
-
     def append(self, labels: CountedLabels) -> None:
-        judged, number = labels.judged, self.count // _BLOCK_LABELS
-        columns = (labels.serials, self.classes_of(labels), judged.prediction, labels.neighbours)
-        rows = np.column_stack([*columns, labels.live, judged.decisions.stratum, labels.strata])
-        values = np.append(self._blocks.get(number, ()), rows.astype(np.float64))
+        number = self.count // _BLOCK_LABELS
+        values = np.append(self._blocks.get(number, ()), self._rows(labels))
         size, most = _BLOCK_LABELS * _WIDTH, self._capacity // _BLOCK_LABELS + 2
         for start in range(0, len(values), size)[-most:]:
             self._put(number + start // size, values[start : start + size].copy())
@@ -111,30 +106,39 @@ class LabelLog:
 
     def mend(self, removed: CountedLabels, added: CountedLabels) -> int | None:
         """Puts each correction in the place of its label. Gives the first position that changed."""
-        # A record's old and new label have the same serial and prediction, in the same order.
         logged = self.newest(self._capacity)
         logged = logged.take(np.isin(logged.rows[:, _SERIAL], removed.serials))
-        places: dict[tuple[Any, ...], list[int]] = {}
+        # Records that are alike in all that is logged stand in for each other.
+        places, corrections = defaultdict(list), defaultdict(list)
         for position, row in zip(logged.positions.tolist(), logged.rows.tolist(), strict=True):
-            places.setdefault(tuple(row[: _NEIGHBOUR + 1]), []).append(position)
-        old, new = self.classes_of(removed), self.classes_of(added)
-        keys = np.column_stack(
-            [removed.serials, old, removed.judged.prediction, removed.neighbours]
-        )
+            places[tuple(row[:_TRAFFIC])].append(position)
+        for serial, label, *rest in self._rows(added)[::-1, :_TRAFFIC].tolist():
+            corrections[serial, *rest].append(label)
         changed = []
-        for key, label in zip(keys[old != new].tolist(), new[old != new].tolist(), strict=True):
-            if positions := places.get(tuple(key)):
+        for serial, label, *rest in self._rows(removed)[:, :_TRAFFIC].tolist():
+            new = (corrections[serial, *rest] or [_WITHDRAWN]).pop()
+            if new != label and (positions := places[serial, label, *rest]):
                 changed.append(positions.pop())
                 number, place = divmod(changed[-1], _BLOCK_LABELS)
                 block = self._blocks[number].copy()
-                block[place * _WIDTH + _LABEL] = label
+                block[place * _WIDTH + _LABEL] = new
                 self._put(number, block)
         return min(changed, default=None)
 
     def newest(self, count: int) -> Logged:
         blocks = list(self._blocks.values())[-(count // _BLOCK_LABELS + 2) :]
         rows = np.concatenate([[], *blocks]).reshape(-1, _WIDTH)[::-1][:count]
-        return Logged(self.count - 1 - np.arange(len(rows)), rows)
+        return Logged(self.count - 1 - np.arange(len(rows)), rows).take(
+            rows[:, _LABEL] != _WITHDRAWN
+        )
+
+    def _rows(self, labels: CountedLabels) -> Floats:
+        judged = labels.judged
+        classes = true_classes(
+            judged.label, judged.prediction, judged.correct, judged.ood, self._class_count
+        )
+        columns = (labels.serials, classes, judged.prediction, labels.neighbours, labels.live)
+        return np.column_stack([*columns, judged.decisions.stratum, labels.strata]).astype(float)
 
     @property
     def _blocks(self) -> dict[int, Floats]:

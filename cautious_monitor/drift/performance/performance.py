@@ -122,7 +122,7 @@ class Performance:
         """A refit was promoted. Its labels and those to come are judged as one sample."""
         self._put(_REFIT, learnt_from)
         self._level, self._figures = self._level | {"refit_at": self._log.count}, None
-        self._judge_refit(self._log.newest(0), now)
+        self._judge_refit(0, now)
 
     def compare(self, learnt_from: Confusion) -> Comparison:
         """What `note_refit` would find."""
@@ -223,15 +223,15 @@ class Performance:
                     by_first[test.first] = self._samples(view.since(test.first), reaches)
                 if samples := by_first[test.first]:
                     test.watch(samples, self._baseline, now)
-        self._judge_refit(logged, now)
+        self._judge_refit(int(reaches[-1]), now)
 
-    def _judge_refit(self, logged: Logged, now: float) -> None:
+    def _judge_refit(self, reach: int, now: float) -> None:
         if (start := self._level["refit_at"]) is None:
             return
-        if self._log.count - start > self._capacity:
+        if (since := self._log.count - start) > self._capacity:
             self._level = self._level | {"refit_at": None}
-        elif len(logged) >= self._log.count - start:
-            samples = self._refit_samples(self._learnt_from(), logged.since(start))
+        elif since <= reach:
+            samples = self._refit_samples(self._learnt_from(), self._log.newest(since))
             self._performance.watch(samples, self._baseline, now)
 
     def _samples(self, logged: Logged, reaches: Ints) -> Samples | None:
