@@ -6,7 +6,7 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats, padded_sum
 from cautious_monitor.budget import risk_model
-from cautious_monitor.budget.ood_mixture import ood_shares, p_value_histogram
+from cautious_monitor.budget.ood_mixture import ood_shares, p_value_sums
 from cautious_monitor.budget.risk_model import Threshold
 from cautious_monitor.scoring.policy import chances_right
 from cautious_monitor.scoring.risk_curve import Certificate, RiskCurve
@@ -30,7 +30,8 @@ _UNFAMILIAR_PRIOR = {"scale": 0.8, "spread": 0.3, "surprise": 0.1}
 # How much of what labels showed of familiar traffic is believed when a drift begins, and when it
 # ends. The first is enough to keep a tight threshold tight. The second is not, since the errors
 # that tightened it may have been the drift's first records.
-_CARRIED = {_UNFAMILIAR: 0.2, _FAMILIAR: 0.1}
+_LITTLE = 0.04
+_CARRIED = {_UNFAMILIAR: 0.2, _FAMILIAR: _LITTLE}
 
 
 class Controller:
@@ -45,6 +46,7 @@ class Controller:
         self, certificate: Certificate, curve: RiskCurve, reference_rows: int, table: SumTable
     ) -> None:
         self._certificate, self._reference_rows, self._table = certificate, reference_rows, table
+        self._median = curve.thresholds[curve.accepted.searchsorted(curve.accepted[-1] / 2)]
         certified = curve.thresholds >= certificate.threshold
         rows = np.diff(curve.accepted, prepend=0)[certified]
         risks = np.diff(curve.expected_errors, prepend=0)[certified]
@@ -76,7 +78,8 @@ class Controller:
         scores = scores.take(np.arange(len(scores))[-_MEMORY_RECORDS:])
         kept = math.exp(-len(scores) / _MEMORY_RECORDS)
         if unfamiliar:
-            self._add(_P_VALUES, p_value_histogram(scores.empirical_p_value), kept)
+            sums = p_value_sums(scores.empirical_p_value, scores.confidence >= self._median)
+            self._add(_P_VALUES, sums, kept)
         self._find_ood_shares()
         certified = chances_right(scores, None) >= self._certificate.threshold
         chances = chances_right(scores, self.ood_shares)[certified]
@@ -93,6 +96,12 @@ class Controller:
                 self._believe(row, belief)
                 self._find_threshold()
 
+    def doubt_labels(self) -> None:
+        """Errors have been corrected away. The belief cannot unlearn them, so it starts again."""
+        for row, start in self._priors.items():
+            self._believe(row, _LITTLE * self._belief(row) + (1 - _LITTLE) * start)
+        self._find_threshold()
+
     def forget(self) -> None:
         """Empties its part of the table. It is of no further use."""
         self._remove(*self._rows)
@@ -102,8 +111,8 @@ class Controller:
         return self._table.rows(_NAME, UNTIMED)
 
     def _find_ood_shares(self) -> None:
-        histogram = self._rows.get(_P_VALUES)
-        self.ood_shares = None if histogram is None else ood_shares(histogram, self._reference_rows)
+        sums = self._rows.get(_P_VALUES)
+        self.ood_shares = None if sums is None else ood_shares(sums, self._reference_rows)
 
     def _find_threshold(self) -> None:
         max_error, traffic = self._certificate.max_error, self._rows.get(_CHANCES, np.zeros(0))

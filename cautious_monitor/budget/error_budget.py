@@ -10,7 +10,7 @@ from cautious_monitor.budget.controller import Controller
 from cautious_monitor.budget.status import BudgetState, BudgetStatus
 from cautious_monitor.budget.verification import Measured, StoredVerification, Verification
 from cautious_monitor.config import BudgetSettings
-from cautious_monitor.drift.budget import BudgetTest
+from cautious_monitor.drift.budget import BudgetTest, error_sums
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.verdict import counted
 from cautious_monitor.scoring.policy import Policy
@@ -22,6 +22,8 @@ _MEMORY_RECORDS = 1000
 # passes the other.
 _HALTED, _RESUMED = 0.1, 0.25
 _TIGHTENED = 0.98
+# So many errors, corrected at once, suggest that a whole job's labels were wrong.
+_ERRORS_CORRECTED = 10
 
 
 class StoredBudget(TypedDict):
@@ -76,6 +78,9 @@ class ErrorBudget:
         decisions = labels.judged.decisions
         own = labels.tested & decisions.made_under(self.certificate.max_error)
         new = own & ~labels.corrections
+        mended = labels.take(own & labels.corrections & decisions.certified)
+        if error_sums(mended)[1] <= -_ERRORS_CORRECTED:
+            self._controller.doubt_labels()
         self._controller.add_labels(labels.judged.take(new & decisions.certified))
         alike = decisions.unfamiliar == self._controller.unfamiliar
         self._verification.add_labels(labels, own & alike & decisions.accepted, now)

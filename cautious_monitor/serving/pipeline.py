@@ -104,8 +104,8 @@ class Pipeline:
                 ModelState.add_records, batch, self.clock()
             )
         positions = batch.scored.records.positions
-        has_budget = self._table is not None and self._table.policy is not None
-        return Answered(rows, positions, answers, batch.refusals, bundle.class_names, has_budget)
+        names = bundle.class_names
+        return Answered(rows, positions, answers, batch.refusals, names, self._has_budget)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -114,6 +114,8 @@ class Pipeline:
             statuses = await self.aggregation.call(
                 ModelState.add_labels, labels, len(refusals), self.clock()
             )
+        if self._has_budget:  # the labels may have moved its threshold
+            self._table = await self.aggregation.call(ModelState.table, self.clock())
         return label_result_table(rows, labels, statuses, refusals)
 
     def count_unreadable_body(self) -> None:
@@ -184,6 +186,10 @@ class Pipeline:
             previous_version=self.lineage.previous,
             trouble=self.scorers.trouble,
         )
+
+    @property
+    def _has_budget(self) -> bool:
+        return self._table is not None and self._table.policy is not None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

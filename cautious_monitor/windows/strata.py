@@ -63,7 +63,7 @@ def fair_weights(labels: Floats, traffic: Floats) -> Floats:
         return np.ones(STRATA)
     shares, labelled = traffic / traffic.sum(), labels > 0.5
     expected = labels.sum() * shares
-    if (np.abs(labels - expected) <= _Z * np.sqrt(expected * (1 - shares)) + 1).all():
+    if (np.abs(labels - expected) <= _Z * np.sqrt(np.abs(expected * (1 - shares))) + 1).all():
         return np.ones(STRATA)
     if shares[~labelled].sum() > _NEGLIGIBLE_SHARE:
         return np.zeros(STRATA)

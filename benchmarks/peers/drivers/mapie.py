@@ -16,6 +16,8 @@ class Driver:
             risk="precision",
             target_level=1 - max_error,
             confidence_level=0.95,
+            # Its default grid ends at 0.99, which would leave out the surest records of a model.
+            list_predict_params=np.unique(np.quantile(confidences, np.linspace(0, 0.99, 100))),
             fwer_method=method,
         ).calibrate(confidences, correct.astype(int))
         best = controller.best_predict_param
