@@ -112,10 +112,10 @@ class Watched:
         self.chances_right = np.zeros(0)
         """f(1 − g), with the g that was served."""
 
-    def send(self, records: Records, label: str) -> Iterator[int]:
-        """Labels `audits`, `all` or `none` at once. After each batch, gives how many it has."""
+    def send(self, records: Records, label: str, batch_records=BATCH_RECORDS) -> Iterator[int]:
+        """Labels are sent at once. After each batch, it gives how many there have been."""
         labels = 0
-        for batch in records.split(len(records) // BATCH_RECORDS):
+        for batch in records.split(len(records) // batch_records):
             self._clock.now += len(batch) / RECORDS_PER_SECOND
             ids = np.array([f"{self._name} {len(self.accepted) + i}" for i in range(len(batch))])
             results = self.monitor.score(
@@ -126,10 +126,16 @@ class Watched:
             )
             audited = np.array([result.audit for result in results])
             self.audited = np.append(self.audited, audited)
-            self.accepted = np.append(self.accepted, [r.action == "accept" for r in results])
+            accepted = np.array([result.action == "accept" for result in results])
+            self.accepted = np.append(self.accepted, accepted)
             chances = [result.confidence * (1 - result.ood_probability) for result in results]
             self.chances_right = np.append(self.chances_right, chances)
-            chosen = audited if label == "audits" else np.full(len(batch), label == "all")
+            chosen = {
+                "none": np.zeros(len(batch), bool),
+                "audits": audited,
+                "audits and reviews": audited | ~accepted,
+                "all": np.ones(len(batch), bool),
+            }[label]
             if chosen.any():
                 self.monitor.label(ids[chosen], batch.labels[chosen])
             yield (labels := labels + int(chosen.sum()))

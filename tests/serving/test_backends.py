@@ -19,7 +19,7 @@ from tests.cli.file_commands import call, saved
 
 pytestmark = pytest.mark.slow
 
-MODELS = ("counting", "poison", "same", "refits", "uploads")
+MODELS = ("counting", "poison", "same", "refits", "uploads", "budget")
 
 
 @pytest.fixture(scope="module", params=["local", "ray"])
@@ -30,6 +30,28 @@ def server(request, tmp_path_factory):
     bundles = (folder / name for name in MODELS)
     with faulty_server(folder, *bundles, config="scorers.max = 1", backend=request.param) as server:
         yield server
+
+
+def test_a_budget_is_set_while_serving_and_decides_as_a_monitor_does(server):
+    def command(*arguments):
+        return call("budget", "--url", server.url, "--model", "budget", *arguments)
+
+    assert command().out == "The model has no error budget.\n"
+    refused = command("--max-error", 0.001)
+    assert (refused.code, "least budget that it can certify" in refused.err) == (2, True)
+    assert "The budget is 15%" in command("--max-error", 0.15).out
+    with Monitor(bundle()) as monitor, Client(server.url, "budget") as client:
+        monitor.set_budget(0.15)
+        for seed in range(4):
+            rows = task_table(300, seed + 1, ood=seed == 2)
+            answers = client.score(**fields(rows))
+            wanted = monitor.score(**fields(rows))
+            assert [(a.action, a.audit) for a in answers] == [(w.action, w.audit) for w in wanted]
+            server.results("budget", "labels", rows)
+            monitor.label(rows["id"].to_pylist(), rows["label"].to_pylist())
+        assert {answer.action for answer in answers} == {"accept", "review"}
+        assert server.status("budget")["budget"] == pytest.approx(monitor.status()["budget"])
+    assert command("--reset").out == "The model has no error budget.\n"
 
 
 def test_each_record_and_label_counts_once_and_shows_at_once(server):
