@@ -22,6 +22,7 @@ READING_ORDER = (
     "docs/deployment.md",
     "docs/reference/python.md",
     "docs/without-a-server.md",
+    "docs/budget.md",
     "docs/backbones.md",
 )
 
