@@ -26,6 +26,12 @@ def finite_rows(matrix: Floats) -> Bools:
     return np.ones(len(matrix), bool) if finite.all() else np.asarray(finite.all(axis=1))
 
 
+def places_in(known: Ints, values: Ints) -> Ints:
+    """Each value's index in the ascending `known`, or −1."""
+    places = known.searchsorted(values)
+    return np.where(known.searchsorted(values, "right") > places, places, -1)
+
+
 def padded_sum(vectors: Sequence[Floats]) -> Floats:
     """What a shorter vector lacks is zero."""
     total = np.zeros(max(map(len, vectors), default=0))

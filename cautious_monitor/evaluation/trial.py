@@ -9,6 +9,7 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import checked_folds, fit_head, usual_class_count
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.records.names import NO_CLASS
 from cautious_monitor.scoring.bundle import ignorance_levels
 from cautious_monitor.scoring.calibration_error import ecaue, ece
 from cautious_monitor.scoring.calibrators import fit_calibrator
@@ -76,7 +77,10 @@ class Trial:
         """Without `same_classes`, the discriminators see the embeddings alone."""
         dataset = dataset.scored_by(self.head)
         inferences = dataset.inferences
-        shown = replace(inferences, class_counts=inferences.class_counts * same_classes)
+        shown = inferences
+        if not same_classes:
+            none = np.zeros(len(inferences), np.int64)
+            shown = replace(inferences, class_counts=none, predictions=none + NO_CLASS)
         x2 = self._gaussians.scores(inferences.embeddings)
         ranked = [discriminator.score(shown) for discriminator in self._ranked]
         return TrialScores(

@@ -44,7 +44,7 @@ class Records(Columnar):
     probabilities: Floats
     """(n, K) float64, padded with zeros beyond each record's `class_counts`."""
     class_counts: Ints
-    """(n,) How many class probabilities the record has: 0 with only a top class, or no output."""
+    """(n,) How many class probabilities the record has: 0 with only a prediction, or no output."""
     predictions: Ints
     """(n,) The decided class, or -1 while the record has no model output."""
     raw_confidences: Floats

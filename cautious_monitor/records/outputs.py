@@ -44,11 +44,11 @@ def read_outputs(columns: Columns, expected: Expected, needed: Bools) -> Outputs
     if "prediction" not in columns:
         decided, confidences = decide(probabilities, expected.threshold)
         return Outputs(probabilities, counts, np.where(scored, decided, NO_CLASS), confidences)
-    sent = _read_predictions(columns, expected, counts)
-    decided, confidences = decide(probabilities, expected.threshold, np.where(scored, sent, 0))
-    claimed = _read_confidences(columns, ~scored & (sent != NO_CLASS), needed)
+    named = _read_predictions(columns, expected, counts)
+    decided, confidences = decide(probabilities, expected.threshold, np.where(scored, named, 0))
+    claimed = _read_confidences(columns, ~scored & (named != NO_CLASS), needed)
     confidences = np.where(scored, confidences, claimed)
-    return Outputs(probabilities, counts, np.where(scored, decided, sent), confidences)
+    return Outputs(probabilities, counts, np.where(scored, decided, named), confidences)
 
 
 def _read_probabilities(columns: Columns, class_count: int | None) -> tuple[Floats, Ints]:

@@ -18,6 +18,7 @@ from cautious_monitor.scoring.kept_reference import KeptReference
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.ranked import Fusion
+from cautious_monitor.scoring.rare_classes import Allowances
 from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.scoring.settings import FitSettings
 from cautious_monitor.scoring.signals.entropy import Entropy
@@ -132,7 +133,8 @@ KINDS: dict[str, Kind] = {
         "lengths",
         _optional("signals"),
     ),
-    "fusion": _kind(Fusion, "centres", "spreads", "null"),
+    "fusion": _kind(Fusion, "centres", "spreads", "null", _optional("allowances")),
+    "allowances": _kind(Allowances, "classes", "amounts"),
     "null_distribution": _kind(NullDistribution, "scores", "p_values", "tail_scale"),
     "x2": _kind(X2, "gaussians", "null"),
     "gaussians": _kind(Gaussians, "groups"),

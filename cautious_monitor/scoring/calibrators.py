@@ -72,7 +72,7 @@ class Temperature:
 
     temperature: float
     fallback: Histogram
-    """For records that carry only their top class."""
+    """For records that carry no class scores."""
 
     @classmethod
     def fit(cls, inferences: Inferences, correct: Bools, labels: Ints) -> Self:
@@ -178,6 +178,5 @@ def _first_confidence(top: TopCalibrator | None, inferences: Inferences) -> Floa
 
 
 def _claiming(inferences: Inferences, confidences: Floats) -> Inferences:
-    """The same decisions, as if they had come with these confidences and no scores."""
-    counts = np.zeros_like(inferences.class_counts)
-    return replace(inferences, raw_confidences=confidences, class_counts=counts, highest=None)
+    """The same decisions, as if they had come with these confidences and nothing above them."""
+    return replace(inferences, raw_confidences=confidences, highest=None)

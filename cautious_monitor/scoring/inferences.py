@@ -20,7 +20,7 @@ class Inferences(Columnar):
     probabilities: Floats
     """(n, K), padded with zeros. Only temperature scaling reads it; otherwise K may be 0."""
     class_counts: Ints
-    """(n,) How many class probabilities the record came with: 0 with only a top class."""
+    """(n,) How many class probabilities the record came with: 0 with only a prediction."""
     predictions: Ints
     """(n,) The decided class."""
     raw_confidences: Floats

@@ -11,6 +11,7 @@ from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.p_values import NullDistribution, OodScores
+from cautious_monitor.scoring.rare_classes import Allowances
 from cautious_monitor.scoring.signals.protocol import Role, Signal, SignalReference
 
 # Signals of the class scores get a null distribution of their own, from the rows that have scores.
@@ -28,19 +29,41 @@ class Fusion:
     centres: Floats
     spreads: Floats
     null: NullDistribution
+    allowances: Allowances | None = None
+    """None if no class has one."""
 
     @classmethod
-    def fit(cls, values: Floats, min_spreads: list[float]) -> Self:
-        """`values` is (n, columns), held out. A lone column keeps its own units."""
-        centres, spreads = values.mean(axis=0), np.maximum(values.std(axis=0), min_spreads)
+    def fit(
+        cls, values: Floats, min_spreads: list[float], rows: Bools, reference: SignalReference
+    ) -> tuple[Self, Floats]:
+        """Fits on `rows` of the (n, columns) held-out values. A lone column keeps its own units.
+
+        Also gives each of the n rows the allowance that it gets when its fold is left out.
+        """
+        centres = values[rows].mean(axis=0)
+        spreads = np.maximum(values[rows].std(axis=0), min_spreads)
         if values.shape[1] == 1:
             centres, spreads = np.zeros(1), np.ones(1)
         scores = ((values - centres) / spreads).sum(axis=1)
-        return cls(centres, spreads, NullDistribution.fit(scores))
+        decided = reference.inferences.predictions
 
-    def rank(self, values: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-        """Scores and their p-values."""
+        def allow_fold(kept: Bools, held_out: Bools) -> Floats:
+            return Allowances.fit(scores[rows & kept], decided[rows & kept]).of(decided[held_out])
+
+        allowances = Allowances.fit(scores[rows], decided[rows])
+        if reference.classes is None or len(allowances.classes) == 0:
+            return cls(centres, spreads, NullDistribution.fit(scores[rows])), np.zeros(len(rows))
+        allowed = reference.folds.out_of_fold(allow_fold)
+        null = NullDistribution.fit((scores - allowed)[rows])
+        return cls(centres, spreads, null, allowances), allowed
+
+    def rank(
+        self, values: Floats, penalties: Floats, decided: Ints, allowed: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """Scores and their p-values. `allowed` stands in for the decided classes' allowances."""
         scores = ((values - self.centres) / self.spreads).sum(axis=1) + penalties
+        if self.allowances is not None:
+            scores -= self.allowances.of(decided) if allowed is None else allowed
         return scores, self.null.p_value(scores)
 
 
@@ -74,12 +97,13 @@ class Ranked:
         held_out = [found for each in signal_types if (found := each.fit(reference)) is not None]
 
         embedding, class_scores, _ = _by_role(held_out)
-        fitted = cls(
-            sphere,
-            tuple(signal for signal, _ in held_out),
-            _fit_fusion(embedding, in_null),
-            _fit_fusion(embedding + class_scores, scored) if class_scores else None,
-        )
+        embedding_fusion, allowed = _fit_fusion(embedding, in_null, reference)
+        full_fusion = None
+        if class_scores:
+            full_fusion, with_scores = _fit_fusion(embedding + class_scores, scored, reference)
+            allowed = np.where(inferences.class_counts > 1, with_scores, allowed)
+        signals = tuple(signal for signal, _ in held_out)
+        fitted = cls(sphere, signals, embedding_fusion, full_fusion)
         # An input that repeats in the reference will repeat in traffic, where it is not left out.
         copies, measured = ~folds.distinct, []
         repeated = units[copies], inferences.take(copies)
@@ -87,27 +111,30 @@ class Ranked:
             values = values.copy()
             values[copies] = signal.measure(*repeated)
             measured.append((signal, values))
-        return fitted, fitted._combine(measured, inferences.class_counts)
+        return fitted, fitted._combine(measured, inferences, allowed)
 
     def score(self, inferences: Inferences) -> OodScores:
         units = self.sphere.project(inferences.embeddings)
         measured = [(signal, signal.measure(units, inferences)) for signal in self.signals]
-        return self._combine(measured, inferences.class_counts)
+        return self._combine(measured, inferences)
 
-    def _combine(self, measured: _Measured, class_counts: Ints) -> OodScores:
+    def _combine(
+        self, measured: _Measured, inferences: Inferences, allowed: Floats | None = None
+    ) -> OodScores:
         embedding, class_scores, penalty_signals = _by_role(measured)
-        penalties = np.zeros(len(class_counts))
+        penalties = np.zeros(len(inferences))
         for _, values in penalty_signals:
             penalties += values[:, 0]
+
+        def rank(fusion: Fusion, signals: _Measured) -> tuple[Floats, Floats]:
+            return fusion.rank(_columns(signals), penalties, inferences.predictions, allowed)
+
         if self.full_fusion is None:
-            scores, p_values = self.embedding_fusion.rank(_columns(embedding), penalties)
+            scores, p_values = rank(self.embedding_fusion, embedding)
         else:
-            every = _columns(embedding + class_scores)
-            scores, p_values = self.full_fusion.rank(every, penalties)
-            if (unscored := class_counts <= 1).any():
-                scores[unscored], p_values[unscored] = self.embedding_fusion.rank(
-                    _columns(embedding)[unscored], penalties[unscored]
-                )
+            scores, p_values = full = rank(self.full_fusion, embedding + class_scores)
+            if (unscored := inferences.class_counts <= 1).any():
+                scores, p_values = np.where(unscored, rank(self.embedding_fusion, embedding), full)
         return OodScores(scores, p_values, p_values)
 
 
@@ -129,6 +156,8 @@ def _columns(measured: _Measured) -> Floats:
     return np.concatenate([values for _, values in measured], axis=1)
 
 
-def _fit_fusion(held_out: _Measured, rows: Bools) -> Fusion:
+def _fit_fusion(
+    held_out: _Measured, rows: Bools, reference: SignalReference
+) -> tuple[Fusion, Floats]:
     min_spreads = [signal.min_spread for signal, values in held_out for _ in range(values.shape[1])]
-    return Fusion.fit(_columns(held_out)[rows], min_spreads)
+    return Fusion.fit(_columns(held_out), min_spreads, rows, reference)

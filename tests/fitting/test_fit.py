@@ -56,11 +56,16 @@ def test_every_form_of_output_and_truth_gives_the_same_f():
         ({"probabilities": probabilities}, {"correct": correct}),
         ({"probabilities": probabilities}, {"labels": NAMES[labels], "classes": NAMES}),
         (top, {"labels": labels}),
-        (top, {"correct": correct, "calibrator": "temperature"}),
+        (top, {"correct": correct}),
         (named, {"labels": NAMES[labels]}),
     ]:
         scores = fit(embeddings, **output, **truth).score(embeddings, **output)
         assert scores.confidence == pytest.approx(expected)
+    binned, without_scores = (
+        fit(embeddings, **top, correct=correct, calibrator=name).score(embeddings, **top).confidence
+        for name in ("histogram", "temperature")
+    )
+    assert without_scores == pytest.approx(binned)
 
 
 def test_true_and_false_are_the_classes_of_a_binary_model():

@@ -22,7 +22,7 @@ RELEASED = Path(__file__).parents[1] / "formats" / "released"
 
 @pytest.fixture(scope="module")
 def bundle():
-    return fit(*task(200, seed=0), name="digits")
+    return fit(*task(200, seed=0), name="digits", calibrator="histogram")
 
 
 def attributes_of(cls):
