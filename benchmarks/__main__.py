@@ -30,6 +30,7 @@ BENCHMARKS = {
     ],
     "method": [
         "detection {data}/tasks",
+        "decisions {data}",
         "drift_alarms {data}/tasks",
         "week {data}/tasks/fashion",
         "scoring_cost {data}/tasks/fashion",
