@@ -16,7 +16,7 @@ _MAX_HALVINGS = 20
 # Departures follow Student's t, so that one odd class among hundreds is not shrunk like the rest.
 _DEGREES_OF_FREEDOM = 4
 # A first guess at a standard deviation counts as this many well-measured coefficients.
-_GUESS_WEIGHT = 0.5
+_GUESS_WEIGHT = 1.5
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ _KNOT_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75)
 _GROUPS = np.array([0, 1, *[2] * len(_KNOT_QUANTILES)])
 _PRIORS = Priors(
     _GROUPS,
-    shared=np.array([1, 1, 0.3])[_GROUPS],
-    departure=np.array([0.3, 0.1, 0.1])[_GROUPS],
+    shared=np.array([0.25, 0.2, 0.1])[_GROUPS],
+    departure=np.array([0.15, 0.1, 0.1])[_GROUPS],
 )
 _MIN_LOG_ODDS_SPREAD = 1e-4
 # Log-odds past this are compressed, so that a confidence of exactly 1 is no outlier.
@@ -50,12 +50,20 @@ class Spline:
     def fit(
         cls, inferences: Inferences, correct: Bools, reference_rows: int, *, by_class: bool
     ) -> Self:
-        x = _log_odds(inferences.raw_confidences)
-        lows, highs, origins, scales = _term_ranges(x)
-        terms = _terms(x, lows, highs, origins)
-        classes, members = np.unique(inferences.predictions * by_class, return_inverse=True)
-        shared, departures = fit_coefficients(terms / scales, x, members, correct, _PRIORS)
-        coefficients = np.vstack([shared + departures, shared]) / scales
+        x, decided = _log_odds(inferences.raw_confidences), inferences.predictions * by_class
+        binary = bool(by_class and decided.max() < 2 and inferences.class_counts.max() <= 2)
+        classes = np.arange(2) if binary else np.unique(decided)
+        lows, highs, origins, scales = _term_ranges(x, binary)
+        # Of two classes, a bias towards one is a bias against the other. So what the common class
+        # shows of it holds for the rare one, with the opposite sign.
+        signs = np.ones((len(classes) + 1, len(scales)))
+        if binary:
+            signs[:, 0] = -1, 1, 0
+        members = classes.searchsorted(decided)
+        terms = _terms(x, lows, highs, origins) / scales * signs[members]
+        shared, departures = fit_coefficients(terms, x, members, correct, _PRIORS)
+        departures = np.pad(departures, ((0, len(signs) - len(departures)), (0, 0)))
+        coefficients = (shared + departures) * signs / scales
         if not by_class:
             classes, coefficients = classes[:0], coefficients[:1]
         margin = _UNSEEN_MISTAKES / (reference_rows + 1)
@@ -81,11 +89,13 @@ class Spline:
         return f
 
 
-def _term_ranges(x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _term_ranges(x: Floats, binary: bool) -> tuple[Floats, Floats, Floats, Floats]:
     """Each term's lowest and highest input, origin, and scale."""
-    low, high, spread = x.min(), x.max(), max(x.std(), _MIN_LOG_ODDS_SPREAD)
-    # The intercept is measured where mistakes are expected, and the hinges open away from there.
-    centre = np.average(x, weights=1 / np.cosh(x / 2) ** 2)
+    # The intercept is measured where two classes meet, or else where mistakes are expected. The
+    # hinges open away from there.
+    centre = 0 if binary else np.average(x, weights=1 / np.cosh(x / 2) ** 2)
+    low, high = x.min(), x.max()
+    spread = max(x.std(), _MIN_LOG_ODDS_SPREAD, binary * abs(x.mean()) / 2)
     hinges = [
         (knot, high, knot, spread) if knot > centre else (low, knot, knot, spread)
         for knot in np.quantile(x, _KNOT_QUANTILES)

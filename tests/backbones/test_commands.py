@@ -13,7 +13,7 @@ import transformers
 from PIL import Image
 from typer.testing import CliRunner
 
-from cautious_monitor import load
+from cautious_monitor import Monitor, load
 from cautious_monitor.cli.app import app
 from cautious_monitor.errors import InputError
 from testing.command import run
@@ -158,3 +158,19 @@ def test_serve_answers_as_score_does(models, tmp_path):
             assert [result["prediction"] for result in results] == expected["prediction"][:5]
             served = [result["ood_score"] for result in results]
             np.testing.assert_allclose(served, expected["ood_score"][:5], atol=0.01)
+
+
+def test_a_backbones_scores_are_decided_by_a_prediction_or_else_the_threshold(tmp_path):
+    texts = ["a" * vowels + "s" * others for vowels in range(1, 7) for others in range(1, 7)]
+    margins = np.array([text.count("a") - text.count("s") for text in texts])
+    sent = [1, None] * 18
+    # The model's log-odds are the margin, and 0.8 lies between those of 1 and 2.
+    decided = [own or int(margin >= 2) for own, margin in zip(sent, margins, strict=True)]
+    rows = {"text": texts, "prediction": sent, "label": (margins > 0).astype(int)}
+    pq.write_table(pa.table(rows), path := tmp_path / "rows.parquet")
+    command("fit", path, "--backbone", LETTERS, "--threshold", 0.8, "--out", tmp_path / "m")
+    bundle = load(tmp_path / "m")
+    assert bundle.figures["accuracy"] == np.mean(rows["label"] == decided)
+    with Monitor(bundle, settings={"allow_code": [LETTERS]}) as monitor:
+        results = monitor.score(text=texts, prediction=sent)
+    assert [result.prediction for result in results] == decided

@@ -56,7 +56,8 @@ def test_a_split_equals_fitting_and_scoring_by_hand(tmp_path, method, settings):
 
     half, rest = np.split(np.random.default_rng([0, 0]).permutation(400), 2)
     mix = [np.concatenate([a[rest], b]) for a, b in zip(inside, outside, strict=True)]
-    scores = fit(*(array[half] for array in inside), **settings).score(*mix[:2])
+    bundle = fit(*(array[half] for array in inside), calibrator="histogram", **settings)
+    scores = bundle.score(*mix[:2])
     f, g, ood = scores.confidence, scores.ood_probability, mix[2] < 0
     by_hand = ecaue(f, g, scores.prediction == mix[2], ood)
     assert pair["methods"][method]["ecaue"] == {

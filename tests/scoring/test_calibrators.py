@@ -9,7 +9,7 @@ from cautious_monitor import ece, fit
 from cautious_monitor.scoring.calibrators import fit_calibrator
 from cautious_monitor.scoring.inferences import Inferences
 
-CALIBRATORS = ["histogram", "isotonic", "temperature"]
+CALIBRATORS = ["spline", "histogram", "isotonic", "temperature"]
 TEN_EMBEDDINGS = np.random.default_rng(0).normal(size=(10, 8))
 TEN_LOGITS = np.tile([4.0, 0.0], (10, 1))
 
