@@ -58,7 +58,7 @@ def measure(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000])
-    parser.add_argument("--calibrator", default="histogram")
+    parser.add_argument("--calibrator", default="spline")
     arguments = parser.parse_args()
 
     costs, bundles = {}, {}

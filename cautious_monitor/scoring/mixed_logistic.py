@@ -47,7 +47,8 @@ def fit_coefficients(
     same_group = priors.groups[:, None] == priors.groups
     shared, departures = np.zeros(width), np.zeros((class_count, width))
     # The priors start wide: from a narrow start a real effect can stay shrunk for good.
-    shared_precision, precisions = np.ones(width), np.ones((class_count, width))
+    shared_precision: Floats = np.ones(width)
+    precisions = np.ones((class_count, width))
     class_weights = np.ones((class_count, 1))
 
     def log_odds(shared: Floats, departures: Floats) -> Floats:
