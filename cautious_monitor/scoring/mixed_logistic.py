@@ -16,7 +16,7 @@ _MAX_HALVINGS = 20
 # Departures follow Student's t, so that one odd class among hundreds is not shrunk like the rest.
 _DEGREES_OF_FREEDOM = 4
 # A first guess at a standard deviation counts as this many well-measured coefficients.
-_GUESS_WEIGHT = 0.5
+_GUESS_WEIGHT = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def fit_coefficients(
     signs, identity = np.where(outcomes, 1.0, -1.0), np.eye(width)
     same_group = priors.groups[:, None] == priors.groups
     shared, departures = np.zeros(width), np.zeros((class_count, width))
-    shared_precision = priors.shared**-2
-    # Departures start wide: from a narrow start a real one can stay shrunk for good.
+    # The priors start wide: from a narrow start a real effect can stay shrunk for good.
+    shared_precision: Floats = np.ones(width)
     precisions = np.ones((class_count, width))
     class_weights = np.ones((class_count, 1))
 
