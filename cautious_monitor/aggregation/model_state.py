@@ -12,6 +12,7 @@ from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
 from cautious_monitor.aggregation.refill import Refill
 from cautious_monitor.aggregation.snapshot import SegmentView, Snapshot
 from cautious_monitor.arrays import Ints
+from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.performance.figures import Acceptance, Comparison
 from cautious_monitor.drift.verdict import Verdict
@@ -137,6 +138,9 @@ class ModelState:
             self._evaluator.set_budget(max_error)
         return self._evaluator.table(clock.now)
 
+    def budget(self, now: float) -> BudgetStatus | None:
+        return self._evaluator.budget_status(self._clock_at(now).now)
+
     def table(self, now: float) -> AdaptiveTable | None:
         return self._evaluator.table(self._clock_at(now).now)
 
@@ -154,7 +158,7 @@ class ModelState:
             windows={window: view.figures for window, view in views.items()},
             distributions={window: view.distributions for window, view in views.items()},
             drift=drift,
-            budget=self._evaluator.budget_status(own),
+            budget=self.budget(now),
             skipped=self._evaluator.skipped,
             segments={
                 name: SegmentView({w: view.segments[name] for w, view in views.items()}, verdict)

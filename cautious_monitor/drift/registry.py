@@ -17,3 +17,5 @@ TESTS: tuple[type[DriftTest], ...] = (
     PerformanceTest,
     BaseRateTest,
 )
+HARM_TESTS: tuple[type[DriftTest], ...] = (BudgetTest, PerformanceTest)
+"""These say that answers have got worse, and not only that something has changed."""

@@ -1,6 +1,7 @@
 """One refit, from the journal to a stored candidate or the reason that there is none."""
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -106,6 +107,8 @@ def _judge(
         gate.flagged_near_alpha(*on_trial, alpha, share),
         gate.ood_still_caught(map(both, ood_kinds), alpha),
     ]
+    if request.max_error is not None:
+        checks.append(gate.certifies_budget(candidate, request.max_error))
     attempt = Attempt(
         reason=_reason(checks),
         usable=len(usable),
@@ -130,7 +133,7 @@ def _judge(
 
 def _reason(checks: list[Check]) -> str:
     failed = [check for check in checks if not check.passed]
-    return "; ".join(check.finding for check in failed or checks[-3:])
+    return "; ".join(check.finding for check in failed or filter(attrgetter("is_quoted"), checks))
 
 
 def _gather(store: ModelStore, serving: Bundle, request: Request) -> RefitData:

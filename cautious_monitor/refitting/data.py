@@ -54,6 +54,8 @@ class Request:
     accept_unlabelled: bool = False
     first_row: int | None = None
     """Where this refit found the drift to begin before. Labels that counted then still do."""
+    max_error: float | None = None
+    """The error budget in force."""
 
     @property
     def max_records(self) -> int:

@@ -30,6 +30,8 @@ class Check:
     figures: dict[str, float]
     promising: bool = False
     """It failed only for want of records."""
+    is_quoted: bool = True
+    """Whether its finding is worth giving when all checks pass."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def ecaue_no_worse(serving: Answers, candidate: Answers) -> Check:
     everyone = np.ones((1, len(serving)))
     (before,), (after,) = serving.ecaues(everyone), candidate.ecaues(everyone)
     finding = f"ECauE goes from {before:.3f} to {after:.3f} on the candidate's own held-out records"
-    return Check(after < before, finding, {}, promising=True)
+    return Check(after < before, finding, {}, promising=True, is_quoted=False)
 
 
 def fewer_are_flagged(serving: Answers, candidate: Answers, alpha: float) -> Check:
@@ -121,6 +123,16 @@ def ood_still_caught(kinds: Iterable[tuple[Answers, Answers]], alpha: float) -> 
     return Check(after >= before - _CAUGHT_TOLERANCE, finding, figures)
 
 
+def certifies_budget(candidate: Bundle, max_error: float) -> Check:
+    """Or its promotion would send every record for review."""
+    curve, budget = candidate.risk_curve, f"the error budget of {max_error * 100:g}%"
+    automated = curve.certify(max_error).automated if curve else 0.0
+    finding = f"{automated:.0%} can be automated within {budget}"
+    if not automated:
+        finding = f"the new reference cannot certify {budget}"
+    return Check(automated > 0, finding, {"automated": automated}, promising=True)
+
+
 def labels_make_sense(
     recent: Dataset, reference: Dataset, class_count: int, look_new: bool
 ) -> Check:
@@ -145,7 +157,7 @@ def labels_make_sense(
     )
     if kappa < least:
         finding += "; they may be wrong, joined to the wrong ids, or about OoD records"
-    return Check(kappa >= least, finding, {"kappa": kappa})
+    return Check(kappa >= least, finding, {"kappa": kappa}, is_quoted=False)
 
 
 def _agreement(judged: Dataset, class_count: int) -> tuple[float, float]:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from cautious_monitor.budget.status import BudgetState, BudgetStatus
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.drift.performance.figures import BaselineSource
 from cautious_monitor.drift.protocol import Recent
-from cautious_monitor.drift.registry import TESTS
+from cautious_monitor.drift.registry import HARM_TESTS, TESTS
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, Verdict, counted, duration
 from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.status import ModelStatus
@@ -20,13 +21,19 @@ _LATE = "Most of the latest records were too old to be live, so only their label
 
 def assess(status: ModelStatus) -> Assessment:
     """The worst trouble gives the headline and the advice, and all are among the findings."""
-    troubles = [*_faults(status), *_drifts(status), *_losses(status), *_silences(status)]
-    refusals = _refusals(status)
+    troubles = [
+        *_faults(status),
+        *_drifts(status),
+        *_doubts(status),
+        *_losses(status),
+        *_silences(status),
+    ]
+    notes = (*budget_findings(status.snapshot.budget), *_refusals(status))
     if not troubles:
-        return Assessment(Level.HEALTHY, "Healthy", (*_reassurance(status), *refusals))
+        return Assessment(Level.HEALTHY, "Healthy", (*_reassurance(status), *notes))
     findings = [finding for trouble in troubles for finding in trouble.findings]
     worst = troubles[0]
-    return Assessment(worst.level, worst.headline, (*findings, *refusals), worst.advice)
+    return Assessment(worst.level, worst.headline, (*findings, *notes), worst.advice)
 
 
 def _faults(status: ModelStatus) -> Iterator[Assessment]:
@@ -54,7 +61,8 @@ def _faults(status: ModelStatus) -> Iterator[Assessment]:
 def _drifts(status: ModelStatus) -> Iterator[Assessment]:
     snapshot = status.snapshot
     recent = Recent(*_window_to_quote(status), status.bundle["reference"]["ecaue"])
-    for test in sorted(TESTS, key=lambda test: -test.level.severity):
+    # Harm that labels have shown comes before what may have caused it.
+    for test in sorted(TESTS, key=lambda test: (-test.level.severity, test not in HARM_TESTS)):
         if (verdict := snapshot.drift[test.name]).firing:
             advice = (test.asks_for_refit and _refit_advice(status)) or test.advice
             findings = (test.finding(verdict, recent) + _age_note(verdict, status),)
@@ -75,6 +83,27 @@ def drifting_segments(names: Collection[str]) -> Assessment:
         (f"Unfamiliar inputs are arriving in {listed}.",),
         "Find out what has changed at the source of those records.",
     )
+
+
+def budget_findings(budget: BudgetStatus | None) -> Iterator[str]:
+    """A broken budget is the budget test's to report."""
+    if budget and budget.automated is not None and budget.state != BudgetState.BROKEN:
+        state = "holds" if budget.state == BudgetState.HOLDS else "is unverified"
+        yield (
+            f"{budget.automated:.0%} of records are automated, and the budget of "
+            f"{budget.max_error * 100:g}% errors {state}. {budget.reason}"
+        )
+
+
+def _doubts(status: ModelStatus) -> Iterator[Assessment]:
+    if doubt := status.snapshot.performance.doubt:
+        yield Assessment(
+            Level.WARNING,
+            "Since the refit, the model may be doing worse",
+            (f"{doubt} That may still be chance.",),
+            "More labels will tell. Check that the drift was no fault in the model's inputs. If "
+            "the new level is good enough, run cautious-monitor accept.",
+        )
 
 
 def _losses(status: ModelStatus) -> Iterator[Assessment]:

@@ -106,7 +106,7 @@ class Pipeline:
             )
         positions = batch.scored.records.positions
         names = bundle.class_names
-        return Answered(rows, positions, answers, batch.refusals, names, self._has_budget)
+        return Answered(rows, positions, answers, batch.refusals, names, bool(self.max_error))
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -115,7 +115,7 @@ class Pipeline:
             statuses = await self.aggregation.call(
                 ModelState.add_labels, labels, len(refusals), self.clock()
             )
-        if self._has_budget:  # the labels may have moved its threshold
+        if self.max_error:  # the labels may have moved its threshold
             self._table = await self.aggregation.call(ModelState.table, self.clock())
         return label_result_table(rows, labels, statuses, refusals)
 
@@ -158,6 +158,12 @@ class Pipeline:
         self._log_journal_troubles()
 
     @property
+    def max_error(self) -> float | None:
+        """The error budget in force."""
+        policy = self._table and self._table.policy
+        return policy.certificate.max_error if policy else None
+
+    @property
     def snapshot_is_current(self) -> bool:
         """Whether it counts all that has been acknowledged."""
         return self._writes_in_snapshot == self._writes
@@ -191,10 +197,6 @@ class Pipeline:
             previous_version=self.lineage.previous,
             trouble=self.scorers.trouble,
         )
-
-    @property
-    def _has_budget(self) -> bool:
-        return self._table is not None and self._table.policy is not None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -86,7 +86,8 @@ class Refits:
         """Runs the present job. Returns whether the gate has decided on a candidate."""
         pipeline, job = self._pipeline, self.job
         assert job is not None
-        seconds, arguments = pipeline.settings.refit.deadline_seconds, (pipeline.store, job.request)
+        request = replace(job.request, max_error=pipeline.max_error)
+        seconds, arguments = pipeline.settings.refit.deadline_seconds, (pipeline.store, request)
         try:
             if isinstance(job, events.Count):
                 counted = await pipeline.jobs.run(seconds, count_usable, *arguments)

@@ -26,8 +26,9 @@ from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 REACHES = 15
 # The baseline's own error is drawn once, however many labels come. It may mislead this often.
 _BASELINE_RISK = 0.002
-# A refit follows a drift, and is rare. So it is judged on less evidence than clean traffic is.
-_REFIT_RISK = 0.02
+# A refit follows a drift, and is rare. So it is judged on less evidence than clean traffic is, and
+# on still less it is not called healthy.
+REFIT_RISK, REFIT_DOUBT_RISK = 0.02, 0.4
 _REFIT_LOOKS = 4
 # Of the least count. Thresholds allow for the count, so weighted labels need not reach all of it.
 MIN_FAIR_SHARE = 0.25
@@ -48,8 +49,8 @@ class Samples:
     """The log's position of each one's oldest label."""
     end: int
     """The position of the next label."""
-    of_refit: bool = False
-    """Whether it is the one sample that begins with the labels that a refit learnt from."""
+    refit_risk: float | None = None
+    """Set for the one sample that begins with a refit's labels: how often it may mislead."""
 
     def since(self, position: int) -> "Samples":
         newer = self.starts >= position
@@ -192,7 +193,7 @@ class BaselineTest(ABC):
             if np.isfinite(thresholds[at]):
                 labels = f"{float(tally.labels[row]):,.0f}"
                 source = f"the last {labels} labels"
-                if samples.of_refit:
+                if samples.refit_risk:
                     source = f"the {labels} labels that the refit learnt from"
                     if samples.end > samples.starts[row]:
                         source += " or that came since"
@@ -223,8 +224,8 @@ class BaselineTest(ABC):
 
     def _caution(self, samples: Samples, measures: int) -> Caution:
         """All measures and reaches share one budget of false alarms."""
-        if samples.of_refit:
-            risk = _REFIT_RISK / measures
+        if samples.refit_risk:
+            risk = samples.refit_risk / measures
             return Caution(standard_errors(risk / _REFIT_LOOKS), standard_errors(risk))
         # A reach of n labels is a fresh trial every n labels.
         per_label = 1 / (self._context.settings.run_length * REACHES * measures)

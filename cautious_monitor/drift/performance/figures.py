@@ -58,6 +58,8 @@ class PerformanceFigures:
     baseline_accuracy: float | None
     classes: tuple[ClassFigures, ...]
     """Those that are furthest from the baseline, worst first."""
+    doubt: str | None = None
+    """What has looked worse since a refit, if that is not yet enough for an alarm."""
 
     def earlier_by(self, seconds: float) -> "PerformanceFigures":
         since = self.origin.since

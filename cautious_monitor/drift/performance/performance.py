@@ -10,6 +10,8 @@ from cautious_monitor.arrays import Bools, Ints
 from cautious_monitor.drift.performance.alarms import (
     MIN_FAIR_SHARE,
     REACHES,
+    REFIT_DOUBT_RISK,
+    REFIT_RISK,
     BaseRateTest,
     PerformanceTest,
     Samples,
@@ -147,9 +149,8 @@ class Performance:
             recent = self._refit_samples(learnt_from, logged).tally
             source = BaselineSource.ACCEPTED if self._get(_ACCEPTED) else BaselineSource.BUNDLE
             origin = Origin(source, self.version, self._level["since"])
-            self._figures = performance_figures(
-                recent, self._baseline, origin, self._context.settings
-            )
+            figures = performance_figures(recent, self._baseline, origin, self._context.settings)
+            self._figures = replace(figures, doubt=self._doubt())
         return self._figures
 
     def check_acceptable(self) -> None:
@@ -234,6 +235,17 @@ class Performance:
             samples = self._refit_samples(self._learnt_from(), self._log.newest(since))
             self._performance.watch(samples, self._baseline, now)
 
+    def _doubt(self) -> str | None:
+        """What has looked worse since a refit, though not yet by enough for an alarm."""
+        if (start := self._level["refit_at"]) is None or self._performance.departures:
+            return None
+        since = self._log.newest(self._log.count - start)
+        samples = replace(
+            self._refit_samples(self._learnt_from(), since), refit_risk=REFIT_DOUBT_RISK
+        )
+        found = self._performance.strongest(samples, self._baseline)
+        return found[0].evidence.detail if found and found[0].evidence.alarming else None
+
     def _samples(self, logged: Logged, reaches: Ints) -> Samples | None:
         if len(logged) < self._least:
             return None
@@ -245,7 +257,7 @@ class Performance:
         tally, end = self._baseline.tally_of(learnt_from), self._log.count
         if len(since):
             tally = tally.plus(since.tally(self._baseline, np.array([len(since)])))
-        return Samples(tally, np.array([end - len(since)]), end, of_refit=True)
+        return Samples(tally, np.array([end - len(since)]), end, REFIT_RISK)
 
     def _recent(self) -> tuple[Logged, Confusion]:
         """The labels since the latest change. A refit's join them while they are the fewer."""

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.performance.alarms import BaselineTest
-from cautious_monitor.drift.registry import TESTS
+from cautious_monitor.drift.registry import HARM_TESTS, TESTS
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
 from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
 from cautious_monitor.evaluation.check.replay import Replayed
-from cautious_monitor.serving.assessment import drifting_segments
+from cautious_monitor.serving.assessment import budget_findings, drifting_segments
+from cautious_monitor.serving.replies.budget import budget_reply
 from cautious_monitor.serving.replies.status import model_verdict
 from cautious_monitor.serving.replies.windows import drift_result, window_figures
 
@@ -27,7 +29,10 @@ def conclude(replayed: Replayed, refused: int, settings: DriftSettings) -> Asses
     records = replayed.figures.records
     losses = list(_losses(refused, records + replayed.repeated, settings))
     troubles = sorted([*_troubles(replayed), *losses], key=lambda trouble: -trouble.level.severity)
-    notes = (f"Refused: {counted(refused, 'record')}.",) if refused and not losses else ()
+    notes: tuple[str, ...] = (
+        (f"Refused: {counted(refused, 'record')}.",) if refused and not losses else ()
+    )
+    notes = (*budget_findings(replayed.budget), *notes)
     if troubles:
         findings = [finding for trouble in troubles for finding in trouble.findings]
         return replace(troubles[0], findings=(*findings, *_ood_share(replayed), *notes))
@@ -58,14 +63,16 @@ def one_line(replayed: Replayed, verdict: Assessment) -> str:
 
 
 def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
-    """`verdict`, `drift` and `figures` have the forms that they have in the status."""
+    """`verdict`, `drift`, `budget` and `figures` have the forms that they have in the status."""
     start, end = replayed.span or (None, None)
+    budget = budget_reply(replayed.budget)
     return {
         "verdict": model_verdict(verdict).to_dict(),
         "drift": {name: _track_json(track) for name, track in replayed.tests.items()},
         "segments": {
             name: {"drift": _track_json(track)} for name, track in replayed.segments.items()
         },
+        "budget": budget and budget.to_dict(),
         "figures": window_figures(replayed.figures).to_dict(),
         "start": start,
         "end": end,
@@ -80,12 +87,14 @@ def when(moment: Moment) -> str:
 
 
 def _troubles(replayed: Replayed) -> Iterator[Assessment]:
-    for test in TESTS:
+    for test in sorted(TESTS, key=lambda test: test not in HARM_TESTS):
         if episodes := replayed.tests[test.name].episodes:
             finding = f"{test.headline}: the {test.name} test fired {_spans(episodes)}."
             detail, advice = replayed.tests[test.name].verdict.detail, test.advice
             if issubclass(test, BaselineTest):  # a file has no level to accept
                 finding, advice = f"{finding} {detail}", test.what_to_check
+            elif test is BudgetTest:
+                finding = f"{finding} {detail}"
             yield Assessment(test.level, test.headline, (finding,), advice)
     if replayed.segments:
         trouble = drifting_segments(replayed.segments)
@@ -135,7 +144,7 @@ def _ood_share(replayed: Replayed) -> Iterator[str]:
 def _unchecked(replayed: Replayed) -> Iterator[str]:
     lacking = {DriftState.TOO_FEW_RECORDS: "records", DriftState.TOO_FEW_LABELS: "labels"}
     for name, track in replayed.tests.items():
-        if what := lacking.get(track.verdict.state):
+        if name != BudgetTest.name and (what := lacking.get(track.verdict.state)):
             yield f"There are too few {what} for the {name} test."
 
 

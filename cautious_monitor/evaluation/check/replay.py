@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor.aggregation.model_state import ModelState
+from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.evaluation.check.by_count import TestsByCount
 from cautious_monitor.evaluation.check.episodes import Moment, Track
@@ -48,6 +50,8 @@ class Replayed:
     segments: dict[str, Track]
     """Those on which the `ood` test fired."""
     repeated: int
+    budget: BudgetStatus | None
+    """As it stood when it was last broken, or else at the end."""
 
 
 def replay(
@@ -65,7 +69,7 @@ def replay(
     state = ModelState(store, _for_replay(settings), bundle.version, [windows, lately, overall])
     tests: dict[str, Track] = {}
     segments: dict[str, Track] = {}
-    table, done = None, 0
+    table, done, broken = None, 0, None
     # On steps this small, more threads would spend their time waiting for each other.
     with closing(state), threadpool_limits(1):
         for number, (now, step) in enumerate(timeline.steps()):
@@ -77,12 +81,15 @@ def replay(
             _, table = state.add_records(scorer.score(step.records, table), now)
             if len(labels := _labels_of(step)):
                 state.add_labels(labels, 0, now)
+                table = state.table(now)
             by_test, by_segment = state.verdicts(now)
             moment = timeline.moment(done, now)
             _follow(tests, by_test, moment)
+            broken = state.budget(now) if by_test[BudgetTest.name].firing else broken
             _follow(tests, lately.verdicts(), moment)
             _follow(segments, {name: v for name, v in by_segment.items() if v.firing}, moment)
         repeated = state.snapshot(timeline.last).counters.repeated_records
+        budget = broken or state.budget(timeline.last)
 
     first, last = timeline.moment(1, timeline.first), timeline.moment(done, timeline.last)
     for name, verdict in overall.verdicts().items():
@@ -96,7 +103,7 @@ def replay(
         stretches.append(Stretch(middle, point.figures))
         before += point.figures.records
     figures = windows.view(seconds, bundle.profile, {}, timeline.last).figures
-    return Replayed(order.span, figures, stretches, tests, segments, repeated)
+    return Replayed(order.span, figures, stretches, tests, segments, repeated, budget)
 
 
 def _whole_seconds(span_seconds: float, records: int) -> int:
