@@ -49,7 +49,8 @@ def test_ood_traffic_is_an_alarm_whose_advice_follows_the_refit(state):
 def test_wrong_answers_on_familiar_inputs_are_an_alarm(state):
     send(state, rows := task_table(400, 2))
     send_labels(state, pa.table({"id": rows["id"], "correct": [False] * 400}))
-    assert verdict(state) == ("alarm", "Confidence is no longer honest")
+    assert verdict(state) == ("alarm", "The model does worse than its baseline")
+    assert "contradict the confidence" in assess(status_of(state)).findings[1]
 
 
 def test_vanished_classes_are_a_warning(state):

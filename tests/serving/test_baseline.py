@@ -91,6 +91,34 @@ def test_harm_outlives_its_refit_a_restart_and_a_rollback(named, tmp_path, selec
     assert running.send(task_table(300, seed=7))["verdict"]["level"] == "healthy"
 
 
+def test_a_refit_whose_labels_only_hint_at_harm_is_not_called_healthy(named):
+    levels = set()
+    for wrong in range(0, 130, 10):
+        running, rows = Running(named), shifted_table(700, seed=3)
+        labels = rows["label"].to_numpy().copy()
+        labels[:wrong] = (labels[:wrong] + 1) % 3
+        running.send(rows.set_column(rows.column_names.index("label"), "label", [labels]))
+        status = running.send(shifted_table(300, seed=4), labelled=False)
+        if status["refit"]["state"] == "promoted":
+            levels.add(status["verdict"]["level"])
+        if status["verdict"]["headline"] == "Since the refit, the model may be doing worse":
+            running.monitor.accept()
+            assert running.monitor.status()["verdict"]["level"] == "healthy"
+    assert levels == {"healthy", "warning", "alarm"}
+
+
+@pytest.mark.parametrize(("max_error", "promoted"), [(0.15, True), (0.06, False)])
+def test_a_refit_must_certify_the_budget_in_force(max_error, promoted):
+    (running := Running(fit(*task(12_000, 0)))).monitor.set_budget(max_error)
+    status = running.refit(harmed=False)
+    assert (status["refit"]["state"] == "promoted") == promoted
+    assert ("cannot certify the error budget" in status["refit"]["reason"]) != promoted
+    status = running.send(shifted_table(2000, seed=5))
+    assert status["budget"]["max_error"] == max_error
+    if promoted:
+        assert (status["budget"]["state"], status["budget"]["automated"] > 0.3) == ("holds", True)
+
+
 def test_labels_of_records_from_before_a_promotion_still_count(named):
     running = Running(named)
     running.send(early := task_table(600, seed=1), harmed=True, labelled=False)
