@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
-from cautious_monitor.evaluation.wording import evaluation_lines
+from cautious_monitor.evaluation.wording import automation_grid, budget_lines, evaluation_lines
 
 if TYPE_CHECKING:
     from cautious_monitor.backbones import BackboneOptions
@@ -21,8 +21,9 @@ def evaluate(
     *,
     options: "BackboneOptions",
 ) -> None:
-    """Measure a bundle on files: calibration, cautiousness and OoD detection."""
+    """Measure a bundle on files: what can be automated, calibration and OoD detection."""
     from cautious_monitor.evaluation.applying import score_files
+    from cautious_monitor.evaluation.automation import automation_figures
     from cautious_monitor.evaluation.evaluate import Evaluated, evaluation_figures
     from cautious_monitor.fitting.findings import about_unknown_labels
     from cautious_monitor.fitting.reading import Account
@@ -43,6 +44,7 @@ def evaluate(
         "bundle_version": bundle.version,
         "refused": account.refused,
         **evaluation_figures(evaluated, bundle.profile),
+        "automation": automation_figures(evaluated, bundle),
     }
     if report is not None:
         from cautious_monitor.evaluation.reports.evaluation import evaluation_report
@@ -52,9 +54,11 @@ def evaluate(
         terminal.print_json(figures)
         return
     terminal.say(f"{bundle.name}: {figures['records']:,} records, {figures['labels']:,} labelled")
-    for heading, lines in evaluation_lines(figures, bundle.settings.alpha).items():
+    sections = budget_lines(figures) | evaluation_lines(figures, bundle.settings.alpha)
+    for heading, lines in sections.items():
         print(f"\n{heading}")
         terminal.print_lines(lines)
+    terminal.print_grid(automation_grid(figures["automation"]))
     if report is not None:
         print()
         terminal.say(f"Wrote {report}")

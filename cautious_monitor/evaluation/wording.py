@@ -59,6 +59,30 @@ def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Li
     return {heading: lines for heading, lines in shown.items() if lines}
 
 
+def budget_lines(figures: dict[str, Any]) -> dict[str, list[Line]]:
+    """What the bundle's own budget comes to on evaluated records. Empty if it has none."""
+    if (budget := figures["automation"]["budget"]) is None:
+        return {}
+    error, low, high = (figures[f"accepted_error{end}"] for end in ("", "_low", "_high"))
+    outcome = "no accepted record has a label"
+    if error is not None:
+        side = "within" if error <= budget["max_error"] else "over"
+        outcome = f"{side} the budget; 95% interval {percent(low)} to {percent(high)}"
+    certified = f"{percent(budget['certified_automated'])} of the reference"
+    threshold = decimal(budget["certified_threshold"])
+    return {
+        f"Error budget of {budget_percent(budget['max_error'])}": [
+            Line("Automated", percent(figures["automated_fraction"]), certified),
+            Line("Error when accepted", percent(error), outcome),
+            Line("Certified threshold", threshold, "on f(1 − g); a monitor may tighten it"),
+        ]
+    }
+
+
+def budget_percent(max_error: float) -> str:
+    return f"{max_error * 100:g}%"
+
+
 @dataclass(frozen=True)
 class Grid:
     title: str
@@ -66,6 +90,23 @@ class Grid:
     rows: list[list[str]]
     names: int = 1
     """How many of the first columns are names and not numbers."""
+
+
+def automation_grid(automation: dict[str, Any]) -> Grid:
+    def row(budget: dict[str, Any]) -> list[str]:
+        refused = budget["certified_automated"] == 0
+        return [
+            budget_percent(budget["max_error"]),
+            "not certified" if refused else percent(budget["automated"]),
+            percent(budget["error"]),
+            percent(budget["automated_in_hindsight"]),
+        ]
+
+    return Grid(
+        "What fit --max-error would automate of these records",
+        ["Budget", "Automated", "Its error", "Best in hindsight"],
+        [row(budget) for budget in automation["budgets"]],
+    )
 
 
 def method_names(alpha: float) -> dict[str, str]:

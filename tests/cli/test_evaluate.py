@@ -57,7 +57,15 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(bundle, mixed, tmp
     assert HOSTILE not in page
     assert "&lt;img src=x&gt;" in markup
     assert not re.search(r"<[^>]*(src|href)=", markup)
-    for title in ("Reliability", "(f, g) grid", "OoD score", "ROC", "recall", "coverage"):
+    for title in (
+        "automated",
+        "Reliability",
+        "(f, g) grid",
+        "OoD score",
+        "ROC",
+        "recall",
+        "coverage",
+    ):
         assert title in markup
 
 
@@ -88,3 +96,34 @@ def test_labels_that_the_bundle_does_not_know_are_pointed_out(bundle, tmp_path):
     table = task_table(20, 1).drop_columns("label").append_column("label", [["cat"] * 20])
     finished = succeeded("evaluate", bundle, saved(table, tmp_path / "named.parquet"))
     assert "20 records have a label that is none of the classes" in finished.err
+
+
+def test_the_budgets_outcome_equals_a_recount_and_is_marked(mixed, tmp_path):
+    bundle, report = fitted_bundle(tmp_path, "--max-error", 0.15), tmp_path / "report.html"
+    parts = zip(task(1500, 1), task(500, 2, ood=True), strict=True)
+    embeddings, probabilities, labels = map(np.concatenate, parts)
+    scores = load(bundle).score(embeddings, probabilities)
+    accepted = scores.action == "accept"
+    error = (scores.prediction != labels)[accepted].mean()
+
+    automation = succeeded("evaluate", bundle, mixed, "--json").json["automation"]
+    own = automation["budget"]
+    assert (own["automated"], own["error"]) == pytest.approx((accepted.mean(), error))
+    assert [each["max_error"] for each in automation["budgets"]] == [0.01, 0.02, 0.05, 0.15]
+    assert own["automated"] < own["automated_in_hindsight"] < 0.9
+    assert automation["curve"]["error"][-1] == pytest.approx((scores.prediction != labels).mean())
+
+    out = succeeded("evaluate", bundle, mixed, "--report", report).out
+    assert re.search(rf"Error budget of 15%\n +Automated +{accepted.mean():.1%}", out)
+    assert re.search(rf"Error when accepted +{error:.1%} +within the budget", out)
+    assert '"name": "Budget of 15%"' in report.read_text(encoding="utf-8")
+
+
+def test_without_a_budget_it_says_what_the_usual_ones_would_automate(bundle, mixed):
+    automation = succeeded("evaluate", bundle, mixed, "--json").json["automation"]
+    assert automation["budget"] is None
+    out = succeeded("evaluate", bundle, mixed).out
+    assert "Error budget of" not in out
+    for percent, budget in zip((1, 2, 5), automation["budgets"], strict=True):
+        assert re.search(rf"(?m)^ +{percent}% .* {budget['automated_in_hindsight']:.1%}$", out)
+    assert re.search(r" 1% +not certified", out)

@@ -20,7 +20,12 @@ from cautious_monitor.evaluation.reports.page import (
     Page,
     axes,
 )
-from cautious_monitor.evaluation.wording import evaluation_lines
+from cautious_monitor.evaluation.wording import (
+    automation_grid,
+    budget_lines,
+    budget_percent,
+    evaluation_lines,
+)
 from cautious_monitor.fitting.separation import Separation
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.calibration_error import BINS, CELLS, bin_index, cell_index
@@ -36,7 +41,9 @@ def evaluation_report(
     evaluated: Evaluated, figures: dict[str, Any], bundle: Bundle, inputs: Sequence[Path]
 ) -> Page:
     judged, known = evaluated.judged(), evaluated.take(evaluated.truth.given)
-    charts = [_reliability(judged)] if len(judged) else []
+    automation = figures["automation"]
+    charts = [_automation(automation)] if automation["curve"] else []
+    charts += [_reliability(judged)] if len(judged) else []
     charts += [_grid(evaluated.scores), *_histograms(evaluated)]
     if separation := Separation.of(known.scores.ood_score, known.truth.ood):
         charts += [_roc(separation), _precision_recall(separation)]
@@ -48,8 +55,8 @@ def evaluation_report(
         subtitle=f"{figures['records']:,} records from {', '.join(path.name for path in inputs)}; "
         f"{figures['labels']:,} labelled, {figures['refused']:,} refused. Bundle {bundle.version}: "
         f"{settings.discriminator} at α = {settings.alpha:g}, {settings.calibrator} calibration.",
-        cards=evaluation_lines(figures, settings.alpha),
-        tables=(),
+        cards=budget_lines(figures) | evaluation_lines(figures, settings.alpha),
+        tables=[automation_grid(automation)],
         charts=charts,
     )
 
@@ -65,6 +72,52 @@ def _guide(x: list[float], y: list[float]) -> Json:
 
 def _thinned(count: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, _CURVE_POINTS).round().astype(int))
+
+
+def _automation(automation: dict[str, Any]) -> Chart:
+    curve, own = automation["curve"], automation["budget"]
+    traces = [
+        _line("These records", np.array(curve["automated"]), np.array(curve["error"]), BLUE)
+        | {
+            "mode": "lines" if len(curve["error"]) > 1 else "markers",
+            "customdata": curve["threshold"],
+            "hovertemplate": "%{x:.1%} automated, %{y:.1%} wrong, from %{customdata:.3f} up",
+        }
+    ]
+    if own is not None:
+        name, height = f"Budget of {budget_percent(own['max_error'])}", own["max_error"]
+        line = {"color": ORANGE, "dash": "dash", "width": 1.5}
+        traces.append(
+            _guide([0, 1], [height] * 2) | {"name": name, "line": line, "showlegend": True}
+        )
+    marked = [
+        each for each in ([own] if own else automation["budgets"]) if each["error"] is not None
+    ]
+    if marked:
+        traces.append(
+            {
+                "name": "Certified threshold",
+                "x": [each["automated"] for each in marked],
+                "y": [each["error"] for each in marked],
+                "text": [f"for {budget_percent(each['max_error'])}" for each in marked],
+                "mode": "markers+text",
+                "textposition": "top left",
+                "marker": {"size": 11, "color": GREEN},
+                "hovertemplate": "%{x:.1%} automated, %{y:.1%} wrong<extra></extra>",
+            }
+        )
+    # The first few records can be all wrong, which would flatten the rest.
+    later = np.array(curve["error"])[np.array(curve["automated"]) >= 0.05]
+    top = 1.15 * max(later.max(initial=0.05), own["max_error"] if own else 0)
+    errors = {"tickformat": ".1~%", "range": [-top / 50, top]}
+    return Chart(
+        "Share automated against the error",
+        "Records are accepted from the highest f(1 − g) down, and an accepted OoD record is an "
+        "error. A dot is where the threshold that the reference certifies falls on these records.",
+        traces,
+        axes("Automated", "Error among the accepted", x_axis=_PERCENT, y_axis=errors)
+        | {"showlegend": True},
+    )
 
 
 def _reliability(judged: Judged) -> Chart:
