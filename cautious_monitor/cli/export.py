@@ -27,6 +27,10 @@ def export(
     segment: Annotated[str | None, typer.Option(help="Only this segment.")] = None,
     min_ood_probability: Annotated[float, typer.Option(min=0, max=1, help="The least g.")] = 0,
     max_ood_probability: Annotated[float, typer.Option(min=0, max=1, help="The greatest g.")] = 1,
+    unlabelled_audits: Annotated[
+        bool,
+        typer.Option("--unlabelled-audits", help="Only records marked audit that lack a label."),
+    ] = False,
 ) -> None:
     """Write the kept records, with their scores and labels, as Parquet."""
     import pyarrow.parquet as pq
@@ -42,6 +46,7 @@ def export(
         "segment": segment,
         "min_ood_probability": min_ood_probability,
         "max_ood_probability": max_ood_probability,
+        "unlabelled_audits": unlabelled_audits,
     }
     query = {name: value for name, value in wanted.items() if value is not None}
     try:

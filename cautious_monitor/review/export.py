@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.errors import RetryLaterError
+from cautious_monitor.scoring.decisions import Stratum
 from cautious_monitor.storage.entries import Entries
 from cautious_monitor.storage.kept import Kept
 from cautious_monitor.storage.reader import Reader
@@ -31,6 +32,9 @@ _SCHEMA = pa.schema(
         "prediction": pa.int64(),
         **dict.fromkeys(_SCORES, pa.float64()),
         "bundle_version": pa.string(),
+        "action": pa.string(),
+        "audit": pa.bool_(),
+        "audit_chance": pa.float64(),
         "label": pa.int64(),
         "correct": pa.bool_(),
         "ood": pa.bool_(),
@@ -54,6 +58,7 @@ class Selection:
     segment: str | None = None
     min_ood_probability: float = 0
     max_ood_probability: float = 1
+    unlabelled_audits: bool = False
 
     def of(self, entries: Entries) -> Bools:
         times, g = entries.packed_scores["time"], entries.packed_scores["ood_probability"]
@@ -61,6 +66,8 @@ class Selection:
         chosen &= (self.min_ood_probability <= g) & (g <= self.max_ood_probability)
         if self.segment is not None:
             chosen &= entries.segments == self.segment
+        if self.unlabelled_audits:
+            chosen &= entries.packed_scores["audit"] & ~entries.truth.judged
         return chosen
 
 
@@ -96,11 +103,15 @@ def _tables(
 
 def _entry_columns(entries: Entries) -> dict[str, object]:
     scores, truth = entries.scores, entries.truth
+    undecided = scores.stratum == Stratum.NO_BUDGET
     return {
         "id": entries.ids,
         "timestamp": (entries.packed_scores["time"] * 1e6).round().astype(np.int64),
         "segment": entries.segments,
         **{name: getattr(scores, name) for name in ("prediction", *_SCORES, "bundle_version")},
+        "action": scores.action,
+        "audit": pa.array(scores.audit, mask=undecided),
+        "audit_chance": pa.array(scores.audit_chance, mask=undecided),
         "label": pa.array(truth.labels, mask=truth.labels < 0),
         "correct": pa.array(truth.correct(scores.prediction), mask=~truth.judged),
         "ood": pa.array(truth.ood, mask=~truth.given),

@@ -83,6 +83,7 @@ def test_an_export_holds_what_was_sent_and_is_filtered(tmp_path):
     assert table["label"].to_pylist() == old["label"].to_pylist() + [None] * 100
     assert table[:100]["p_value"].to_pylist() == scores_of(bundle(), old).p_value.tolist()
     assert table["embedding"].null_count == 100  # the older batch is past the budget
+    assert [table[name].null_count for name in ("action", "audit", "audit_chance")] == [200] * 3
     assert (matrix(table[100:], "embedding") == matrix(new, "embedding")).all()
     assert matrix(table[100:], "probabilities") == pytest.approx(matrix(new, "probabilities"))
     assert [len(exported(since=NOW)), len(exported(until=NOW))] == [100, 100]
