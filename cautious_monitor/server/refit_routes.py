@@ -139,10 +139,12 @@ async def export(
     segment: str | None = None,
     min_ood_probability: Share = 0,
     max_ood_probability: Share = 1,
+    unlabelled_audits: bool = False,
 ) -> Response:
     """The kept records with their scores and labels, as Parquet."""
     times = _seconds(since, -math.inf), _seconds(until, math.inf)
-    selection = Selection(*times, segment, min_ood_probability, max_ood_probability)
+    shares = min_ood_probability, max_ood_probability
+    selection = Selection(*times, segment, *shares, unlabelled_audits)
     async with serving_model(request, model).exports.file(selection) as path:
         # The file is deleted when this block ends but stays readable while open, so nothing is
         # left on the disk if the caller hangs up.
