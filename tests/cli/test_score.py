@@ -1,6 +1,9 @@
 import json
 
 import numpy as np
+import pyarrow.csv
+import pyarrow.feather
+import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
@@ -66,3 +69,20 @@ def test_a_mistake_leaves_the_earlier_results(bundle, tmp_path):
     assert "with a --backbone" in refusal("score", bundle, good, "--out", out, "--max-tokens", 9)
     assert "manifest.json" in refusal("score", tmp_path, good, "--out", out)
     assert ".parquet" in refusal("score", bundle, good, "--out", tmp_path / "out.xyz")
+
+
+@pytest.mark.parametrize("extension", ["parquet", "arrow", "csv", "jsonl", "npz"])
+def test_every_format_holds_the_action(tmp_path, extension):
+    bundle, out = fitted_bundle(tmp_path, "--max-error", 0.15), tmp_path / f"out.{extension}"
+    succeeded("score", bundle, saved(task_table(100, 1), tmp_path / "in.parquet"), "--out", out)
+    read = {
+        "parquet": pq.read_table,
+        "arrow": pyarrow.feather.read_table,
+        "csv": pyarrow.csv.read_csv,
+        "jsonl": pyarrow.json.read_json,
+        "npz": np.load,
+    }
+    results, actions = read[extension](out), load(bundle).score(*task(100, 1)[:2]).action
+    assert set(actions) == {"accept", "review"}
+    assert np.array(results["action"]).tolist() == actions.tolist()
+    assert np.array(results["audit"]).tolist() == [False] * 100  # only a monitor asks for labels
