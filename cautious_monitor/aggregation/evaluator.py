@@ -13,7 +13,9 @@ from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.ood import OodTest, StoredOodTest
-from cautious_monitor.drift.protocol import Context
+from cautious_monitor.drift.performance.baseline import PerformanceBaseline
+from cautious_monitor.drift.performance.performance import LASTING, Performance, StoredPerformance
+from cautious_monitor.drift.protocol import Context, DriftTest
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.screen import Screen, Skipped, StoredScreen
 from cautious_monitor.drift.sketch import Sketch
@@ -35,6 +37,7 @@ class StoredEvaluator(TypedDict):
     segments: dict[str, StoredOodTest]
     """By slot."""
     screen: StoredScreen | None
+    performance: NotRequired[StoredPerformance]
     budget: NotRequired[StoredBudget | None]
     chosen_budget: NotRequired[StoredChoice | None]
 
@@ -49,14 +52,18 @@ class Baseline:
     version: str
     profile: ReferenceProfile
     sketch: Sketch
+    performance: PerformanceBaseline
     risk_curve: RiskCurve | None
     max_error: float | None
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Baseline":
         sketch = Sketch.fit(bundle.reference.inferences.embeddings)
+        performance = PerformanceBaseline.of(bundle)
         max_error = bundle.settings.max_error
-        return cls(bundle.version, bundle.profile, sketch, bundle.risk_curve, max_error)
+        return cls(
+            bundle.version, bundle.profile, sketch, performance, bundle.risk_curve, max_error
+        )
 
 
 class Evaluator:
@@ -68,16 +75,22 @@ class Evaluator:
         settings: ModelSettings,
         table: SumTable,
         stored: StoredEvaluator | None,
+        origin: Baseline | None = None,
     ) -> None:
+        """`origin` is the bundle that a person last supplied, if `baseline` is a refit of it."""
         self._settings = settings
         self._table = table
+        self._start_performance(origin or baseline, stored or _AFRESH)
         chosen = stored and stored.get("chosen_budget")
         self._choice = Choice.from_stored(chosen) if chosen else None
         self._start(baseline, stored or _AFRESH)
 
-    def restart(self, baseline: Baseline) -> None:
+    def restart(self, baseline: Baseline, origin: Baseline) -> None:
         """Turns to another bundle's reference. The windows keep what they hold."""
-        self._table.remove_where(lambda _, seconds, __: seconds == UNTIMED)
+        kept = LASTING if origin.version == self.performance.version else ()
+        self._table.remove_where(lambda name, seconds, _: seconds == UNTIMED and name not in kept)
+        if not kept:
+            self._start_performance(origin, _AFRESH)
         self._start(baseline, _AFRESH)
 
     def set_budget(self, max_error: float | None) -> None:
@@ -106,6 +119,7 @@ class Evaluator:
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         for test in self._tests.values():
             test.add_labels(labels, now)
+        self.performance.add_labels(labels, now)
         if self._budget:
             self._budget.add_labels(labels, now)
 
@@ -119,6 +133,7 @@ class Evaluator:
             self._budget.tick(now)
         for test in self._tests.values():
             test.tick(now)
+        self.performance.tick(now)
 
     def rewind(self, now: float) -> None:
         """The clock has gone back to `now`, from a time that was wrong."""
@@ -161,9 +176,16 @@ class Evaluator:
             "tests": {name: test.stored() for name, test in self._tests.items()},
             "segments": {str(slot): test.stored() for slot, test in self._segment_tests.items()},
             "screen": self._screen.stored(),
+            "performance": self.performance.stored(),
             "budget": self._budget.stored() if self._budget else None,
             "chosen_budget": self._choice.stored() if self._choice else None,
         }
+
+    def _start_performance(self, origin: Baseline, stored: StoredEvaluator) -> None:
+        context = Context.of(origin.profile, self._settings, self._table)
+        self.performance: Performance = Performance(
+            origin.version, origin.performance, context, stored.get("performance"), stored["tests"]
+        )
 
     def _start(self, baseline: Baseline, stored: StoredEvaluator) -> None:
         self._baseline = baseline
@@ -172,7 +194,11 @@ class Evaluator:
         self._recent = RecentPValues(
             self._table, context.window_seconds, context.settings.ood_min_records
         )
-        self._tests = {kind.name: kind(context, stored["tests"].get(kind.name)) for kind in TESTS}
+        self._tests: dict[str, DriftTest] = {
+            kind.name: self.performance.tests.get(kind.name)
+            or kind(context, stored["tests"].get(kind.name))
+            for kind in TESTS
+        }
         self._ood = cast(OodTest, self._tests[OodTest.name])
         self._stuck = cast(StuckTest, self._tests[StuckTest.name])
         self._segment_tests = {

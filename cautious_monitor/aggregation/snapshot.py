@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cautious_monitor.aggregation.counters import Counters
 from cautious_monitor.budget.status import BudgetStatus
+from cautious_monitor.drift.performance.figures import PerformanceFigures
 from cautious_monitor.drift.screen import Skipped
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.storage.journal import JournalStatus
@@ -28,3 +29,4 @@ class Snapshot:
     skipped: Skipped
     segments: dict[str, SegmentView]
     journal: JournalStatus
+    performance: PerformanceFigures

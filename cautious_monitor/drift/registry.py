@@ -3,8 +3,17 @@
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.ood import OodTest
+from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceTest
 from cautious_monitor.drift.protocol import DriftTest
 from cautious_monitor.drift.shift import ShiftTest
 from cautious_monitor.drift.stuck import StuckTest
 
-TESTS: tuple[type[DriftTest], ...] = (OodTest, ShiftTest, CalibrationTest, StuckTest, BudgetTest)
+TESTS: tuple[type[DriftTest], ...] = (
+    OodTest,
+    ShiftTest,
+    CalibrationTest,
+    StuckTest,
+    BudgetTest,
+    PerformanceTest,
+    BaseRateTest,
+)

@@ -12,6 +12,7 @@ from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.drift.performance.figures import Acceptance
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
@@ -134,6 +135,10 @@ class Pipeline:
         if bundle is not self.bundle:  # the last table is of no use to it, and may hold a budget
             self._table = await self.aggregation.call(ModelState.table, self.clock())
         self.bundle, self.lineage = bundle, lineage
+
+    async def accept(self, undo: bool) -> Acceptance:
+        with self._writing():
+            return await self.aggregation.call(ModelState.accept, undo, self.clock())
 
     async def set_budget(self, max_error: object) -> None:
         """From the next batch on. None returns to the bundle's own."""
