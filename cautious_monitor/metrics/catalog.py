@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from cautious_monitor.budget.status import BudgetState
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.drift.verdict import DriftState
 from cautious_monitor.metrics import distributions
+from cautious_monitor.metrics.classes import exported_classes
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
 from cautious_monitor.serving.status import Histogram, ModelStatus
@@ -83,6 +85,27 @@ def _gauge(name: str, value: Callable[[ModelStatus], float | None], help: str) -
     return Metric(name, "gauge", (), help, lambda status: [((), value(status))])
 
 
+def _budget(name: str, help: str, figure: str | None = None) -> Metric:
+    def value(status: ModelStatus) -> float | None:
+        budget = status.snapshot.budget
+        return getattr(budget, figure or name) if budget else None
+
+    return _gauge(f"budget_{name}", value, help)
+
+
+def _performance(figure: str, help: str) -> Metric:
+    return _single(f"performance_{figure}", "gauge", f"snapshot.performance.{figure}", help)
+
+
+def _per_class(name: str, path: str, help: str) -> Metric:
+    value = attrgetter(path)
+
+    def samples(status: ModelStatus) -> list[Sample]:
+        return [((each,), value(figures)) for each, figures in exported_classes(status).items()]
+
+    return Metric(f"performance_class_{name}", "gauge", ("class",), help, samples)
+
+
 def _figure(name: str, help: str) -> Metric:
     return _per_window(name, name, help)
 
@@ -105,6 +128,17 @@ def _drift_states(status: ModelStatus) -> Iterator[Sample]:
     for test, verdict in status.snapshot.drift.items():
         for state in DriftState:
             yield (test, state), verdict.state == state
+
+
+def _budget_state(status: ModelStatus) -> Iterator[Sample]:
+    if budget := status.snapshot.budget:
+        for state in BudgetState:
+            yield (state,), budget.state == state
+
+
+def _class_ranks(status: ModelStatus) -> Iterator[Sample]:
+    for rank, name in enumerate(exported_classes(status), start=1):
+        yield (name,), rank
 
 
 def _window_lengths(status: ModelStatus) -> Iterator[Sample]:
@@ -162,7 +196,7 @@ def _kafka_lag(status: ModelStatus) -> Iterator[Sample]:
 
 # fmt: off
 CATALOG = (
-    _counter("records", "Records accepted, once each."),
+    _counter("records", "Records scored and stored, once each."),
     _counter("repeated_records", "Records whose id was known, and that got their first answer."),
     _counter("truncated_records", "Texts that were cut to fit the backbone."),
     _counter("late_records", "Records that were not live, and so no evidence for the drift tests."),
@@ -173,6 +207,25 @@ CATALOG = (
     _counter("replaced_labels", "Labels that replaced an earlier one."),
     _counter("rejected_labels", "Labels refused."),
     _counter("expired_labels", "Labels whose record never came."),
+    _counter("accepted_records", "Records whose action was accept."),
+    _counter("audits", "Records that were marked audit."),
+
+    Metric("budget_state", "gauge", ("state",),
+           "1 for the error budget's state, else 0.", _budget_state),
+    _budget("max_error", "The share of accepted records that may be wrong."),
+    _budget("automated_fraction", "Share accepted, of the latest 1,000 records or so.",
+            "automated"),
+    _budget("certified_fraction", "Share of the reference that the certified threshold accepts.",
+            "certified_automated"),
+    _budget("error", "Share that are wrong or OoD, of the latest labelled accepted records."),
+    _budget("error_low", "Lower end of the budget error's 95% interval."),
+    _budget("error_high", "Upper end of the budget error's 95% interval."),
+    _budget("expected_error", "The error that is expected at the present threshold."),
+    _budget("labels", "Labels that the budget error rests on."),
+    _budget("labels_needed", "More labels of accepted records that would settle the state."),
+    _budget("threshold", "The least chance of being right that is accepted now."),
+    _budget("certified_threshold", "The threshold that the reference certifies."),
+    _budget("tightened", "1 while records above the certified threshold go for review, else 0."),
 
     Metric("window_length_seconds", "gauge", ("window",), "The window's length.", _window_lengths),
     _per_window("window_records", "records", "Records in the window."),
@@ -187,13 +240,34 @@ CATALOG = (
     _figure("ecaue_estimate", "ECauE estimated without labels."),
     _figure("ece", "Expected calibration error of the labelled in-distribution records."),
     _figure("accuracy", "Share of the labelled records that were answered rightly."),
+    _figure("accuracy_low", "Lower end of the accuracy's 95% interval."),
+    _figure("accuracy_high", "Upper end of the accuracy's 95% interval."),
     _figure("accuracy_estimate", "Accuracy estimated without labels."),
+    _figure("automated_fraction", "Share of records that were accepted."),
+    _figure("accepted_error", "Share of the labelled accepted records that were wrong or OoD."),
+    _figure("accepted_error_low", "Lower end of the accepted error's 95% interval."),
+    _figure("accepted_error_high", "Upper end of the accepted error's 95% interval."),
     Metric("drift", "gauge", ("test",), "1 while the drift test fires, else 0.", _drift),
     Metric("drift_state", "gauge", ("test", "state"),
            "1 for the drift test's state, else 0.", _drift_states),
     _per_test("statistic", "What the drift test measures. Absent while it has too little data."),
     _per_test("threshold", "The statistic above which the drift test fires."),
     _per_test("evidence_age_seconds", "Time since the drift test last counted a record or label."),
+
+    _performance("labels", "Labels since the last change that the performance test found."),
+    _performance("accuracy", "Accuracy on those labels."),
+    _performance("expected_accuracy", "The baseline's accuracy, at the class mix of those labels."),
+    _performance("baseline_accuracy", "Accuracy of the baseline, which no refit changes."),
+    Metric("performance_class_rank", "gauge", ("class",),
+           "1 for the class that has strayed furthest from the baseline, and so on.", _class_ranks),
+    _per_class("labels", "recent.labels", "Recent labels that name the class."),
+    _per_class("recall", "recent.recall", "The class's recall in the recent labels."),
+    _per_class("precision", "recent.precision", "The class's precision in the recent labels."),
+    _per_class("fraction", "recent.share", "The class's share of the recent labels."),
+    _per_class("baseline_recall", "baseline.recall", "The class's recall in the baseline."),
+    _per_class("baseline_precision", "baseline.precision",
+               "The class's precision in the baseline."),
+    _per_class("baseline_fraction", "baseline.share", "The class's share of the baseline."),
 
     _per_bin("ood_probability_fraction", distributions.ood_probability_shares,
              "Share of the records in each bin of g."),

@@ -4,12 +4,15 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
+from sklearn.metrics import precision_score, recall_score
 
+from cautious_monitor import fit
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
 from cautious_monitor.metrics.collector import CatalogCollector, read_series
 from cautious_monitor.metrics.distributions import MAX_CLASSES, class_mix
@@ -18,8 +21,9 @@ from cautious_monitor.serving.status import Activity
 from cautious_monitor.windows.figures import Distributions
 from testing.aggregation import NOW, open_state, send, send_labels
 from testing.prerequisites import require_program
+from testing.refits import Journalled
 from testing.statuses import status_of
-from testing.synthetic import task_table
+from testing.synthetic import task, task_table
 
 HOSTILE = '<img src=x onerror="alert(1)">\\"} 1\nup{a="é'
 
@@ -114,6 +118,10 @@ def test_with_no_records_counts_are_zero_and_figures_are_absent(tmp_path):
         "ood_probability_fraction",
         "class_fraction",
         "drift_statistic",
+        "budget_state",
+        "automated_fraction",
+        "performance_accuracy",
+        "performance_class_rank",
     ):
         assert parsed(status, name) == {}
 
@@ -138,3 +146,51 @@ def test_a_thousand_classes_make_few_series_and_a_flooded_one_is_among_them():
     assert len(mixes["5m"]) == MAX_CLASSES + 1
     assert (mixes["5m"]["c777"], mixes["5m"]["__other__"]) == (0.9, 0.1)
     assert sum(mixes["1h"].values()) == pytest.approx(1)
+
+
+def test_the_budgets_series_match_a_recount(tmp_path):
+    bundle = fit(*task(1000, 0), max_error=0.15)
+    monitor, (embeddings, probabilities, labels) = Journalled(tmp_path, bundle), task(800, 1)
+    monitor.send(task_table(800, 1), labelled=True)
+    status, scores = status_of(monitor.state), bundle.score(embeddings, probabilities)
+    accepted = scores.action == "accept"
+    error = (scores.prediction != labels)[accepted].mean()
+    recount = {
+        "budget_max_error": 0.15,
+        "budget_automated_fraction": accepted.mean(),
+        "budget_error": error,
+        "budget_labels": accepted.sum(),
+        "accepted_records_total": accepted.sum(),
+    }
+    assert {name: parsed(status, name)[()] for name in recount} == pytest.approx(recount)
+    assert parsed(status, "accepted_error", window="5m")[()] == pytest.approx(error)
+    assert parsed(status, "budget_state") == {("holds",): 1, ("unverified",): 0, ("broken",): 0}
+
+
+def test_each_of_a_few_classes_has_its_recall_and_precision(busy):
+    status, scores, labels = busy
+    for name, figure in ("recall", recall_score), ("precision", precision_score):
+        expected = enumerate(figure(labels, scores.prediction, average=None))
+        found = parsed(status, f"performance_class_{name}")
+        assert found == pytest.approx({(str(index),): value for index, value in expected})
+
+
+def test_of_many_classes_only_the_worst_have_series_and_only_while_a_test_fires(tmp_path):
+    def rows(seed, lost=None):
+        rng = np.random.default_rng(seed)
+        labels = np.where(rng.random(2000) < 0.2, 7, rng.integers(60, size=2000))
+        answers = np.where((rng.random(2000) < 0.1) | (labels == lost), (labels + 1) % 60, labels)
+        return rng.normal(size=(2000, 4)), 0.82 * np.eye(60)[answers] + 0.003, labels
+
+    monitor = Journalled(tmp_path, bundle := fit(*rows(0)))
+    ranks = []
+    for seed, lost in (1, None), (2, 7):
+        columns = zip(
+            ("embedding", "probabilities", "label"), map(list, rows(seed, lost)), strict=True
+        )
+        ids = [f"{seed}-{row}" for row in range(2000)]
+        monitor.send(pa.table({"id": ids, **dict(columns)}), labelled=True)
+        status = status_of(monitor.state, bundle=bundle.summary)
+        ranks.append(parsed(status, "performance_class_rank"))
+    assert (ranks[0], len(ranks[1])) == ({}, 10)
+    assert ranks[1][("7",)] <= 2  # beside the class that gets its records
