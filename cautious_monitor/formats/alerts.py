@@ -1,4 +1,4 @@
-"""Alertmanager's webhook body, reduced to the models whose drift alerts fire."""
+"""Alertmanager's webhook body, reduced to the models whose alerts ask for a refit."""
 
 import re
 
@@ -6,7 +6,11 @@ from pydantic import BaseModel, ValidationError
 
 from cautious_monitor.errors import InputError
 
-_ABOUT_DRIFT = re.compile(r"[Dd]rift|O[oO][dD]|(?<![A-Za-z])ood|[Ss]hift|[Cc]alibration")
+_ABOUT_DRIFT = re.compile(
+    r"[Dd]rift|O[oO][dD]|(?<![A-Za-z])ood|[Ss]hift|[Cc]alibration|[Bb]udget_?[Bb]roken"
+)
+# No refit ends these, whatever a user's own rule calls them.
+_ABOUT_THE_BASELINE = re.compile(r"performance|base_?rate", re.IGNORECASE)
 _MAX_NAME_CHARACTERS = 100
 
 
@@ -40,4 +44,5 @@ def drifting_models(body: bytes) -> dict[str, str]:
         and "model" in alert.labels
         and "segment" not in alert.labels
         and _ABOUT_DRIFT.search(name := alert.labels.get("alertname", ""))
+        and not _ABOUT_THE_BASELINE.search(f"{name} {alert.labels.get('test', '')}")
     }

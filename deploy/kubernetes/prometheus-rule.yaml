@@ -78,19 +78,88 @@ spec:
               The status page names a record and its segment.
             runbook_url: docs/runbooks.md#cautiousmonitorinputstuck
 
+        - alert: CautiousMonitorBudgetBroken
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="budget"}[5m])) == 1
+          for: 30s
+          labels:
+            severity: critical
+          annotations:
+            summary: The model's error budget is broken.
+            description: >-
+              {{ $labels.model }} does not keep its error budget
+              {{- with printf "cautious_monitor_budget_max_error{model=%q}" $labels.model | query }}
+              of {{ . | first | value | humanizePercentage }}
+              {{- end }}
+              {{- with printf "cautious_monitor_drift_statistic{model=%q, test='budget'}" $labels.model | query -}}
+              : labels show {{ . | first | value | humanizePercentage }} errors
+              {{- end }}.
+              {{- with printf "cautious_monitor_budget_automated_fraction{model=%q}" $labels.model | query }}
+              {{ . | first | value | humanizePercentage }} of its records are being accepted.
+              {{- end }}
+            runbook_url: docs/runbooks.md#cautiousmonitorbudgetbroken
+
+        # No refit mends the model, so neither this nor the next asks for one.
+        - alert: CautiousMonitorPerformanceDropped
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="performance"}[5m])) == 1
+          for: 30s
+          labels:
+            severity: critical
+          annotations:
+            summary: Labels show that the model does worse than its baseline.
+            description: >-
+              The accuracy of {{ $labels.model }}, or a class's recall or precision, has fallen below its baseline.
+              {{- with printf "cautious_monitor_performance_class_rank{model=%q} == 1" $labels.model | query }}
+              The class {{ . | first | label "class" }} has strayed furthest.
+              {{- end }}
+            runbook_url: docs/runbooks.md#cautiousmonitorperformancedropped
+
+        - alert: CautiousMonitorBaseRateChanged
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="base_rate"}[5m])) == 1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Labels show that a class has become commoner or rarer.
+            description: >-
+              A class's share of the labels of {{ $labels.model }} has moved from its baseline.
+              {{- with printf "cautious_monitor_performance_class_rank{model=%q} == 1" $labels.model | query }}
+              The class {{ . | first | label "class" }} has strayed furthest.
+              {{- end }}
+            runbook_url: docs/runbooks.md#cautiousmonitorbaseratechanged
+
+        # Half of the certified share, once a day's records are enough to tell. A broken budget pages.
+        - alert: CautiousMonitorAutomationLow
+          expr: |
+            max by (job, namespace, model) (
+              cautious_monitor_budget_automated_fraction < 0.5 * cautious_monitor_budget_certified_fraction
+                and cautious_monitor_budget_certified_fraction * increase(cautious_monitor_records_total[1d]) > 50
+                unless ignoring (state) cautious_monitor_budget_state{state="broken"} == 1
+            )
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: Far more records go for review than the reference promised.
+            description: >-
+              {{ $labels.model }} accepts {{ $value | humanizePercentage }} of its records
+              {{- with printf "cautious_monitor_budget_certified_fraction{model=%q}" $labels.model | query -}}
+              , against {{ . | first | value | humanizePercentage }} of its reference
+              {{- end }}.
+            runbook_url: docs/runbooks.md#cautiousmonitorautomationlow
+
         # For the monitor's webhook, not for people. An Alertmanager route that matches an alert hides
         # the root receiver from it, so the refit route must not match the alerts above.
         - alert: CautiousMonitorRefitOnDrift
           expr: |
             max by (job, namespace, model, cause) (label_replace(
-              ALERTS{alertstate="firing", alertname=~"CautiousMonitor(Ood|Shift|Calibration)Drift"},
+              ALERTS{alertstate="firing", alertname=~"CautiousMonitor((Ood|Shift|Calibration)Drift|BudgetBroken)"},
               "cause", "$1", "alertname", "(.+)"
             ))
           for: 0s
           labels:
             severity: none
           annotations:
-            summary: Drift asks the monitor for a refit.
+            summary: Drift or a broken budget asks the monitor for a refit.
             description: "{{ $labels.cause }} asks for a refit of {{ $labels.model }}."
             runbook_url: docs/runbooks.md#cautiousmonitorrefitondrift
 
@@ -163,6 +232,23 @@ spec:
             summary: Labels have stopped coming.
             description: "{{ $labels.model }} has had {{ $value | humanize }} labels, but none lately."
             runbook_url: docs/runbooks.md#cautiousmonitorlabelsstopped
+
+        # The labels are under a tenth of a day's audits, and under 100. With more, the budget is
+        # unverified because its error is close to the limit. A restart does not start the day again.
+        - alert: CautiousMonitorBudgetUnverified
+          expr: |
+            max by (job, namespace, model) (last_over_time(cautious_monitor_budget_labels_needed[15m])) > 0
+              and max by (job, namespace, model) (last_over_time(cautious_monitor_budget_labels[15m]))
+                < clamp_max(0.1 * sum by (job, namespace, model) (increase(cautious_monitor_audits_total[1d])), 100)
+          for: 1d
+          labels:
+            severity: warning
+          annotations:
+            summary: Audits go unanswered, so nothing shows that the error budget holds.
+            description: >-
+              The error budget of {{ $labels.model }} is unverified.
+              About {{ $value | humanize }} labels of accepted records would settle it.
+            runbook_url: docs/runbooks.md#cautiousmonitorbudgetunverified
 
     - name: cautious-monitor-health
       rules:

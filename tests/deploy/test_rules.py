@@ -47,6 +47,17 @@ FLOW = {
 }
 # This journal has reached its limit, which is no trouble.
 DISK = {"journal_free_bytes": 4 * GIB, "journal_limit_bytes": 5 * GIB, "journal_failing": 0}
+RANKS = {'performance_class_rank class="cat"': 2, 'performance_class_rank class="<dog>"': 1}
+AUTOMATED = {
+    "records_total": "0+1000",
+    "budget_automated_fraction": 0.45,
+    "budget_certified_fraction": 0.8,
+    'budget_state state="broken"': 0,
+}
+AUDITED = {"audits_total": "0+500", "budget_labels": 0, "budget_labels_needed": 120}
+UNVERIFIED = (
+    "The error budget of m is unverified. About 120 labels of accepted records would settle it."
+)
 BEHIND = "m is falling behind or turning requests away, with {} waiting."
 FREE = "The disk under the journal of m has {} free."
 
@@ -81,6 +92,32 @@ CASES = [
     Case("InputStuck", {'drift test="stuck"': 0, 'drift test="ood"': 1}, {'drift test="stuck"': 1},
          30, "m keeps getting one input, or near-copies of it. "
          "The status page names a record and its segment.", outlives_its_series=True),
+    Case("BudgetBroken",
+         {'drift test="budget"': 0, 'drift_state test="budget", state="too_few_labels"': 1,
+          'drift_statistic test="budget"': 0.12, "budget_max_error": 0.05,
+          "budget_automated_fraction": 0.4},
+         {'drift test="budget"': 1}, 3,
+         "m does not keep its error budget of 5%: labels show 12% errors. "
+         "40% of its records are being accepted.", outlives_its_series=True),
+    Case("BudgetBroken", {'drift test="budget"': 0}, {'drift test="budget"': 1}, 3,
+         "m does not keep its error budget.", outlives_its_series=True),
+    Case("PerformanceDropped", RANKS | {'drift test="performance"': 0, 'drift test="base_rate"': 1},
+         {'drift test="performance"': 1}, 3,
+         "The accuracy of m, or a class's recall or precision, has fallen below its baseline. "
+         "The class <dog> has strayed furthest.", outlives_its_series=True),
+    Case("BaseRateChanged", RANKS | {'drift test="base_rate"': 0, 'drift test="performance"': 1},
+         {'drift test="base_rate"': 1}, 30,
+         "A class's share of the labels of m has moved from its baseline. "
+         "The class <dog> has strayed furthest.", outlives_its_series=True),
+    Case("AutomationLow", AUTOMATED, {"budget_automated_fraction": 0.3}, 31,
+         "m accepts 30% of its records, against 80% of its reference.", step=60),
+    # Answered audits leave a budget unverified too, if its error is close to the limit.
+    Case("BudgetUnverified", AUDITED | {"budget_labels": 900}, {"budget_labels": 3}, 25,
+         UNVERIFIED, step=3600),
+    Case("BudgetUnverified", AUDITED | {"audits_total": 0}, {"audits_total": "0+1"}, 25,
+         UNVERIFIED, step=3600),
+    Case("BudgetUnverified", AUDITED | {"budget_labels": 60, "budget_labels_needed": 0},
+         {"budget_labels_needed": 120}, 26, UNVERIFIED, step=3600),
     Case("SnapshotStale", {"snapshot_age_seconds": 1.5}, {"snapshot_age_seconds": "40+10"}, 6,
          "The figures of m are 1m 40s old."),
     Case("NoScorer", {'scorers state="ready"': 1, 'scorers state="starting"': 0},
@@ -212,8 +249,8 @@ def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
         ),
         "no data": ([], [in_state(alert, 200, None)], []),
     }
-    for test, due in {"ood": 10, "shift": 120, "calibration": 30}.items():
-        cause = f"CautiousMonitor{test.capitalize()}Drift"
+    for test, due in {"ood": 10, "shift": 120, "calibration": 30, "budget": 30}.items():
+        cause = f"CautiousMonitor{test.capitalize()}{'Broken' if test == 'budget' else 'Drift'}"
         tests[test] = (
             inputs({f'drift test="{test}"': 1}, 20, then="0"),
             [in_state(alert, due - 10, None), in_state(alert, 210, None)],
@@ -222,16 +259,32 @@ def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
     promtool(tmp_path, 10, tests)
 
 
-def test_a_stuck_input_raises_its_own_alert_alone_and_cannot_ask_for_a_refit(tmp_path):
-    alert = "CautiousMonitorInputStuck"
+@pytest.mark.parametrize(
+    ("test", "name"),
+    [
+        ("stuck", "InputStuck"),
+        ("performance", "PerformanceDropped"),
+        ("base_rate", "BaseRateChanged"),
+    ],
+)
+def test_what_no_refit_mends_raises_its_own_alert_and_cannot_ask_for_one(tmp_path, test, name):
+    alert = f"CautiousMonitor{name}"
     raised = {
         "expr": 'count by (alertname) (ALERTS{model="m"})',
         "eval_time": "600s",
         "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}],
     }
-    promtool(tmp_path, 10, {"stuck": (inputs({'drift test="stuck"': 1}, 60), [raised], [])})
+    promtool(tmp_path, 10, {test: (inputs({f'drift test="{test}"': 1}, 60), [raised], [])})
     misrouted = {"status": "firing", "labels": {"alertname": alert, "model": "m"}}
     assert drifting_models(json.dumps({"alerts": [misrouted]}).encode()) == {}
+
+
+def test_low_automation_is_no_news_beside_a_broken_budget_or_on_a_few_records(tmp_path):
+    never = [in_state("CautiousMonitorAutomationLow", 3000, None)]
+    low = AUTOMATED | {"budget_automated_fraction": 0}
+    causes = {'budget_state state="broken"': 1, "records_total": "0+1"}
+    tests = {key: (inputs(low | {key: value}, 60), never, []) for key, value in causes.items()}
+    promtool(tmp_path, 60, tests)
 
 
 def test_one_cause_of_not_being_ready_pages_once(tmp_path):

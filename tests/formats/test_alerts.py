@@ -14,9 +14,13 @@ def test_only_firing_drift_alerts_about_a_whole_model_count():
         ("firing", {"alertname": "CautiousMonitorSegmentDrift", "model": "d", "segment": "x"}),
         ("firing", {"alertname": "RequestFlood", "model": "e"}),
         ("firing", {"alertname": "CautiousMonitorOodDrift"}),
+        ("firing", {"alertname": "CautiousMonitorBudgetBroken", "model": "f"}),
+        ("firing", {"alertname": "CautiousMonitorBudgetUnverified", "model": "g"}),
+        ("firing", {"alertname": "PerformanceDrift", "model": "h"}),
+        ("firing", {"alertname": "AnyDrift", "model": "i", "test": "base_rate"}),
     ]
     body = {"status": "firing", "new": 1, "alerts": [{"status": s, "labels": n} for s, n in alerts]}
-    assert list(drifting_models(json.dumps(body).encode())) == ["a", "b"]
+    assert list(drifting_models(json.dumps(body).encode())) == ["a", "b", "f"]
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b'{"alerts": [1]}', b"[" * 100_000])
