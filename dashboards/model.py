@@ -4,6 +4,7 @@ from typing import Any
 
 from dashboards.frame import board
 from dashboards.panels import (
+    BUDGET_STATES,
     COUNT,
     ERROR,
     GREY,
@@ -18,6 +19,7 @@ from dashboards.panels import (
     grid,
     heat,
     number,
+    numbers,
     state,
     timeline,
     word,
@@ -30,9 +32,11 @@ gauge, rate = ONE.gauge, ONE.rate
 def build() -> Any:
     rows = {
         "Can it be trusted now?": _now(),
+        "Does the error budget hold?": _budget(),
         "Is data arriving?": _traffic(),
         "Has the traffic changed?": _drift(),
         "Is confidence still honest?": _calibration(),
+        "Is the model as good as it was?": _performance(),
         "Which segment?": _segments(),
         "Did the refit help?": _refits(),
     }
@@ -41,9 +45,33 @@ def build() -> Any:
 
 def _now() -> list[Any]:
     return [
+        numbers(
+            "Automated",
+            "The share of the latest records that were accepted, and that of the reference.",
+            SHARE,
+            Line("Now", gauge("budget_automated_fraction")),
+            Line("Certified", gauge("budget_certified_fraction")),
+        )
+        .no_value("–")
+        .span(6),
+        state(
+            "Error budget",
+            "Holds and broken rest on labels of accepted records; fit --max-error sets a budget.",
+            ONE.budget_state(),
+            BUDGET_STATES,
+        ).span(6),
+        numbers(
+            "Error among the accepted",
+            "The share that are wrong, of the latest accepted records with a label.",
+            SHARE,
+            Line("Labelled", gauge("budget_error")),
+            Line("Budget", gauge("budget_max_error")),
+        )
+        .no_value("–")
+        .span(6),
         state(
             "Verdict", "Healthy means enough traffic and no test firing.", ONE.verdict(), VERDICTS
-        ),
+        ).span(6),
         number(
             "Records",
             "The records in the window, on which the other figures rest.",
@@ -62,9 +90,54 @@ def _now() -> list[Any]:
             SHARE,
             gauge("accuracy_estimate"),
         ),
+        number(
+            "Labelled accuracy",
+            "Accuracy on the window's labels, weighted to the traffic under an error budget.",
+            SHARE,
+            gauge("accuracy"),
+        ),
         word("Bundle", "The version that serves.", gauge("bundle_info", "version"), "version"),
         word("Refit", "The status page gives this state's reason.", ONE.refit_state(), "state"),
     ]
+
+
+def _budget() -> list[Any]:
+    graphs = [
+        graph(
+            "Share automated",
+            "It falls below the certified share when traffic is harder or the threshold tightens.",
+            SHARE,
+            Line("Automated", gauge("budget_automated_fraction"), "blue"),
+            Line("Certified", gauge("budget_certified_fraction"), "purple", dashed=True),
+        ).max(1),
+        graph(
+            "Error against the budget",
+            "The error among labelled accepted records, with its 95% band, should lie under the "
+            "budget.",
+            SHARE,
+            Line("Labelled", gauge("budget_error"), "blue"),
+            Line("95% high", gauge("budget_error_high"), "blue", fill_down_to="95% low"),
+            Line("95% low", gauge("budget_error_low"), "blue"),
+            Line("Expected", gauge("budget_expected_error"), "green"),
+            Line("Budget", gauge("budget_max_error"), "red", dashed=True),
+        ),
+        graph(
+            "Threshold",
+            "The least chance of being right that is accepted; a gap means that nothing is.",
+            ERROR,
+            Line("Now", gauge("budget_threshold"), "blue"),
+            Line("Certified", gauge("budget_certified_threshold"), "purple", dashed=True),
+        ).max(1),
+        graph(
+            "Labels of accepted records",
+            "To settle an unverified budget, label about as many more audits as are needed.",
+            COUNT,
+            Line("In use", gauge("budget_labels"), "green"),
+            Line("Needed", gauge("budget_labels_needed"), "orange"),
+        ),
+    ]
+    # One low row, since a model without a budget has nothing to show in it.
+    return [each.no_value("No budget, or no data").span(6).height(7) for each in graphs]
 
 
 def _traffic() -> list[Any]:
@@ -75,6 +148,7 @@ def _traffic() -> list[Any]:
             PER_SECOND,
             Line("Records", rate("records_total"), "blue"),
             Line("Labels", rate("labels_total"), "green"),
+            Line("Audits", f"{rate('audits_total')} and {gauge('budget_max_error')}", "purple"),
             Line("Refused", rate("rejected_records_total"), "red"),
         ),
         graph(
@@ -103,8 +177,9 @@ def _drift() -> list[Any]:
         timeline(
             "Drift tests",
             "ood is unfamiliar inputs, shift a changed make-up, calibration dishonest confidence, "
-            "and stuck one input that keeps arriving.",
-            Line("{{test}}", ONE.drift()),
+            "stuck one input that keeps arriving, budget too many errors among the accepted, "
+            "performance a worse model, and base_rate a changed share of a class.",
+            Line("{{test}}", ONE.tests()),
             TEST_STATES,
         ),
         heat(
@@ -174,6 +249,45 @@ def _calibration() -> list[Any]:
     ]
 
 
+def _performance() -> list[Any]:
+    def of_class(name: str, figure: str, unit: str = SHARE) -> Column:
+        return Column(name, gauge(f"performance_class_{figure}", "class"), unit)
+
+    return [
+        graph(
+            "Accuracy against the baseline",
+            "Labels are compared with the baseline at their own class mix. No refit moves it.",
+            SHARE,
+            Line("Recent labels", gauge("performance_accuracy"), "blue"),
+            Line("Baseline at this mix", gauge("performance_expected_accuracy"), "green"),
+            Line("Baseline", gauge("performance_baseline_accuracy"), "purple", dashed=True),
+        ).max(1),
+        graph(
+            "Recall by class",
+            "One line falling alone is a class that the model has stopped finding.",
+            SHARE,
+            Line("{{class}}", gauge("performance_class_recall", "class")),
+        )
+        .max(1)
+        .no_value("No labels, or over ten classes and none has strayed"),
+        grid(
+            "Classes against the baseline",
+            "The furthest from its baseline is on top. Of over ten, they show while a test fires.",
+            "class",
+            "Rank",
+            of_class("Rank", "rank", COUNT),
+            of_class("Labels", "labels", COUNT),
+            of_class("Recall", "recall"),
+            of_class("Baseline recall", "baseline_recall"),
+            of_class("Precision", "precision"),
+            of_class("Baseline precision", "baseline_precision"),
+            of_class("Share", "fraction"),
+            of_class("Baseline share", "baseline_fraction"),
+            rising=True,
+        ),
+    ]
+
+
 def _segments() -> list[Any]:
     return [
         grid(
@@ -204,7 +318,7 @@ def _refits() -> list[Any]:
     return [
         timeline(
             "Refit state",
-            "After a promotion the drift tests above should go quiet, and ECauE should fall.",
+            "After a promotion ECauE should fall, and the tests of the inputs go quiet.",
             Line("{{state}}", ONE.refit_state()),
             {1: (" ", "blue")},
         ),

@@ -39,9 +39,18 @@ VERDICTS: States = {
     -1: ("Too few records", GREY),
     0: ("Healthy", "green"),
     1: ("An input is stuck", "yellow"),
-    2: ("A segment drifts", "orange"),
-    3: ("Drifting", "red"),
-    4: ("Not ready", "purple"),
+    2: ("The base rate moved", "yellow"),
+    3: ("A segment drifts", "orange"),
+    4: ("Drifting", "red"),
+    5: ("Worse than baseline", "red"),
+    6: ("Budget broken", "dark-red"),
+    7: ("Not ready", "purple"),
+}
+BUDGET_STATES: States = {
+    0: ("No budget", "transparent"),
+    1: ("Holds", "green"),
+    2: ("Unverified", GREY),
+    3: ("Broken", "red"),
 }
 
 
@@ -96,6 +105,12 @@ def number(title: str, reading: str, unit: str, expression: str) -> Any:
     return _stat(title, reading, expression).unit(unit).decimals(_decimals(unit)).color_mode("none")
 
 
+def numbers(title: str, reading: str, unit: str, *lines: Line) -> Any:
+    """Several named values, side by side."""
+    queries = [_query(i, line.expression, line.name).instant() for i, line in enumerate(lines)]
+    return number(title, reading, unit, "").targets(queries).text_mode("value_and_name")
+
+
 def word(title: str, reading: str, expression: str, label: str) -> Any:
     """Shows the value of a label."""
     return (
@@ -142,7 +157,9 @@ def bars(title: str, reading: str, unit: str, label: str, *columns: Column) -> A
     return panel.with_transformation(order).x_field(label).unit(unit).min(0).legend(_legend())
 
 
-def grid(title: str, reading: str, label: str, sort_by: str, *columns: Column) -> Any:
+def grid(
+    title: str, reading: str, label: str, sort_by: str, *columns: Column, rising: bool = False
+) -> Any:
     """A table with a row for each value of `label`."""
     panel = _joined(_panel(table.Panel(), title, reading, 24, 8), label, columns).no_value("–")
     for column in columns:
@@ -153,7 +170,7 @@ def grid(title: str, reading: str, label: str, sort_by: str, *columns: Column) -
                 "custom.cellOptions": {"type": "color-background"},
             }
         panel.override_by_name(column.name, _properties(style))
-    return panel.sort_by([common.TableSortByFieldState().display_name(sort_by).desc(True)])
+    return panel.sort_by([common.TableSortByFieldState().display_name(sort_by).desc(not rising)])
 
 
 def _panel(panel: Any, title: str, reading: str, width: int, height: int) -> Any:

@@ -39,14 +39,33 @@ class Scope:
         lacking = self.gauge("drift_state", "test", state="too_few_.*", **labels)
         return f"{self.gauge('drift', 'test', **labels)} - {lacking}"
 
+    def tests(self) -> str:
+        """As `drift`, but without the budget's test for a model that has no budget."""
+        budget = self.gauge("drift", "test", test="budget")
+        unused = f"{budget} unless on (model) {self.gauge('budget_max_error')}"
+        return f"({self.drift()}) unless ({unused})"
+
+    def budget_state(self) -> str:
+        """One of the keys of panels.BUDGET_STATES."""
+        states = [
+            f"{self.gauge('budget_state', state=state)} * {value} > 0"
+            for value, state in enumerate(("holds", "unverified", "broken"), start=1)
+        ]
+        return " or ".join((*states, f"{self.gauge('records_total')} * 0"))
+
     def verdict(self) -> str:
         """One of the keys of panels.VERDICTS. The first that applies stands."""
-        down = f"max by (model) ({self.series('ready')} == 0) + 4"
-        drifting = f"{self.gauge('drift', test='ood|shift|calibration')} * 3 > 0"
-        segment = f"{self.gauge('segment_drift')} * 2 > 0"
-        stuck = f"{self.gauge('drift', test='stuck')} > 0"
-        quiet = f"max by (model) ({self.drift(test='ood')})"
-        return " or ".join((down, drifting, segment, stuck, quiet))
+        troubles = {
+            7: f"(max by (model) ({self.series('ready')} == 0) + 1)",
+            6: self.gauge("drift", test="budget"),
+            5: self.gauge("drift", test="performance"),
+            4: self.gauge("drift", test="ood|shift|calibration"),
+            3: self.gauge("segment_drift"),
+            2: self.gauge("drift", test="base_rate"),
+            1: self.gauge("drift", test="stuck"),
+        }
+        ranked = [f"{flag} * {value} > 0" for value, flag in troubles.items()]
+        return " or ".join((*ranked, f"max by (model) ({self.drift(test='ood')})"))
 
     def refit_state(self) -> str:
         return f"{self.gauge('refit_state', 'state')} == 1"

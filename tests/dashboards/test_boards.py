@@ -5,7 +5,7 @@ import re
 import pytest
 
 from dashboards.generate import generated
-from dashboards.panels import VERDICTS
+from dashboards.panels import BUDGET_STATES, VERDICTS
 from dashboards.queries import ONE, Scope
 from tests.dashboards.boards import BOARDS, panels
 from tests.deploy.test_rules import inputs, promtool
@@ -68,10 +68,13 @@ def test_panels_tile_the_board(name):
         ({'drift test="stuck"': 1}, "An input is stuck"),
         ({'drift test="stuck"': 1, 'segment_drift segment="a"': 1}, "A segment drifts"),
         ({'drift test="stuck"': 1, 'drift test="ood"': 1}, "Drifting"),
-        ({'drift test="ood"': 1, "ready": 0}, "Not ready"),
+        ({'drift test="stuck"': 1, 'drift test="base_rate"': 1}, "The base rate moved"),
+        ({'drift test="performance"': 1, 'drift test="ood"': 1}, "Worse than baseline"),
+        ({'drift test="performance"': 1, 'drift test="budget"': 1}, "Budget broken"),
+        ({'drift test="budget"': 1, "ready": 0}, "Not ready"),
     ],
 )
-def test_the_boards_verdict_ranks_a_stuck_input_below_drift(tmp_path, series, words):
+def test_the_boards_verdict_is_the_worst_trouble(tmp_path, series, words):
     quiet = {
         "ready": 1,
         'drift test="ood"': 0,
@@ -83,3 +86,24 @@ def test_the_boards_verdict_ranks_a_stuck_input_below_drift(tmp_path, series, wo
         "exp_samples": [{"labels": '{model="m"}', "value": value}],
     }
     promtool(tmp_path, 10, {words: (inputs(quiet | series, 1), [expected], [])})
+
+
+def test_the_budgets_state_and_test_show_only_where_there_is_one(tmp_path):
+    scope, tests = Scope('model="m"'), {}
+    for value, (words, _) in BUDGET_STATES.items():
+        series = {"records_total": 5}
+        for test in "ood", "budget":
+            series[f'drift test="{test}"'] = 0
+            series[f'drift_state test="{test}", state="too_few_labels"'] = 1
+        if has_budget := words != "No budget":
+            series["budget_max_error"] = 0.05
+            for state in "holds", "unverified", "broken":
+                series[f'budget_state state="{state}"'] = int(state == words.lower())
+        shown = {scope.budget_state(): value, f"count by (model) ({scope.tests()})": 1 + has_budget}
+        expected = [
+            {"expr": query, "exp_samples": [{"labels": '{model="m"}', "value": number}]}
+            for query, number in shown.items()
+        ]
+        tests[words] = inputs(series, 1), expected, []
+    tests["down"] = [], [{"expr": scope.budget_state(), "exp_samples": []}], []
+    promtool(tmp_path, 10, tests)

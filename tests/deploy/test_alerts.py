@@ -25,7 +25,7 @@ ENV = {f"CAUTIOUS_MONITOR_{name.upper()}": value for name, value in TOKENS.items
 
 
 def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
-    cautious_monitor.fit(*task(2000, 0), name=MODEL).save(tmp_path / "bundle")
+    cautious_monitor.fit(*task(2000, 0), name=MODEL, max_error=0.15).save(tmp_path / "bundle")
     (port,) = free_ports(1)
     url = f"http://127.0.0.1:{port}"
     with (
@@ -59,7 +59,7 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
             asked = eventually(lambda: refit.delivered(REFIT, cause=DRIFT))
             assert asked["authorization"] == "Bearer refits"
             assert drifting_models(json.dumps({"alerts": [asked]})) == {MODEL: DRIFT}
-            assert answers(early, MODEL, "8s")["model: Verdict A"] == [3]
+            assert answers(early, MODEL, "8s")["model: Verdict A"] == [4]
 
             traffic.ood_share = 0
             eventually(lambda: early.on_call.delivered(DRIFT, "resolved"))
@@ -75,7 +75,15 @@ def check_no_data_is_no_healthy_zero(prometheus):
     found = answers(prometheus, MODEL, "8s")
     assert found["model: Verdict A"] == [-1]
     assert set(found["model: Drift tests A"]) <= {-1}
-    for panel in ("OoD fraction", "ECauE", "Accuracy", "OoD probability g", "Class mix"):
+    assert found["model: Error budget A"] == [2]
+    for panel in (
+        "Automated",
+        "OoD fraction",
+        "ECauE",
+        "Accuracy",
+        "OoD probability g",
+        "Class mix",
+    ):
         assert found[f"model: {panel} A"] == []
 
 
