@@ -28,6 +28,7 @@ class Figures:
     accuracy_low: float | None = None
     accuracy_high: float | None = None
     automated_fraction: float | None = None
+    accepted_labels: int | None = None
     accepted_error: float | None = None
     accepted_error_low: float | None = None
     accepted_error_high: float | None = None
@@ -81,9 +82,11 @@ def figures_of(
 
 
 def _decision_figures(strata: StrataSums) -> dict[str, float]:
-    known, accepted = {}, LabelSums.unpack(strata.labels[Stratum.ACCEPTED])
+    known: dict[str, float] = {}
+    accepted = LabelSums.unpack(strata.labels[Stratum.ACCEPTED])
     if decided := strata.records.sum():
         known["automated_fraction"] = float(strata.records[Stratum.ACCEPTED] / decided)
+        known["accepted_labels"] = round(accepted.labels)
     if accepted.labels > 0:
         known["accepted_error"] = error = 1 - float(accepted.id_correct.sum()) / accepted.labels
         low, high = wilson_interval(error, accepted.labels)

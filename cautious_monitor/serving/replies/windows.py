@@ -48,6 +48,8 @@ class WindowFigures(Reply):
     """The upper end of the accuracy's 95% interval."""
     automated_fraction: float | None
     """The share of records that were accepted. Null without an error budget."""
+    accepted_labels: int | None
+    """How many of the accepted records have a label. Null without an error budget."""
     accepted_error: float | None
     """The share of the labelled accepted records that were wrong or out of distribution."""
     accepted_error_low: float | None
@@ -150,6 +152,7 @@ def window_figures(figures: Figures) -> WindowFigures:
         accuracy_low=figures.accuracy_low,
         accuracy_high=figures.accuracy_high,
         automated_fraction=figures.automated_fraction,
+        accepted_labels=figures.accepted_labels,
         accepted_error=figures.accepted_error,
         accepted_error_low=figures.accepted_error_low,
         accepted_error_high=figures.accepted_error_high,
