@@ -1,12 +1,15 @@
 """`status`: the status page's verdict, in the terminal."""
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cautious_monitor.cli.remote import Url, connect
+from cautious_monitor.drift.verdict import counted
 from cautious_monitor.errors import DeploymentError
+from cautious_monitor.evaluation.wording import budget_percent, percent
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -16,10 +19,14 @@ if TYPE_CHECKING:
 _COLOURS = {
     "healthy": "green",
     "quiet": "green",
+    "holds": "green",
+    "broken": "red",
     "warning": "yellow",
     "alarm": "red",
     "firing": "red",
 }
+_STATES = {"holds": "holds", "unverified": "is unverified", "broken": "is broken"}
+_SHOWN_CLASSES = 3
 _COLUMNS = (
     ("Records", "records", ","),
     ("OoD", "ood_fraction", ".1%"),
@@ -27,6 +34,11 @@ _COLUMNS = (
     ("Labels", "labels", ","),
     ("ECauE", "ecaue", ".3f"),
     ("Accuracy", "accuracy", ".1%"),
+)
+_BUDGET_COLUMNS = (
+    ("Automated", "automated_fraction", ".1%"),
+    ("Its error", "accepted_error", ".1%"),
+    *(column for column in _COLUMNS if column[1] != "ecaue_estimate"),  # to fit 80 characters
 )
 
 
@@ -39,7 +51,7 @@ def status(
         bool, typer.Option("--json", help="Print all of the status, as one object.")
     ] = False,
 ) -> None:
-    """Say whether a running monitor's models can be trusted, and what to do if not.
+    """Say how much each model automates, whether it can be trusted, and what to do if not.
 
     A token is taken from CAUTIOUS_MONITOR_TOKEN.
     """
@@ -61,6 +73,19 @@ def status(
         console.print(report)
 
 
+def _budget(model: dict[str, Any], budget: dict[str, Any]) -> list["Text"]:
+    state = f"the error budget of {budget_percent(budget['max_error'])} {_STATES[budget['state']]}"
+    automated = budget["automated"]
+    share = "no records yet" if automated is None else f"{automated:.1%} automated"
+    lines = [
+        _text(f"{model['name']}: {share}, and ", "bold")
+        + _text(state, f"bold {_COLOURS.get(budget['state'], '')}")
+    ]
+    if not any(budget["reason"] in finding for finding in model["verdict"]["findings"]):
+        lines.append(_text(budget["reason"]))
+    return lines
+
+
 def _verdict(model: dict[str, Any]) -> list["Text"]:
     verdict = model["verdict"]
     colour = _COLOURS.get(verdict["level"], "")
@@ -72,32 +97,63 @@ def _verdict(model: dict[str, Any]) -> list["Text"]:
 
 
 def _report(model: dict[str, Any]) -> list["RenderableType"]:
+    """A monitor of release 1.0 reports no budget and no performance."""
+    from rich.table import Column, Table
     from rich.text import Text
 
-    refit = model["refit"]
+    refit, budget, performance = model["refit"], model.get("budget"), model.get("performance")
     tests = (
         _text(f"{name} ") + _text(test["state"].replace("_", " "), _COLOURS.get(test["state"], ""))
         for name, test in model["drift"].items()
+        if budget or name != "budget"
     )
     progress = ": ".join(filter(None, [refit["state"].replace("_", " "), refit["reason"]]))
-    return [
-        *_verdict(model),
-        "",
-        _windows(model["windows"]),
-        "",
-        _text("Tests   ", "dim") + Text(", ").join(tests),
-        _text("Refit   ", "dim") + _text(progress),
-        _text("Bundle  ", "dim") + _text(model["bundle"]["version"]),
-    ]
+    details = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    details.add_row("Tests", Text(", ").join(tests))
+    if performance and performance["labels"]:
+        details.add_row("Labels", Text("\n").join(map(_text, _performance(model, performance))))
+    details.add_row("Refit", _text(progress))
+    details.add_row("Bundle", _text(model["bundle"]["version"]))
+    details.add_row("Budget", _text(_budget_details(budget), "" if budget else "dim"))
+    lead = [*_budget(model, budget), ""] if budget else []
+    columns = _BUDGET_COLUMNS if budget else _COLUMNS
+    return [*lead, *_verdict(model), "", _windows(model["windows"], columns), "", details]
 
 
-def _windows(windows: dict[str, dict[str, float | None]]) -> "Table":
+def _budget_details(budget: dict[str, Any] | None) -> str:
+    if budget is None:
+        return "none; fit --max-error sets one"
+    parts = [f"{budget['certified_automated']:.1%} automated on the reference"]
+    if budget["threshold"] is not None:
+        parts.append(f"threshold {budget['threshold']:.3f}" + budget["tightened"] * ", tightened")
+    if budget["labels"]:
+        interval = f"{budget['error_low']:.1%} to {budget['error_high']:.1%}"
+        parts.append(f"error {budget['error']:.1%} ({interval})")
+    return "; ".join(parts)
+
+
+def _performance(model: dict[str, Any], performance: dict[str, Any]) -> Iterator[str]:
+    usual = performance["expected_accuracy"] or performance["baseline"]["accuracy"]
+    labels = counted(performance["labels"], "label")
+    yield f"accuracy {percent(performance['accuracy'])} on {labels} (baseline {percent(usual)})"
+    if any(model["drift"][test]["state"] == "firing" for test in ("performance", "base_rate")):
+        for each in performance["classes"][:_SHOWN_CLASSES]:
+            rates = (
+                f"{rate} {percent(each[rate])} ({percent(each['baseline'][rate])})"
+                for rate in ("recall", "precision", "share")
+            )
+            yield f"class {each['name'] or each['index']}: {', '.join(rates)}"
+
+
+def _windows(
+    windows: dict[str, dict[str, float | None]], columns: Sequence[tuple[str, str, str]]
+) -> "Table":
     from rich.table import Column, Table
 
-    columns = (Column(heading, justify="right") for heading, _, _ in _COLUMNS)
-    table = Table("Window", *columns, box=None, pad_edge=False, header_style="dim")
+    headings = (Column(heading, justify="right") for heading, _, _ in columns)
+    table = Table("Window", *headings, box=None, pad_edge=False, header_style="dim")
     for window, figures in windows.items():
-        cells = ("-" if figures[n] is None else format(figures[n], form) for _, n, form in _COLUMNS)
+        cells = ("-" if figures[n] is None else format(figures[n], form) for _, n, form in columns)
         table.add_row(_text(window), *cells)
     return table
 

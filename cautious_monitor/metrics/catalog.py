@@ -244,6 +244,7 @@ CATALOG = (
     _figure("accuracy_high", "Upper end of the accuracy's 95% interval."),
     _figure("accuracy_estimate", "Accuracy estimated without labels."),
     _figure("automated_fraction", "Share of records that were accepted."),
+    _figure("accepted_labels", "Accepted records in the window that have a label."),
     _figure("accepted_error", "Share of the labelled accepted records that were wrong or OoD."),
     _figure("accepted_error_low", "Lower end of the accepted error's 95% interval."),
     _figure("accepted_error_high", "Upper end of the accepted error's 95% interval."),

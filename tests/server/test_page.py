@@ -20,6 +20,7 @@ from testing.command import run, succeed
 from testing.server import Server, eventually
 from testing.synthetic import task, task_table
 from testing.traffic import batch, send
+from tests.cli.file_commands import succeeded
 
 pytestmark = pytest.mark.slow
 
@@ -116,6 +117,7 @@ def test_a_healthy_model_is_plotted_and_keeps_itself_current(server, healthy, pa
         "grid": ".hm image",
     }.items():
         assert page.locator(f"#{chart}-chart .cartesianlayer {mark}").count()
+    assert page.inner_text("main").lower().count("budget") == 1  # the hint at the foot
     send(server, "healthy", batch(111))
     page.get_by_role("button", name="1h").click()
     page.get_by_text("Last hour").wait_for()
@@ -159,6 +161,46 @@ def test_it_fits_a_phone_and_follows_the_dark_scheme(drifting, page):
     page.emulate_media(color_scheme="dark")
     eventually(lambda: page.evaluate(colour) != light)
     eventually(lambda: page.evaluate("document.documentElement.scrollWidth") == 360)
+
+
+def test_the_page_and_the_command_lead_with_the_budget(browser, tmp_path):
+    bundle = cautious_monitor.fit(*task(1500, 0), name="m", classes=CLASSES, max_error=0.15)
+    bundle.save(tmp_path / "m")
+    rows, later = task_table(600, 1), task_table(600, 2)
+
+    def shown(state):
+        budget = eventually(lambda: (b := server.status("m")["budget"])["state"] == state and b)
+        page.reload()
+        page.locator("#budget .state", has_text=state).wait_for()
+        text = succeeded("status", "--url", server.url).out
+        assert text.startswith(f"m: {budget['automated']:.1%} automated, and the error budget of")
+        assert state in text.splitlines()[0]
+        assert page.inner_text("main").startswith(f"Automated\n\n{budget['automated']:.1%}")
+        return budget, page.inner_text("#budget"), " ".join(text.split())
+
+    with (
+        Server(tmp_path, tmp_path / "m", backend="local") as server,
+        visit(browser, server.url, viewport={"width": 360, "height": 740}) as page,
+    ):
+        send(server, "m", rows, labelled=False)
+        budget, *texts = shown("unverified")
+        assert all(f"About {budget['labels_needed']} more labels" in text for text in texts)
+
+        server.results("m", "labels", rows.select(["id", "label"]))
+        budget, *texts = shown("holds")
+        interval = budget["error_low"], budget["error_high"]
+        assert all("{:.1%} to {:.1%}".format(*interval) in text for text in texts)
+        page.locator("#automated-chart .js-line").first.wait_for(state="attached")
+        band = page.evaluate("document.getElementById('error-chart').data[1].y")
+        assert (band[2], band[0]) == pytest.approx(interval, abs=1e-3)
+
+        send(server, "m", later.set_column(3, "label", [np.ones(600, int)]))
+        _, _, text = shown("broken")
+        assert f"class {CLASSES[1]}: recall" in text
+        assert CLASSES[1] in page.inner_text("#performance")
+        assert page.locator("body i").count() == 0
+        eventually(lambda: page.evaluate("document.documentElement.scrollWidth") == 360)
+        assert page.errors == []
 
 
 def test_records_and_groups_are_labelled_from_the_review_queue(server, drifting, page):
@@ -271,6 +313,7 @@ def test_the_command_gives_the_same_verdicts_as_plain_text(server, healthy, drif
     for name in MODELS[:3]:
         assert f"{name}: {server.status(name)['verdict']['headline']}" in text
     assert "\x1b" not in text
+    assert "budget too few" not in " ".join(text.split())
     assert re.search(r"^5m +0 +- +- +0 +- +-$", text, re.MULTILINE)
 
     one = json.loads(succeed(*arguments, "--model", HOSTILE, "--json", env=env).stdout)

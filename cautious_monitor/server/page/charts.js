@@ -1,9 +1,13 @@
-// The four plots. Plotly reads tags in its labels, so none of the users' text is given to it.
+// The plots. Plotly reads tags in its labels, so none of the users' text is given to it.
 
+import { budgetPercent } from "./budget.js";
 import { byId, nothing, show } from "./dom.js";
 
 const OPTIONS = { displayModeBar: false, responsive: true };
 const NO_RECORDS = "No records in this window.";
+const SHARES = { tickformat: ".0%", hoverformat: ".1%" };
+// A step of the error's chart has labels enough for so many errors, at the budget's rate.
+const STEP_ERRORS = 5;
 const FEWEST_BUCKETS = 10;
 const BIN_CENTRES = Array.from({ length: 10 }, (_, bin) => (bin + 0.5) / 10);
 
@@ -19,6 +23,12 @@ export function drawCharts(status, window, history) {
   // A model younger than the window would be squeezed against the right edge.
   const isYoung = status.windows[window].records === status.counters.records;
   const shown = hasPoints && isYoung ? fromFirstPoint(history) : history;
+  if (status.budget) {
+    const has = (figure) => hasPoints && history.points.some((point) => point[figure] !== null);
+    const unlabelled = hasPoints ? "No accepted record in this window has a label." : lack;
+    draw("automated-chart", has("automated_fraction") && automatedChart(shown, changes, status.budget), lack);
+    draw("error-chart", has("accepted_error") && errorChart(shown, changes, status.budget), unlabelled);
+  }
   draw("ood-chart", hasPoints && oodChart(shown, changes), lack);
   draw("ecaue-chart", hasPoints && ecaueChart(shown, changes), lack);
   const hasLabels = reliability.some((bin) => bin.labels);
@@ -106,11 +116,54 @@ function timeTicks({ start, end }) {
   return { tickformat, hoverformat: "%b %e, %H:%M:%S", nticks: 6, tickangle: 0, showgrid: false };
 }
 
+function level({ start, end }, value, name, tone) {
+  const style = { color: colour(tone), width: 1.25, dash: "dash" };
+  return { x: [date(start), date(end)], y: [value, value], mode: "lines", name, line: style, hoverinfo: "skip" };
+}
+
+function automatedChart(history, changes, budget) {
+  const certified = level(history, budget.certified_automated, "Certified now", "muted");
+  return overTime(history, changes, [certified, line(history, "automated_fraction", "Automated", "blue")], 1, SHARES);
+}
+
+function errorChart(history, changes, { max_error }) {
+  const spans = pooledErrors(history, STEP_ERRORS / max_error);
+  const steps = (figure) => spans.map((span) => [span.start, span.end].map((time) => [date(time), span[figure]]));
+  const lows = steps("low");
+  const band = area(steps("high").map((high, step) => [...high, ...lows[step].reverse()]), "95% interval", "blue");
+  const error = { ...joined(steps("error")), name: "Error", line: { color: colour("blue"), width: 2 } };
+  const budget = level(history, max_error, `Budget of ${budgetPercent(max_error)}`, "alarm");
+  return overTime(history, changes, [budget, band, error], 2 * max_error, { ...SHARES, tickformat: ".1~%" });
+}
+
+/** Audits leave each bucket too few labels, so neighbours are joined until they have `enough`. */
+function pooledErrors({ points, bucket_seconds: width, end }, enough) {
+  const spans = [];
+  let left = points.reduce((sum, point) => sum + point.accepted_labels, 0);
+  for (const { time, accepted_labels: labels, accepted_error: error } of points.filter((p) => p.accepted_labels)) {
+    const isFull = spans.at(-1)?.labels >= enough && left >= enough / 2;
+    if (!spans.length || isFull) spans.push({ start: time, labels: 0, errors: 0 });
+    const span = spans.at(-1);
+    span.end = Math.min(time + width, end);
+    span.labels += labels;
+    span.errors += labels * error;
+    left -= labels;
+  }
+  return spans.map((span) => ({ ...span, error: span.errors / span.labels, ...wilsonInterval(span) }));
+}
+
+function wilsonInterval({ labels, errors }) {
+  const z = 1.96;
+  const centre = (errors + z ** 2 / 2) / (labels + z ** 2);
+  const half = (z * Math.sqrt((errors * (labels - errors)) / labels + z ** 2 / 4)) / (labels + z ** 2);
+  return { low: centre - half, high: centre + half };
+}
+
 function oodChart(history, changes) {
   const lows = runs(history, "ood_fraction_low");
   const outlines = runs(history, "ood_fraction_high").map((high, run) => [...high, ...lows[run].reverse()]);
   const traces = [area(outlines, "95% interval", "orange"), line(history, "ood_fraction", "OoD fraction", "orange")];
-  return overTime(history, changes, traces, 0.5, { tickformat: ".0%", hoverformat: ".1%" });
+  return overTime(history, changes, traces, 0.5, SHARES);
 }
 
 function ecaueChart(history, changes) {

@@ -27,7 +27,7 @@ export const nothing = (text) => element("p.nothing", {}, text);
 export const pill = (tone, text) => element(`span.pill.${tone}`, {}, text);
 
 export function meter(share) {
-  const style = `width: ${Math.round(100 * Math.min(share, 1))}%`;
+  const style = `width: ${Math.round(100 * Math.min(Math.max(share, 0), 1))}%`;
   return element("div.meter", {}, element("div", { style }));
 }
 

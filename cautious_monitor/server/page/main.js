@@ -1,10 +1,12 @@
 // Asks the monitor how the chosen model is doing, over and over, and shows the answer.
 
 import { Refusal, askForToken, hasToken, modelPath, poll } from "./api.js";
+import { showBudget } from "./budget.js";
 import { drawCharts } from "./charts.js";
 import { byId, element, show } from "./dom.js";
 import { showFirstRecord } from "./first-record.js";
 import { moment, period, sentence } from "./format.js";
+import { showPerformance } from "./performance.js";
 import { showRefit } from "./refit.js";
 import { offerReview, reviewShortcut } from "./review.js";
 import { showFigures, showVerdict } from "./summary.js";
@@ -75,9 +77,11 @@ function showNews({ models, status, window, history }) {
   show("period", period(window));
   showModels(models, status.name);
   showWindows(status, window);
+  showBudget(status);
   showVerdict(status.name, status.verdict, reviewShortcut(status));
   showFirstRecord(status);
   showFigures(status, window);
+  showPerformance(status);
   showRefit(status, refresh);
   if (hasRecords) {
     drawCharts(status, window, history);
@@ -90,6 +94,7 @@ function showWaiting({ models, waiting }) {
   byId("model").hidden = true;
   show("updated", `Updated ${moment(Date.now() / 1000)}`);
   showModels(models, waiting.name);
+  showBudget();
   showVerdict(waiting.name, waiting.verdict);
 }
 
@@ -113,6 +118,7 @@ function showWindows(status, window) {
 function showFailure(error) {
   byId("model").classList.add("stale");
   show("models");
+  showBudget();
   if (error.status === 401) {
     const finding = hasToken() ? "The token that you gave was refused." : "Its figures are private.";
     const signIn = async () => (await askForToken("token")) && refresh();

@@ -6,11 +6,15 @@ import { count, counted, duration, error, moment, percent, stateName } from "./f
 const SIGNS = { healthy: "✓", warning: "!", alarm: "!", unknown: "?" };
 const TONES = { firing: "alarm", quiet: "healthy" };
 const OLD_SECONDS = 300;
+const BUDGET_HINT = "To have each record accepted or sent for review, set an error budget with fit --max-error.";
 const TESTS = {
   ood: ["OoD", "Are inputs unlike the reference?"],
   shift: ["Shift", "Has the make-up of the traffic changed?"],
   calibration: ["Calibration", "Do labels contradict the confidence?"],
   stuck: ["Stuck", "Does one input keep arriving?"],
+  budget: ["Budget", "Are too many accepted records wrong?"],
+  performance: ["Performance", "Is the model worse than its baseline?"],
+  base_rate: ["Base rate", "Is a class commoner or rarer?"],
 };
 
 const toneOf = (state) => TONES[state] ?? "unknown";
@@ -32,9 +36,10 @@ export function showVerdict(model, { level, headline, findings, advice }, contro
 
 export function showFigures(status, window) {
   show("tiles", tiles(status, status.windows[window]));
-  show("tests", Object.entries(status.drift).map(test));
+  const tests = Object.entries(status.drift).filter(([key]) => key !== "budget" || status.budget);
+  show("tests", tests.map(test));
   show("segments", segments(status.segments, window));
-  show("about", about(status.bundle));
+  show("about", about(status.bundle), !status.budget && ` ${BUDGET_HINT}`);
 }
 
 function tiles({ bundle: { reference }, drift }, figures) {
@@ -45,7 +50,7 @@ function tiles({ bundle: { reference }, drift }, figures) {
   const interval = `Likely ${percent(figures.ood_fraction_low)} to ${percent(figures.ood_fraction_high)}`;
   // Labels may cover only a part of the window, so the estimate, which covers it all, leads.
   const beside = (name, format) =>
-    figures.labels ? `${format(figures[name])} on the labelled` : `${format(reference[name])} on the reference`;
+    figures[name] === null ? `${format(reference[name])} on the reference` : `${format(figures[name])} on the labelled`;
   return [
     tile("Records", count(figures.records), `${count(figures.labels)} with a label`),
     tile("OoD fraction", percent(figures.ood_fraction), figures.records ? interval : "No records", "ood"),
@@ -55,7 +60,7 @@ function tiles({ bundle: { reference }, drift }, figures) {
 }
 
 function test([key, { state, statistic, threshold, firing_since, evidence_age_seconds: age }]) {
-  const [name, question] = TESTS[key];
+  const [name, question] = TESTS[key] ?? [stateName(key), ""];
   const words = firing_since ? `Firing since ${moment(firing_since)}` : stateName(state);
   return element(
     `li.${toneOf(state)}`,
