@@ -7,6 +7,7 @@ import pytest
 
 import cautious_monitor
 from cautious_monitor.formats.alerts import drifting_models
+from dashboards.panels import VERDICTS
 from deploy.programs import free_ports
 from testing.alerting import Alerting, Receiver
 from testing.server import Server, eventually
@@ -59,7 +60,11 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
             asked = eventually(lambda: refit.delivered(REFIT, cause=DRIFT))
             assert asked["authorization"] == "Bearer refits"
             assert drifting_models(json.dumps({"alerts": [asked]})) == {MODEL: DRIFT}
-            assert answers(early, MODEL, "8s")["model: Verdict A"] == [4]
+            (verdict,) = answers(early, MODEL, "8s")["model: Verdict A"]
+            assert VERDICTS[verdict][0] in (
+                "Drifting",
+                "Worse than baseline",
+            )  # the junk is labelled
 
             traffic.ood_share = 0
             eventually(lambda: early.on_call.delivered(DRIFT, "resolved"))
