@@ -25,10 +25,10 @@ def demo(
         bool, typer.Option("--once", help="Exit at the end, with 0 only if all went as told.")
     ] = False,
 ) -> None:
-    """Watch a digit classifier stay healthy, drift, raise the alert, and be refitted."""
+    """Watch a digit classifier keep an error budget through junk, drift and a refit."""
     from cautious_monitor.cli.demonstration.model import NAME, build_model
     from cautious_monitor.cli.demonstration.screen import Screen
-    from cautious_monitor.cli.demonstration.story import InterruptedStoryError, Story
+    from cautious_monitor.cli.demonstration.story import AUDIT_RATE, InterruptedStoryError, Story
     from cautious_monitor.client.connection import Connection
     from cautious_monitor.config import load_settings
     from cautious_monitor.server import run
@@ -61,6 +61,7 @@ def demo(
             state=state,
             windows={"lengths": [_WINDOW, "5m", "1h", "24h"]},
             drift={"hold_seconds": 5},
+            budget={"audit_rate": AUDIT_RATE},
             journal={"keep_inputs": True},
             refit={"automatic": True},
             scorers={"max": 1},

@@ -21,11 +21,15 @@ def test_the_demo_tells_its_whole_story(tmp_path, has_torch):
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert ("the pixels are the embedding" in demo.stdout) != has_torch
     story = [
+        "automated, and the error budget of 3% holds.",
         "The alert is quiet.",
         "The alert fires.",
         "is promoted",
+        "the error budget of 3% holds.",
         "The alert is quiet.",
+        "the threshold has tightened",
         "flagged.",
+        "The threshold has relaxed",
     ]
     rest = demo.stdout
     for sentence in story:

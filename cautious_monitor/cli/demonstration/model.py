@@ -19,6 +19,7 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.settings import FitSettings
 
 NAME = "digits"
+MAX_ERROR = 0.03
 _BACKBONE = "timm:resnet18.a1_in1k"
 _TRAINING_ROWS = 200
 _REFERENCE_ROWS = 450
@@ -54,11 +55,13 @@ def build_model(say: Callable[[str], None]) -> DemoModel:
     except InputError as error:
         say(f"There is no backbone, so the pixels are the embedding. ({error})")
 
-    say(f"Fitting f and g on {len(reference)} other images.")
+    say(
+        f"Fitting f and g on {len(reference)} other images, for an error budget of {MAX_ERROR:.0%}."
+    )
     rows = _rows(classifier, reference, raw=backbone is not None)
     bundle = _fit(rows.append_column("label", [reference.labels]), backbone)
     junk = Pictures.concatenate([others, pictures.photo_patches(len(others), rng)])
-    return DemoModel(classifier, bundle, clean, junk)
+    return DemoModel(classifier, bundle, clean, junk.take(rng.permutation(len(junk))))
 
 
 def _rows(classifier: LogisticRegression, shown: Pictures, raw: bool) -> pa.Table:
@@ -76,4 +79,5 @@ def _fit(rows: pa.Table, backbone: Backbone | None) -> Bundle:
         records, _, _ = embed_records(records, backbone)
     dataset = Dataset.of_records(records, keep_probabilities=False)
     pin = backbone.pin if backbone else None
-    return fit_bundle(dataset, Layout(expected), FitSettings(), name=NAME, backbone=pin)
+    settings = FitSettings(max_error=MAX_ERROR)
+    return fit_bundle(dataset, Layout(expected), settings, name=NAME, backbone=pin)

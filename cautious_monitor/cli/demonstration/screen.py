@@ -10,13 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 _BARS = "▁▂▃▄▅▆▇█"
-_HISTORY = 52
+_HISTORY = 50
+_COLOURS = {"holds": "green", "unverified": "yellow", "broken": "red"}
 # Each figure's name in the status, its title, the top of its chart, and its format.
 _CHARTS = (
-    ("flagged_fraction", "Flagged", 1.0, ".0%"),
+    ("automated_fraction", "Automated", 1.0, ".0%"),
+    ("accepted_error", "  … of them wrong", 0.2, ".1%"),
     ("ood_fraction", "OoD fraction", 1.0, ".0%"),
-    ("ecaue_estimate", "ECauE, estimated", 0.4, ".3f"),
-    ("ecaue", "ECauE, labelled", 0.4, ".3f"),
+    ("ecaue", "ECauE", 0.4, ".3f"),
     ("ecaue_without_g", "  … without g", 0.4, ".3f"),
 )
 
@@ -37,39 +38,44 @@ class Screen:
             self._live.start()
             self._live.update(self._panel(status), refresh=True)
 
-    def sum_up(self) -> None:
-        figures = self._history[-1]
-        parts = (
-            f"{title.strip()} {figures[name]:{style}}"
-            for name, title, _, style in _CHARTS
-            if figures[name] is not None
-        )
-        self.say(f"   {'; '.join(parts)}", "dim")
+    def sum_up(self, status: dict[str, Any], automated: float) -> None:
+        budget = status["budget"]
+        self.say(f"   {_headline(automated, budget)}.", f"bold {_COLOURS[budget['state']]}")
+        self.say(f"   {budget['reason']}", "dim")
 
     def close(self) -> None:
         self._live.stop()
 
     def _panel(self, status: dict[str, Any]) -> Panel:
         charts = Table.grid(padding=(0, 1))
-        charts.add_column(min_width=16)
+        charts.add_column(min_width=17)
         charts.add_column(justify="right", style="bold", min_width=5)
         charts.add_column(style="cyan", no_wrap=True, min_width=_HISTORY)
         for name, title, top, style in _CHARTS:
             values = [figures[name] for figures in self._history]
             now = "–" if values[-1] is None else format(values[-1], style)
             charts.add_row(title, now, "".join(_bar(value, top) for value in values))
-        tests = Text()
-        for test, verdict in status["drift"].items():
-            colour = {"firing": "bold white on red", "quiet": "green"}.get(verdict["state"], "dim")
-            tests.append(f"{test} ").append(_words(verdict["state"]), colour).append("   ")
-        firing = any(verdict["state"] == "firing" for verdict in status["drift"].values())
+        budget = status["budget"]
+        headline = _headline(self._history[-1]["automated_fraction"] or 0, budget)
+        firing = [
+            _words(name) for name, test in status["drift"].items() if test["state"] == "firing"
+        ]
+        tests = Text("no test fires", "green")
+        if firing:
+            tests = Text.assemble((f"firing: {', '.join(firing)}", "bold white on red"))
         refit = f"refit {_words(status['refit']['state'])}   bundle {status['bundle']['version']}"
+        lead = Text(headline, f"bold {_COLOURS[budget['state']]}")
         return Panel(
-            Group(charts, "", tests, refit),
+            Group(lead, "", charts, "", tests, refit),
             title=f"{status['counters']['records']:,} records · last {self._window}",
             border_style="red" if firing else "green",
             expand=False,
         )
+
+
+def _headline(automated: float, budget: dict[str, Any]) -> str:
+    state = budget["state"] if budget["state"] == "holds" else f"is {budget['state']}"
+    return f"{automated:.0%} automated, and the error budget of {budget['max_error']:.0%} {state}"
 
 
 def _bar(value: float | None, top: float) -> str:

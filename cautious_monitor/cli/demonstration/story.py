@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cautious_monitor.arrays import Floats
+from cautious_monitor.arrays import Bools
 from cautious_monitor.cli.demonstration.model import NAME, DemoModel
-from cautious_monitor.cli.demonstration.pictures import Pictures
+from cautious_monitor.cli.demonstration.pictures import KNOWN_DIGITS, Pictures
 from cautious_monitor.cli.demonstration.screen import Screen
 from cautious_monitor.client.connection import Connection
 from cautious_monitor.errors import DeploymentError
 
+AUDIT_RATE = 0.25
+"""Far above the default, so that seconds of traffic settle the budget."""
 _BATCH = 40
-_FEW = 4
 _BEAT_SECONDS = 0.3
 _ACT_BEATS = 20
 _PATIENCE_BEATS = 300
@@ -39,85 +40,115 @@ class Story:
         self._screen = screen
         self._stopping = stopping
         self._rng = np.random.default_rng(1)
-        self._numbers = itertools.count()
+        self._numbers, self._turns = itertools.count(), itertools.count()
         self._status: dict[str, Any] = {}
         self._has_fired = False
+        self._junk = model.junk.through_a_worn_scanner()
         scans = model.clean.through_a_worn_scanner()
         self._first_scans = scans.take(np.arange(len(scans)) < _LABELLED_SCANS)
         self._later_scans = scans.take(np.arange(len(scans)) >= _LABELLED_SCANS)
 
     def tell(self) -> None:
-        clean, junk = self._model.clean, self._model.junk
-        self._act("1. Healthy: the digits 0 to 6 arrive, and their labels soon after.")
-        self._stream([clean], labelled=_BATCH)
-        self._check(not self._has_fired, "The alert is quiet.")
+        self._act(f"1. Healthy: the digits 0 to 6 arrive. Up to {AUDIT_RATE:.0%} are audited.")
+        self._sum_up(self._stream([self._model.clean], until=self._holds))
+        self._expect(self._holds() and not self._has_fired, "The alert is quiet.")
 
-        self._act("2. Junk: half of the images are now the digits 7 to 9, or bits of photos.")
-        self._stream([clean, junk], labelled=_FEW, until=self._is_waiting)
-        self._check(self._status["drift"]["ood"]["state"] == "firing", "The alert fires.")
-        self._expect(self._is_waiting(), "A refit waits for labels: it will not learn from junk.")
+        self._act("2. Drift: a worn scanner leaves streaks on every digit.")
+        self._sum_up(sent := self._stream([self._first_scans], until=self._is_waiting))
+        self._expect(self._fires("ood"), "The alert fires.")
+        self._expect(self._is_waiting(), "A refit waits: only labels tell drift from junk.")
 
-        self._act("3. Drift: the junk stops, but a worn scanner leaves streaks on every digit.")
-        labels = self._stream([self._first_scans], labelled=_FEW)
-        self._check(self._is_firing(), "The alert stays up.")
-
-        self._act("4. Labels: somebody vouches for the streaked digits.")
-        self._monitor.send("labels", labels)
-        self._stream([self._first_scans], labelled=_FEW, until=self._has_refitted)
+        self._act("3. Labels: the people who reviewed the streaked digits send their answers.")
+        self._label(sent, sent["action"].to_numpy() == "review")
+        self._stream([self._first_scans], beats=1, until=self._has_refitted)
         refit = self._status["refit"]
-        self._check(refit["state"] == "promoted", f"The refit is promoted: {refit['reason']}.")
+        self._expect(refit["state"] == "promoted", f"The refit is promoted: {refit['reason']}.")
 
-        self._act("5. Healthy again, on streaked digits that the refit never saw.")
+        self._act("4. Healthy again, on streaked digits that the refit never saw.")
         self._has_fired = False
-        self._stream([self._later_scans], labelled=_BATCH, beats=2 * _ACT_BEATS)
-        self._check(not self._has_fired, "The alert is quiet.")
+        self._sum_up(self._stream([self._later_scans], until=self._holds))
+        self._expect(self._holds() and not self._has_fired, "The alert is quiet.")
 
-        self._act("6. One batch of junk, through the same scanner: is it still flagged?")
-        _, g = self._send(self._draw([junk], _BATCH).through_a_worn_scanner())
-        self._expect(bool((g > 0).mean() > 0.5), f"{(g > 0).sum()} of {len(g)} are flagged.")
+        self._act("5. Junk: half of the images are now the digits 7 to 9, or bits of photos.")
+        self._sum_up(sent := self._stream([self._later_scans, self._junk], until=self._is_tight))
+        self._expect(self._is_tight(), "The alert fires, and the threshold has tightened itself.")
+        of_junk = ~np.isin(sent["label"], np.arange(KNOWN_DIGITS))
+        flagged = (sent["ood_probability"].to_numpy()[of_junk] > 0).mean()
+        self._expect(flagged > 0.5, f"After the refit, {flagged:.0%} of the junk is still flagged.")
+
+        self._act("6. The junk stops.")
+        self._sum_up(self._stream([self._later_scans], until=self._has_recovered))
+        self._expect(self._has_recovered(), "The threshold has relaxed, and no alert is left.")
 
     def carry_on(self) -> None:
         """Healthy traffic, for as long as the monitor runs."""
         while True:
-            self._stream([self._later_scans], labelled=_BATCH)
+            self._stream([self._later_scans])
 
     def _stream(
         self,
         pools: list[Pictures],
-        labelled: int,
         beats: int = _ACT_BEATS,
         until: Callable[[], bool] = lambda: True,
     ) -> pa.Table:
-        """Sends a batch each beat, and the labels of so many of it. Returns all the labels."""
-        labels = []
+        """Sends a batch each beat, and answers its audits. Returns all the results."""
+        sent = []
         for beat in range(_PATIENCE_BEATS):
             if beat >= beats and until():
                 break
             next_beat = time.monotonic() + _BEAT_SECONDS
-            labels.append(self._send(self._draw(pools, _BATCH))[0])
-            self._monitor.send("labels", labels[-1][:labelled])
+            sent.append(self._send(self._draw(pools)))
+            self._label(sent[-1], sent[-1]["audit"].to_numpy())
             self._status = self._monitor.ask("GET")
             self._has_fired |= self._is_firing()
             self._screen.show(self._status)
             if self._stopping.wait(next_beat - time.monotonic()):
                 raise InterruptedStoryError
-        return pa.concat_tables(labels)
+        return pa.concat_tables(sent)
 
-    def _send(self, shown: Pictures) -> tuple[pa.Table, Floats]:
-        """The records' labels, and their g."""
+    def _send(self, shown: Pictures) -> pa.Table:
+        """The results, with each record's `id` and true `label`."""
         ids = [f"{NAME}-{next(self._numbers)}" for _ in range(len(shown))]
-        results = self._monitor.send(
-            "predictions", self._model.rows(shown).add_column(0, "id", [ids])
-        )
-        return pa.table({"id": ids, "label": shown.labels}), results["ood_probability"].to_numpy()
+        rows = self._model.rows(shown).add_column(0, "id", [ids])
+        results = self._monitor.send("predictions", rows)
+        return results.append_column("id", [ids]).append_column("label", [shown.labels])
 
-    def _draw(self, pools: list[Pictures], count: int) -> Pictures:
-        each = count // len(pools)
-        drawn = [pool.take(self._rng.choice(len(pool), each, replace=False)) for pool in pools]
-        return Pictures.concatenate(drawn).take(self._rng.permutation(count))
+    def _label(self, sent: pa.Table, chosen: Bools) -> None:
+        if chosen.any():
+            self._monitor.send("labels", sent.filter(chosen).select(["id", "label"]))
+
+    def _sum_up(self, sent: pa.Table) -> None:
+        """The demo knows every label, so it can say what the monitor could only sample."""
+        accepted = sent["action"].to_numpy() == "accept"
+        wrong = sent["prediction"].to_numpy() != sent["label"].to_numpy()
+        self._screen.sum_up(self._status, accepted.mean())
+        truth = (
+            f"   In truth, the model got {wrong.mean():.1%} of these {len(sent):,} records wrong"
+        )
+        if accepted.any():
+            truth += f", and {wrong[accepted].mean():.1%} of the {accepted.sum():,} accepted"
+        self._screen.say(f"{truth}.", "dim")
+
+    def _draw(self, pools: list[Pictures]) -> Pictures:
+        """Goes round each pool, since a picture that comes back soon is taken for a stuck input."""
+        rows = [next(self._turns) for _ in range(_BATCH // len(pools))]
+        drawn = [pool.take(np.mod(rows, len(pool))) for pool in pools]
+        return Pictures.concatenate(drawn).take(self._rng.permutation(_BATCH))
 
     def _is_firing(self) -> bool:
-        return any(verdict["state"] == "firing" for verdict in self._status["drift"].values())
+        return any(map(self._fires, self._status["drift"]))
+
+    def _holds(self) -> bool:
+        return bool(self._status["budget"]["state"] == "holds")
+
+    def _has_recovered(self) -> bool:
+        return self._holds() and not self._is_firing() and not self._status["budget"]["tightened"]
+
+    def _is_tight(self) -> bool:
+        return self._fires("ood") and self._status["budget"]["tightened"]
+
+    def _fires(self, test: str) -> bool:
+        return bool(self._status["drift"][test]["state"] == "firing")
 
     def _is_waiting(self) -> bool:
         return bool(self._status["refit"]["state"] == "waiting_for_labels")
@@ -127,10 +158,6 @@ class Story:
 
     def _act(self, title: str) -> None:
         self._screen.say(f"\n{title}", "bold")
-
-    def _check(self, holds: bool, claim: str) -> None:
-        self._screen.sum_up()
-        self._expect(holds, claim)
 
     def _expect(self, holds: bool, claim: str) -> None:
         if not holds:
