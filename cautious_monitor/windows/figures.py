@@ -1,6 +1,7 @@
 """What a window shows, as plain values. None stands for undefined, never for zero."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from cautious_monitor.scoring.calibration_error import BINS
 from cautious_monitor.scoring.decisions import Stratum
@@ -61,7 +62,7 @@ def figures_of(
     reference_rows: int,
     strata: StrataSums | None = None,
 ) -> Figures:
-    known: dict[str, float | None] = {}
+    known: dict[str, Any] = {}
     if share := estimates.ood_fraction(traffic, reference_rows):
         known |= {
             "flagged_fraction": traffic.flagged / traffic.records,
