@@ -115,7 +115,7 @@ def _report(model: dict[str, Any]) -> list["RenderableType"]:
     details.add_row("Refit", _text(progress))
     details.add_row("Bundle", _text(model["bundle"]["version"]))
     details.add_row("Budget", _text(_budget_details(budget), "" if budget else "dim"))
-    lead = [*_budget(model, budget), ""] if budget else []
+    lead: list[RenderableType] = [*_budget(model, budget), ""] if budget else []
     columns = _BUDGET_COLUMNS if budget else _COLUMNS
     return [*lead, *_verdict(model), "", _windows(model["windows"], columns), "", details]
 

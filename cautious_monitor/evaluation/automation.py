@@ -30,8 +30,10 @@ class AutomationCurve:
     def of(cls, evaluated: Evaluated) -> Self:
         scores, truth = evaluated.scores, evaluated.truth
         # Under a budget, what was sent for review is far likelier to have been labelled.
-        labels, records = (np.bincount(scores.stratum, w, STRATA) for w in (truth.judged, None))
-        weights = fair_weights(labels, records.astype(float))[scores.stratum] * truth.judged
+        labels, records = (
+            np.bincount(scores.stratum, each, STRATA).astype(float) for each in (truth.judged, None)
+        )
+        weights = fair_weights(labels, records)[scores.stratum] * truth.judged
         wrong = truth.ood | ~truth.correct(scores.prediction)
         negated, places = np.unique(-chances_right(scores, None), return_inverse=True)
         accepted, labelled, errors = (
