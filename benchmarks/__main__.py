@@ -30,6 +30,7 @@ BENCHMARKS = {
     ],
     "method": [
         "detection {data}/tasks",
+        "decisions {data}",
         "drift_alarms {data}/tasks",
         "performance {data}",
         "week {data}/tasks/fashion",
