@@ -16,7 +16,7 @@ def test_the_demo_tells_its_whole_story(tmp_path, has_torch):
         require_model("timm/resnet18.a1_in1k")
     else:
         (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
-        env["PYTHONPATH"] = str(tmp_path)
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tmp_path), env.get("PYTHONPATH")]))
     demo = run("demo", "--once", "--port", 0, env=env, cwd=tmp_path)
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert ("the pixels are the embedding" in demo.stdout) != has_torch
