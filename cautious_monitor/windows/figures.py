@@ -1,6 +1,7 @@
 """What a window shows, as plain values. None stands for undefined, never for zero."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from cautious_monitor.scoring.calibration_error import BINS
 from cautious_monitor.scoring.decisions import Stratum
@@ -28,6 +29,7 @@ class Figures:
     accuracy_low: float | None = None
     accuracy_high: float | None = None
     automated_fraction: float | None = None
+    accepted_labels: int | None = None
     accepted_error: float | None = None
     accepted_error_low: float | None = None
     accepted_error_high: float | None = None
@@ -60,7 +62,7 @@ def figures_of(
     reference_rows: int,
     strata: StrataSums | None = None,
 ) -> Figures:
-    known: dict[str, float | None] = {}
+    known: dict[str, Any] = {}
     if share := estimates.ood_fraction(traffic, reference_rows):
         known |= {
             "flagged_fraction": traffic.flagged / traffic.records,
@@ -81,9 +83,11 @@ def figures_of(
 
 
 def _decision_figures(strata: StrataSums) -> dict[str, float]:
-    known, accepted = {}, LabelSums.unpack(strata.labels[Stratum.ACCEPTED])
+    known: dict[str, float] = {}
+    accepted = LabelSums.unpack(strata.labels[Stratum.ACCEPTED])
     if decided := strata.records.sum():
         known["automated_fraction"] = float(strata.records[Stratum.ACCEPTED] / decided)
+        known["accepted_labels"] = round(accepted.labels)
     if accepted.labels > 0:
         known["accepted_error"] = error = 1 - float(accepted.id_correct.sum()) / accepted.labels
         low, high = wilson_interval(error, accepted.labels)
