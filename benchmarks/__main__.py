@@ -38,6 +38,7 @@ BENCHMARKS = {
         "large_fit",
         "refits {data}/images",
     ],
+    "budget": ["budget {data}", "budget_false_alarms {data}"],
     "server": [
         "serving {data}/tasks/fashion",
         "against_release {data}/tasks/fashion",

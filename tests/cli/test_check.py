@@ -47,6 +47,19 @@ def test_a_clean_file_is_healthy_and_has_evaluates_figures(check, toy_bundle, tm
     assert figures == pytest.approx({name: evaluated[name] for name in figures}, abs=1e-6)
 
 
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_budget_is_reported_as_broken_if_it_ever_was(tmp_path, changed):
+    fit(*task(2000, 0), max_error=0.15).save(tmp_path / "bundle")
+    middle = task_table(600, seed=2)
+    labels = (middle["label"].to_numpy() + changed) % 3
+    table = with_burst(middle.set_column(3, "label", [labels]), around=3000)
+    checked = call("check", tmp_path / "bundle", saved(table, tmp_path / "day.parquet"), "--json")
+    wanted = (3, "broken", "firing") if changed else (0, "holds", "quiet")
+    budget, test = checked.json["budget"], checked.json["drift"]["budget"]
+    assert (checked.code, budget["state"], test["state"]) == wanted
+    assert "budget of 15%" in " ".join(checked.json["verdict"]["findings"])
+
+
 @pytest.mark.parametrize("seconds_apart", [0.01, 5, 60, 3600])
 def test_a_short_drift_in_the_middle_is_found_with_its_time(check, seconds_apart):
     table = timed(with_burst(task_table(120, seed=2, ood=True), 600), seconds_apart)

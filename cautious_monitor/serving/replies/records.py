@@ -23,7 +23,7 @@ class ScoredRecord(Reply):
     ood_probability: float
     """The probability that the record is out of distribution, g."""
     cautious_confidence: float
-    """The confidence that allows for the record being out of distribution, h. Abstain on this."""
+    """The confidence that allows for the record being out of distribution, h."""
     p_value: float
     """How usual the record is against the reference. Small is unusual."""
     ood_score: float

@@ -13,7 +13,7 @@ class ShownRecord(Reply):
     time: float
     """The record's time, in Unix seconds."""
     prediction: int
-    """The index of the top class."""
+    """The index of the class that was decided on."""
     confidence: float
     """The calibrated confidence, f."""
     ood_probability: float
@@ -23,7 +23,7 @@ class ShownRecord(Reply):
     ood_score: float
     """The raw score, which is higher for records further out of distribution."""
     predicted_class: str | Absent = None
-    """The name of the top class, if the bundle has names."""
+    """The name of that class, if the bundle has names."""
     selected: bool
     """True if it was picked for its score and not at random. Send the same with its label."""
     text: str | Absent = None
