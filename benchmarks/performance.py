@@ -141,7 +141,7 @@ def refits(adults):
             firing = np.array([test["state"] == "firing" for test in tests])
             first = (firing.argmax() + 1) * MONITOR_STEP if firing.any() else np.inf
             stays = firing.any() and firing[firing.argmax() :].all()
-            healthy = np.mean(np.array(levels)[np.array(promoted)] == "healthy")
+            healthy = np.array(levels)[np.array(promoted)] == "healthy"
             found.setdefault(change, []).append((promoted[-1], first, stays, healthy, levels[-1]))
     rows = []
     for change, runs in found.items():
@@ -149,7 +149,9 @@ def refits(adults):
         ended = ", ".join(f"{ends.count(level)} {level}" for level in sorted(set(ends)))
         fired = _count(np.isfinite(firsts))
         alarms = [fired, _spread(firsts)[0], _count(stays)]
-        rows.append([change, _count(promoted), *alarms, f"{np.mean(healthy):.0%}", ended])
+        rows.append(
+            [change, _count(promoted), *alarms, f"{np.concatenate(healthy).mean():.0%}", ended]
+        )
     print(f"Adult through a Monitor that refits by itself, for {CLEAN_FIRST:,} labels:\n")
     header = ["Change", "Promoted", "`performance` fired", "Median labels", "Stayed"]
     print_table([*header, "Healthy, of the time after", "At the end"], rows)

@@ -33,8 +33,9 @@ class Watch:
         times, slots = np.full(len(scores), now), np.full(len(scores), NO_SEGMENT)
         profile, segments = self._bundle.profile, pa.nulls(len(scores))
         screened = self._evaluator.screen(embeddings, times, slots, now)
+        rows = np.zeros(len(scores), int)  # only an error budget reads them
         records = CountedRecords(
-            scores, answers, times, slots, profile, embeddings, segments, screened
+            scores, answers, times, slots, profile, rows, embeddings, segments, screened
         )
         self._windows.add_records(records, now)
         self._evaluator.add_records(records, now)
@@ -43,7 +44,7 @@ class Watch:
         """For records that came at the same moment."""
         self._label_batches += 1
         same = {"times": now, "slots": NO_SEGMENT, "serials": self._label_batches, "signs": 1}
-        same |= {"tested": True, "live": True, "corrections": False, "comparable": True}
+        same |= {"tested": True, "live": True, "corrections": False, "comparable": True, "rows": 0}
         columns = {name: np.full(len(judged), value) for name, value in same.items()}
         columns["neighbours"] = np.roll(judged.prediction, 1)
         labels = CountedLabels(judged, **columns, strata=np.eye(STRATA)[judged.decisions.stratum])

@@ -69,8 +69,8 @@ class Budgeted:
         self.monitor.close()
         self.monitor = Monitor(bundle or self.bundle, clock=self.clock, **self._options)
 
-    def send(self, count, label="audits", batch=250, **kind):
-        parts = [vars(self._send(batch, label, kind)) for _ in range(count // batch)]
+    def send(self, count, label="audits", batch=250, age=0, **kind):
+        parts = [vars(self._send(batch, label, age, kind)) for _ in range(count // batch)]
         return Sent(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     def label(self, sent, which="all"):
@@ -85,11 +85,16 @@ class Budgeted:
     def budget(self):
         return self.status["budget"]
 
-    def _send(self, count, label, kind):
+    def _send(self, count, label, age, kind):
         embeddings, probabilities, labels = traffic(count, self._generator, **kind)
         ids = np.array([f"{self._seed}-{self._count + row}" for row in range(count)])
         self._count += count
-        results = self.monitor.score(id=ids, embedding=embeddings, probabilities=probabilities)
+        results = self.monitor.score(
+            id=ids,
+            embedding=embeddings,
+            probabilities=probabilities,
+            timestamp=self.clock.now - age,
+        )
         sent = Sent(
             ids,
             labels,

@@ -40,6 +40,7 @@ class Labelled:
         correct, ood = labels == predictions, labels == UNKNOWN_CLASS
         counted = CountedLabels(
             judged=Judged(ones, ones, ones, ones, correct, ood, predictions, labels, decisions),
+            rows=ones,
             times=ones,
             slots=ones,
             tested=yes,

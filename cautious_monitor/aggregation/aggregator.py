@@ -145,6 +145,7 @@ class Aggregator:
             times=times,
             slots=slots,
             profile=profile,
+            rows=rows,
             embeddings=records.embeddings,
             segments=records.segments,
             screened=screened,
@@ -187,6 +188,7 @@ class Aggregator:
             packed = entries.packed_scores
             labels = CountedLabels(
                 judged=entries.judged(),
+                rows=entries.rows,
                 times=clock.own_times(entries.rows, packed["time"]),
                 slots=self.segments.still_valid(entries.rows, packed["slot"]),
                 tested=(entries.generations == lineage.generation) & ~packed["repeated"],

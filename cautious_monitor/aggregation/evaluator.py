@@ -149,7 +149,12 @@ class Evaluator:
         return self._screen.skipped
 
     def verdicts(self, now: float) -> dict[str, Verdict]:
-        return {name: test.verdict(now) for name, test in self._tests.items()}
+        """Without a budget there is no budget test."""
+        return {
+            name: test.verdict(now)
+            for name, test in self._tests.items()
+            if self._budget or name != BudgetTest.name
+        }
 
     def segment_verdict(self, slot: int, now: float) -> Verdict:
         test = self._segment_tests.get(slot)
@@ -212,14 +217,11 @@ class Evaluator:
         self._start_budget(stored.get("budget"))
 
     def _start_budget(self, stored: StoredBudget | None) -> None:
-        """Afresh, unless `stored` is of the budget that is now in force."""
         curve, test = self._baseline.risk_curve, cast(BudgetTest, self._tests[BudgetTest.name])
         max_error = self._choice.max_error if self._choice else self._baseline.max_error
-        if self._budget and self._budget.certificate.max_error != max_error:
-            self._budget.forget()
-            stored = None
-        test.follow(max_error)
-        self._budget = None
         if curve is not None and max_error is not None:
             settings = self._settings.budget
             self._budget = ErrorBudget(max_error, curve, test, settings, self._context, stored)
+        elif self._budget:
+            self._budget.forget()
+            self._budget = None

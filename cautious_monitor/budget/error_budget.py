@@ -5,12 +5,14 @@ from typing import TypedDict
 
 import numpy as np
 
+from cautious_monitor.budget import verification
 from cautious_monitor.budget.audits import MAX_UNUSED_AUDITS, audit_chances
-from cautious_monitor.budget.controller import Controller
+from cautious_monitor.budget.controller import Controller, StoredController
+from cautious_monitor.budget.outcomes import OutcomeLog
 from cautious_monitor.budget.status import BudgetState, BudgetStatus
-from cautious_monitor.budget.verification import Measured, StoredVerification, Verification
+from cautious_monitor.budget.verification import LabelSupply, Measured, StoredSupply
 from cautious_monitor.config import BudgetSettings
-from cautious_monitor.drift.budget import BudgetTest, error_sums
+from cautious_monitor.drift.budget import BudgetLabels, BudgetTest
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.verdict import counted
 from cautious_monitor.scoring.policy import Policy
@@ -18,12 +20,12 @@ from cautious_monitor.scoring.risk_curve import RiskCurve
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 
 _MEMORY_RECORDS = 1000
+# Labels are kept for as long as it takes to expect this many errors, up to a number.
+_KEPT_ERRORS, _MAX_KEPT_LABELS = 400, 40_000
 # Of what the certified threshold would accept: automation has halted below one share, until it
 # passes the other.
 _HALTED, _RESUMED = 0.1, 0.25
 _TIGHTENED = 0.98
-# So many errors, corrected at once, suggest that a whole job's labels were wrong.
-_ERRORS_CORRECTED = 10
 
 
 class StoredBudget(TypedDict):
@@ -31,12 +33,15 @@ class StoredBudget(TypedDict):
     records: float
     accepted: float
     unused_audits: float
-    other_labels: int
-    verification: StoredVerification
+    reviews_labelled: bool
+    halted: bool
+    judged: bool
+    controller: StoredController
+    supply: StoredSupply
 
 
 class ErrorBudget:
-    """It is made anew for another bundle or another budget. `test` is the one that pages."""
+    """`test` is the one that pages. What is `stored` may be of another budget for this bundle."""
 
     def __init__(
         self,
@@ -48,63 +53,69 @@ class ErrorBudget:
         stored: StoredBudget | None,
     ) -> None:
         self.certificate = curve.certify(max_error)
-        self._test, self._settings = test, settings
-        self._controller = Controller(self.certificate, curve, context.profile.rows, context.table)
-        self._verification = Verification(
-            max_error, settings.tolerance, context, stored["verification"] if stored else None
+        self._test, self._settings, self._context = test, settings, context
+        capacity = min(math.ceil(_KEPT_ERRORS / max_error), _MAX_KEPT_LABELS)
+        self._log = OutcomeLog(context.table, capacity)
+        self._controller = Controller(
+            self.certificate, curve, context, stored["controller"] if stored else None
         )
+        self._unused_audits = stored["unused_audits"] if stored else 0.0
+        self._halted = stored["halted"] if stored else False
+        if stored and stored["max_error"] != max_error:
+            # What is known of the model and the traffic stays, or a change would end an alarm.
+            test.begin_again()
+            self._controller.change_budget(self._log.outcomes)
+            stored = None
+        self._supply = LabelSupply(context, stored["supply"] if stored else None)
         self._records = stored["records"] if stored else 0.0
         self._accepted = stored["accepted"] if stored else 0.0
         """The weights of the latest records, and of the accepted ones among them."""
-        self._unused_audits = stored["unused_audits"] if stored else 0.0
-        self._other_labels = stored["other_labels"] if stored else 0
-        """How many labels have come for records that were sent for review."""
+        self._reviews_labelled = stored["reviews_labelled"] if stored else False
+        self._judged = stored["judged"] if stored else False
 
     def add_records(self, records: CountedRecords, unfamiliar: bool) -> None:
-        decisions, fresh = records.answers.decisions, records.screened.fresh
+        decisions, screened = records.answers.decisions, records.screened
         allowed = self._unused_audits + self._settings.audit_rate * len(decisions)
         self._unused_audits = min(allowed - int(decisions.audit.sum()), MAX_UNUSED_AUDITS)
-        accepted = decisions.accepted[decisions.made_under(self.certificate.max_error)]
-        kept = math.exp(-len(accepted) / _MEMORY_RECORDS)
-        self._records = kept * self._records + len(accepted)
-        self._accepted = kept * self._accepted + int(accepted.sum())
-        self._verification.add_accepted(int(accepted.sum()))
-        if fresh.any():
-            if unfamiliar != self._controller.unfamiliar:  # labels so far tell of other traffic
-                self._verification.forget()
-            self._controller.add_records(records.scores.take(fresh), unfamiliar)
+        own = decisions.made_under(self.certificate.max_error)
+        kept = math.exp(-int(own.sum()) / _MEMORY_RECORDS)
+        self._records = kept * self._records + int(own.sum())
+        self._accepted = kept * self._accepted + int((own & decisions.accepted).sum())
+        self._supply.add_accepted(int((own & decisions.accepted & screened.live).sum()))
+        if (fresh := screened.fresh).any():
+            if unfamiliar != self._controller.unfamiliar:
+                self._controller.switch(unfamiliar, int(records.rows[-1]) + 1, self._log.outcomes)
+            self._controller.add_records(records.scores.take(fresh))
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         decisions = labels.judged.decisions
-        own = labels.tested & decisions.made_under(self.certificate.max_error)
-        new = own & ~labels.corrections
-        mended = labels.take(own & labels.corrections & decisions.certified)
-        if error_sums(mended)[1] <= -_ERRORS_CORRECTED:
-            self._controller.doubt_labels()
-        self._controller.add_labels(labels.judged.take(new & decisions.certified))
-        alike = decisions.unfamiliar == self._controller.unfamiliar
-        self._verification.add_labels(labels, own & alike & decisions.accepted, now)
-        self._other_labels += int(np.count_nonzero(new & ~decisions.accepted))
+        new = labels.tested & ~labels.corrections & decisions.made_under(self.certificate.max_error)
+        self._reviews_labelled |= bool((new & ~decisions.accepted).any())
+        if (accepted := new & decisions.accepted).any():
+            self._supply.add_labels(int(labels.rows[accepted].min()), now)
+        if (certified := labels.tested & decisions.certified).any():
+            self._log.add(labels.take(certified))
+            self._controller.learn(self._log.outcomes)
+            self._judge(int(np.count_nonzero(new & certified)), now)
 
     def tick(self, now: float) -> None:
-        if not self.certificate.certified and self._test.uncertified_since is None:
-            self._test.uncertified_since = now
-        least = _RESUMED if self._test.halted else _HALTED
-        self._test.halted = self._controller.threshold.kept < least
+        if not self._judged or self._halted != self._is_halted():
+            self._judge(0, now)
 
     def rewind(self, now: float) -> None:
-        self._verification.rewind(now)
+        self._supply.rewind(now)
 
     def forget(self) -> None:
-        """Drops the sums, which a budget that follows would take for its own."""
+        """There is to be no budget, so what it knows would go stale."""
         self._controller.forget()
-        self._verification.forget()
+        self._log.forget()
+        self._test.begin_again()
 
     def policy(self) -> Policy:
-        moved, rate = self._controller.threshold, self._settings.audit_rate
+        rate = self._settings.audit_rate
         return Policy(
             self.certificate,
-            moved.chance,
+            self._controller.threshold.chance,
             self._controller.ood_shares,
             audit_chances(self.certificate, rate),
             rate,
@@ -113,25 +124,21 @@ class ErrorBudget:
 
     def status(self, now: float) -> BudgetStatus:
         certificate, moved = self.certificate, self._controller.threshold
-        verdict, measured = self._test.verdict(now), self._verification.measured(now)
-        state, needed = BudgetState.HOLDS, 0
+        measured, verdict = self._measured(now), self._test.verdict(now)
+        budget = certificate.max_error, self._settings.tolerance
+        tightened, needed = certificate.certified and moved.kept < _TIGHTENED, 0
         if verdict.firing:
             state, reason = BudgetState.BROKEN, verdict.detail or ""
-        elif self._verification.holds(measured):
-            reason = f"{_shown(measured)}."
+        elif verification.holds(measured, *budget) and not self._halted:
+            state, reason = BudgetState.HOLDS, f"{self._note(tightened)}{_shown(measured)}."
         else:
-            needed = self._verification.labels_to_settle(measured, moved.expected_error)
-            state = BudgetState.UNVERIFIED
+            state, expected = BudgetState.UNVERIFIED, moved.expected_error
+            needed = verification.labels_to_settle(measured, expected, *budget, self._context)
+            wanted = "audited" if self._halted else "accepted"
             reason = (
-                f"{self._why_unverified(measured, now)}. "
-                f"About {counted(needed, 'more label')} of accepted records would settle it."
+                f"{self._note(tightened)}{self._why_unverified(measured, now)}. "
+                f"About {counted(needed, 'more label')} of {wanted} records would settle it."
             )
-        tightened = certificate.certified and moved.kept < _TIGHTENED
-        if state != BudgetState.BROKEN and self._controller.unfamiliar:
-            effect = "has been tightened" if tightened else "allows for that"
-            reason = f"Unfamiliar traffic is arriving, and the threshold {effect}. {reason}"
-        elif state != BudgetState.BROKEN and tightened:
-            reason = f"The threshold has been tightened to keep the budget. {reason}"
         threshold = max(moved.chance, 0 if self._controller.unfamiliar else certificate.threshold)
         return BudgetStatus(
             state=state,
@@ -142,6 +149,7 @@ class ErrorBudget:
             threshold=threshold if math.isfinite(threshold) else None,
             certified_threshold=certificate.threshold if certificate.certified else None,
             tightened=tightened,
+            halted=self._halted,
             error=measured.error,
             error_low=measured.low,
             error_high=measured.high,
@@ -157,18 +165,55 @@ class ErrorBudget:
             "records": self._records,
             "accepted": self._accepted,
             "unused_audits": self._unused_audits,
-            "other_labels": self._other_labels,
-            "verification": self._verification.stored(),
+            "reviews_labelled": self._reviews_labelled,
+            "halted": self._halted,
+            "judged": self._judged,
+            "controller": self._controller.stored(),
+            "supply": self._supply.stored(),
         }
+
+    def _is_halted(self) -> bool:
+        return self._controller.threshold.kept < (_RESUMED if self._halted else _HALTED)
+
+    def _judge(self, new_labels: int, now: float) -> None:
+        self._halted, self._judged = self._is_halted(), True
+        outcomes, certificate = self._log.outcomes, self.certificate
+        own = outcomes.made_under(certificate.max_error)
+        certified = own | (outcomes.chances >= certificate.threshold)
+        labels = BudgetLabels(
+            rows=outcomes.rows[certified],
+            wrong=outcomes.wrong[certified],
+            accepted=(own & outcomes.accepted)[certified],
+            max_error=certificate.max_error,
+            certifiable=certificate.certified,
+            halted=self._halted,
+        )
+        self._test.judge(labels, new_labels, now)
+
+    def _measured(self, now: float) -> Measured:
+        if self._supply.has_lapsed(now):
+            return Measured()
+        outcomes, max_error = self._log.outcomes, self.certificate.max_error
+        among = self._controller.of_present_traffic(outcomes) & outcomes.accepted
+        among &= outcomes.made_under(max_error) & (outcomes.rows >= self._supply.first_row)
+        return verification.measure(outcomes.wrong[among], max_error)
+
+    def _note(self, tightened: bool) -> str:
+        """A sentence on what the threshold is doing, if anything, to go before the rest."""
+        effect = "has been tightened" if tightened else "allows for that"
+        effect += " until nearly all is sent for review" * self._halted
+        if self._controller.unfamiliar:
+            return f"Unfamiliar traffic is arriving, and the threshold {effect}. "
+        return f"To keep the budget, the threshold {effect}. " if tightened else ""
 
     def _why_unverified(self, measured: Measured, now: float) -> str:
         if measured.labels:
             return _shown(measured)
-        if self._verification.has_lapsed(now):
+        if self._supply.has_lapsed(now):
             return "Labels of accepted records have stopped coming"
         if self._controller.unfamiliar:
             return "The reference does not cover such traffic, and no accepted record has a label"
-        if self._other_labels and not self._verification.has_had_labels:
+        if self._reviews_labelled and not self._supply.has_begun:
             return "Only records sent for review have labels, which say nothing of the rest"
         return "The reference certifies the budget, but no recent accepted record is labelled"
 

@@ -25,7 +25,7 @@ _DRAWS = 200
 
 # The chance, at each label, that all has changed. It sets how soon a sudden change is believed.
 _CHANGE_CHANCE = 1e-3
-_STEP_LABELS = 25
+_FIRST_STEP_LABELS = 12
 _NEAR_BINS, _FADING = 2, 0.4
 # However little is accepted, the labels of this share of the traffic count in full.
 _LEAST_NEAR_SHARE = 0.2
@@ -54,21 +54,24 @@ def prior(scale: float, spread: float, surprise: float) -> Floats:
 def updated(
     belief: Floats, start: Floats, chances: Floats, wrong: Bools, edge: int, memory_labels: float
 ) -> Floats:
-    """After these labels. Older ones fade, towards the prior `start`.
+    """After these labels, oldest first. Older ones fade, towards the prior `start`.
 
     Those far below the bin `edge` count for less. The model is never exact, and would otherwise fit
     the many records that are held back, at the expense of those that are accepted.
     """
     bins, log_start = _bins(chances), np.log(start)
     weights = np.exp(-_FADING * np.maximum(bins - edge - _NEAR_BINS, 0))
-    outcomes = bins + BINS * wrong
-    for first in range(max(len(bins) - round(3 * memory_labels), 0), len(bins), _STEP_LABELS):
-        step = slice(first, first + _STEP_LABELS)
-        count = float(weights[step].sum())
-        change, kept = _CHANGE_CHANCE * count, math.exp(-count / memory_labels)
-        logs = kept * np.log((1 - change) * belief + change * start) + (1 - kept) * log_start
-        logs += weights[step] @ _log_likelihoods()[outcomes[step]]
-        belief = np.exp(logs - logs.max())
+    # A change long ago need not be dated exactly, so each older step is half as long again.
+    ages = np.append(0, _FIRST_STEP_LABELS * 1.5 ** np.arange(24))
+    ends = np.unique(len(bins) - ages.clip(max=min(len(bins), 3 * memory_labels)).astype(int))
+    steps = np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+    cells, first = steps * 2 * BINS + (bins + BINS * wrong)[ends[0] :], ends[0]
+    tallies = np.bincount(cells, weights[first:], (len(ends) - 1) * 2 * BINS).reshape(-1, 2 * BINS)
+    for count, added in zip(tallies.sum(axis=1), tallies @ _log_likelihoods(), strict=True):
+        change, kept = -math.expm1(-_CHANGE_CHANCE * count), math.exp(-count / memory_labels)
+        mixed = np.maximum((1 - change) * belief + change * start, 1e-300)
+        logs = kept * np.log(mixed) + (1 - kept) * log_start + added
+        belief = np.exp(np.maximum(logs - logs.max(), -50))
         belief /= belief.sum()
     return belief
 

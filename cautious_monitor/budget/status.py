@@ -22,6 +22,7 @@ class BudgetStatus:
     threshold: float | None
     certified_threshold: float | None
     tightened: bool
+    halted: bool
     error: float | None
     error_low: float | None
     error_high: float | None

@@ -1,36 +1,48 @@
 """The `budget` drift test: more of the accepted records are wrong than the budget allows."""
 
 import math
-from dataclasses import replace
+from dataclasses import astuple, dataclass, replace
 from typing import ClassVar, TypedDict
 
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.latch import Latch, StoredLatch
 from cautious_monitor.drift.protocol import Context, Recent
-from cautious_monitor.drift.stream import StoredStream, Stream
 from cautious_monitor.drift.verdict import DriftState, Evidence, Level, Verdict
-from cautious_monitor.windows.binomial import highest_rate
+from cautious_monitor.windows.binomial import divergence, highest_rate
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 
-# A stream waits for as many labels as would hold this many errors at the budget's rate.
-_MIN_ERRORS = {"accepted": 2.5, "accepted long": 40, "certified": 2.5}
+# It waits for as many labels as would hold this many errors at the budget's rate.
+_MIN_ERRORS = 2.5
 _UNCERTIFIED = "The bundle's reference cannot certify the budget, so all is sent for review."
 
 
 class StoredBudgetTest(TypedDict):
-    max_error: float | None
-    uncertified_since: float | None
+    latch: StoredLatch
+    evidence: tuple[float, float, str | None] | None
+    needed: dict[str, int]
+    first_rows: dict[str, float]
+
+
+@dataclass(frozen=True)
+class BudgetLabels:
+    """Labelled records that pass the certified threshold, in the records' order."""
+
+    rows: Floats
+    wrong: Bools
+    accepted: Bools
+    max_error: float
+    certifiable: bool
     halted: bool
-    streams: dict[str, StoredStream]
+    """Whether next to nothing is being accepted."""
 
 
 class BudgetTest:
     """It also fires when the budget is kept only by accepting next to nothing.
 
-    Few labels of accepted records come then, so it looks at those that the certified threshold
-    would have accepted. Without a budget it never has labels.
+    The error budget keeps the labels, and hands them to `judge`.
     """
 
     name: ClassVar[str] = "budget"
@@ -44,102 +56,99 @@ class BudgetTest:
 
     def __init__(self, context: Context, stored: StoredBudgetTest | None = None) -> None:
         self._context = context
-        self.uncertified_since = stored["uncertified_since"] if stored else None
-        """Set if the bundle's reference certifies no threshold for the budget."""
-        self.halted = stored["halted"] if stored else False
-        """Whether the threshold has been tightened until next to nothing is accepted."""
-        self._start(stored["max_error"] if stored else None, stored["streams"] if stored else {})
+        self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
+        self._evidence = Evidence(*stored["evidence"]) if stored and stored["evidence"] else None
+        self._needed = dict(stored["needed"]) if stored else {}
+        """For each kind of labels that fires, how many of the newest would show its excess."""
+        self._first_rows = dict(stored["first_rows"]) if stored else {}
+        """Labels before these rows raised an alarm that has ended, and must not raise another."""
 
-    def follow(self, max_error: float | None) -> None:
-        """Another budget starts it afresh."""
-        if max_error != self._max_error:
-            for stream in self._streams.values():
-                stream.forget()
-            self.uncertified_since, self.halted = None, False
-            self._start(max_error, {})
+    def judge(self, labels: BudgetLabels, new_labels: int, now: float) -> None:
+        if new_labels:
+            self._latch = self._latch.after_data(new_labels, now)
+        budget = f"against a budget of {labels.max_error * 100:g}%"
+        evidence = self._weigh("accepted", labels, labels.accepted)
+        certified = self._weigh("certified", labels, np.ones(len(labels.rows), bool))
+        if not labels.certifiable:
+            evidence = Evidence(1, labels.max_error, _UNCERTIFIED)
+        elif labels.halted and certified and certified.alarming:
+            wrong = f"{certified.statistic:.1%} of the records that used to be accepted are wrong"
+            detail = f"Labels show that {wrong}, {budget}, so nearly all is now sent for review."
+            evidence = replace(certified, detail=detail)
+        elif evidence and evidence.alarming:
+            wrong = f"{evidence.statistic:.1%} of the accepted records are wrong"
+            evidence = replace(evidence, detail=f"Labels show that {wrong}, {budget}.")
+        self._evidence = evidence
+        if evidence and evidence.alarming:
+            self._latch = self._latch.raised(evidence, self._context, now)
+        else:
+            self._latch = self._latch.cleared()
+
+    def begin_again(self) -> None:
+        """For another budget. The next `judge` raises the alarm again if the labels break it."""
+        self._latch = Latch(last_data=self._latch.last_data, gap=self._latch.gap)
+        self._evidence, self._needed, self._first_rows = None, {}, {}
 
     def add_records(self, records: CountedRecords, now: float) -> None:
         pass
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
-        decisions = labels.judged.decisions
-        own = labels.tested & decisions.made_under(self._max_error)
-        for name, stream in self._streams.items():
-            among = own & (decisions.certified if name == "certified" else decisions.accepted)
-            for serial, sums in corrections_of(labels, among):
-                stream.amend(serial, sums)
-            if len(new := labels.take(among & ~labels.corrections)):
-                stream.add(error_sums(new), now, int(new.serials[0]))
+        pass
 
     def tick(self, now: float) -> None:
-        for stream in self._streams.values():
-            stream.tick(now)
+        pass
 
     def rewind(self, now: float) -> None:
-        for stream in self._streams.values():
-            stream.rewind(now)
+        self._latch = self._latch.rewound(now)
 
     def verdict(self, now: float) -> Verdict:
-        if self.uncertified_since is not None:
-            since = min(self.uncertified_since, now)
-            return Verdict(DriftState.FIRING, firing_since=since, detail=_UNCERTIFIED)
-        lacking = DriftState.TOO_FEW_LABELS
-        if self._max_error is None:
-            return Verdict(lacking)
-        accepted, long, certified = (each.verdict(lacking, now) for each in self._streams.values())
-        budget = f"against a budget of {self._max_error * 100:g}%"
-        if certified.firing and self.halted:
-            wrong = f"{certified.statistic:.1%} of the records that used to be accepted are wrong"
-            detail = f"Labels show that {wrong}, {budget}, so nearly all is now sent for review."
-            return replace(certified, detail=detail)
-        for verdict in (accepted, long):
-            if verdict.firing:
-                wrong = f"{verdict.statistic:.1%} of the accepted records are wrong"
-                return replace(verdict, detail=f"Labels show that {wrong}, {budget}.")
-        return accepted
+        return self._latch.verdict(self._evidence, DriftState.TOO_FEW_LABELS, self._context, now)
 
     def stored(self) -> StoredBudgetTest:
+        evidence = self._evidence
         return {
-            "max_error": self._max_error,
-            "uncertified_since": self.uncertified_since,
-            "halted": self.halted,
-            "streams": {name: stream.stored() for name, stream in self._streams.items()},
+            "latch": self._latch.stored(),
+            "evidence": astuple(evidence) if evidence else None,
+            "needed": self._needed,
+            "first_rows": self._first_rows,
         }
 
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
         return verdict.detail or ""
 
-    def _start(self, max_error: float | None, stored: dict[str, StoredStream]) -> None:
-        self._max_error, self._streams = max_error, dict[str, Stream]()
-        if max_error is None:
-            return
+    def _weigh(self, kind: str, labels: BudgetLabels, among: Bools) -> Evidence | None:
+        """Some span of the newest labels raises the alarm, if the newest still show its excess."""
+        among = among & (labels.rows >= self._first_rows.get(kind, 0))
+        wrong, max_error = labels.wrong[among], labels.max_error
+        needed, least = self._needed.pop(kind, None), math.ceil(_MIN_ERRORS / max_error)
+        if len(wrong) < least:
+            return None
+        settings, errors = self._context.settings, wrong[::-1].cumsum()
 
-        def weigh(sums: Floats, settings: DriftSettings) -> Evidence:
-            labels, errors = sums.tolist()
-            return Evidence(
-                errors / labels, highest_rate(max_error, labels, rarity(labels, settings))
-            )
+        def of_newest(count: int, at_rarity: float) -> Evidence:
+            rate = float(errors[count - 1] / count)
+            return Evidence(rate, highest_rate(max_error, count, at_rarity))
 
-        for name, errors in _MIN_ERRORS.items():
-            least = math.ceil(errors / max_error)
-            self._streams[name] = Stream(
-                f"{self.name} {name}", weigh, least, self._context, stored.get(name), by_count=True
-            )
+        steps = np.arange(1 + math.ceil(2 * math.log2(len(wrong) / least)))
+        spans = np.minimum(np.round(least * 2 ** (steps / 2)), len(wrong)).astype(int).tolist()
+        for span in spans:
+            rate = float(errors[span - 1] / span)
+            if rate > max_error and span * divergence(rate, max_error) > rarity(span, settings):
+                enough = math.ceil(rarity(span, settings) / divergence(rate, max_error))
+                needed = max(min(enough, needed or enough), least)
+                break
+        if needed:
+            count = min(needed, len(wrong))
+            # The lower threshold allows only for ordinary noise.
+            for at_rarity in (rarity(count, settings), 1):
+                if (evidence := of_newest(count, at_rarity)).alarming:
+                    self._needed[kind] = needed
+                    return evidence
+            self._first_rows[kind] = float(labels.rows[among][-count:].min())
+        return of_newest(least, rarity(least, settings))
 
 
 def rarity(labels: float, settings: DriftSettings) -> float:
     """The log-likelihood ratio at which so many labels raise the alarm."""
     return math.log(max(settings.run_length / labels, math.e))
-
-
-def error_sums(labels: CountedLabels) -> Floats:
-    """The number of labels, and of errors. An OoD record is one, whatever was answered."""
-    return np.array([labels.signs.sum(), labels.signs @ labels.judged.wrong], np.float64)
-
-
-def corrections_of(labels: CountedLabels, among: Bools) -> list[tuple[int, Floats]]:
-    """For each serial, what its corrections add to the sums."""
-    mended = labels.take(among & labels.corrections)
-    serials = np.unique(mended.serials).tolist()
-    return [(serial, error_sums(mended.take(mended.serials == serial))) for serial in serials]

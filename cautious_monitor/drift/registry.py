@@ -1,5 +1,7 @@
 """The drift tests that every model runs, in the order that the status lists them."""
 
+from collections.abc import Mapping
+
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.ood import OodTest
@@ -7,6 +9,7 @@ from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceT
 from cautious_monitor.drift.protocol import DriftTest
 from cautious_monitor.drift.shift import ShiftTest
 from cautious_monitor.drift.stuck import StuckTest
+from cautious_monitor.drift.verdict import Verdict
 
 TESTS: tuple[type[DriftTest], ...] = (
     OodTest,
@@ -17,5 +20,11 @@ TESTS: tuple[type[DriftTest], ...] = (
     PerformanceTest,
     BaseRateTest,
 )
-HARM_TESTS: tuple[type[DriftTest], ...] = (BudgetTest, PerformanceTest)
+_HARM_TESTS: tuple[type[DriftTest], ...] = (BudgetTest, PerformanceTest)
 """These say that answers have got worse, and not only that something has changed."""
+
+
+def firing_tests(verdicts: Mapping[str, Verdict]) -> list[type[DriftTest]]:
+    """The most serious first. Harm comes before what may have caused it."""
+    firing = (test for test in TESTS if test.name in verdicts and verdicts[test.name].firing)
+    return sorted(firing, key=lambda test: (-test.level.severity, test not in _HARM_TESTS))

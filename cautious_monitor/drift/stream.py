@@ -13,7 +13,6 @@ from cautious_monitor.windows.blocks import Blocks, Newest
 
 # In multiples of the least count. Slow traffic then shows the same small drifts as fast traffic.
 _LONGER_REACHES = (4, 16)
-_LONGER_REACHES_BY_COUNT = (2, 4, 8, 16)
 # Of the shortest window. What came within so long is one burst, whose tail is not newer data.
 _BURST_SHARE = 0.2
 
@@ -39,26 +38,16 @@ class Stream:
     """It judges the shortest window, and reaches further back where that holds too little.
 
     An alarm ends once enough newer data to have shown the drift is under a lower threshold.
-    The sums begin with the number of records or labels in them. With `by_count` it ignores the
-    window, so that much clean data just before a drift does not dilute it.
+    The sums begin with the number of records or labels in them.
     """
 
     def __init__(
-        self,
-        name: str,
-        weigh: Weigh,
-        min_count: int,
-        context: Context,
-        stored: StoredStream | None,
-        *,
-        by_count: bool = False,
+        self, name: str, weigh: Weigh, min_count: int, context: Context, stored: StoredStream | None
     ) -> None:
-        self._window_seconds = 0.0 if by_count else context.window_seconds
-        self._reaches = _LONGER_REACHES_BY_COUNT if by_count else _LONGER_REACHES
         self._weigh, self._min_count, self._context = weigh, min_count, context
         # With the shortest run length, a threshold allows only for ordinary noise.
         self._lower = context.settings.model_copy(update={"run_length": 1})
-        self._blocks = Blocks(context.table, name, self._window_seconds)
+        self._blocks = Blocks(context.table, name, context.window_seconds)
         self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
         self._needed = stored["needed"] if stored else 0.0
         self._known: tuple[float, _Judgement] | None = None
@@ -124,7 +113,7 @@ class Stream:
         shortest = self._evidence(sums, settings)
         if round(sums[0]) < self._min_count or (shortest and shortest.alarming):
             return shortest, float(sums[0])
-        for multiple in self._reaches:
+        for multiple in _LONGER_REACHES:
             if (longer := newest.reach(multiple * self._min_count)) > blocks:
                 shorter, blocks, sums = sums, longer, newest.total(longer)
                 evidence = self._evidence(sums, settings)
@@ -139,7 +128,7 @@ class Stream:
 
     def _narrowed(self, newest: Newest, needed: float, now: float) -> tuple[float, int]:
         """Halves the count for as long as half would show the drift. Gives its blocks too."""
-        window = self._window_seconds
+        window = self._context.window_seconds
         since = min(now - window, (self._latch.last_data or now) - _BURST_SHARE * window)
         while True:
             blocks = newest.reach(needed, since)
@@ -151,11 +140,11 @@ class Stream:
             needed = fewer
 
     def _within_reach(self, newest: Newest, needed: float) -> int:
-        longest = max(self._reaches[-1] * self._min_count, needed)
+        longest = max(_LONGER_REACHES[-1] * self._min_count, needed)
         return newest.reach(longest, self._window_start())
 
     def _window_start(self) -> float:
-        return (self._latch.last_data or 0) - self._window_seconds
+        return (self._latch.last_data or 0) - self._context.window_seconds
 
     def _alarms(self, sums: Floats, settings: DriftSettings) -> bool:
         evidence = self._evidence(sums, settings)

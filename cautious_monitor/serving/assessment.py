@@ -7,7 +7,7 @@ from cautious_monitor.budget.status import BudgetState, BudgetStatus
 from cautious_monitor.config import WindowSettings
 from cautious_monitor.drift.performance.figures import BaselineSource
 from cautious_monitor.drift.protocol import Recent
-from cautious_monitor.drift.registry import HARM_TESTS, TESTS
+from cautious_monitor.drift.registry import firing_tests
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, Verdict, counted, duration
 from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.status import ModelStatus
@@ -61,12 +61,11 @@ def _faults(status: ModelStatus) -> Iterator[Assessment]:
 def _drifts(status: ModelStatus) -> Iterator[Assessment]:
     snapshot = status.snapshot
     recent = Recent(*_window_to_quote(status), status.bundle["reference"]["ecaue"])
-    # Harm that labels have shown comes before what may have caused it.
-    for test in sorted(TESTS, key=lambda test: (-test.level.severity, test not in HARM_TESTS)):
-        if (verdict := snapshot.drift[test.name]).firing:
-            advice = (test.asks_for_refit and _refit_advice(status)) or test.advice
-            findings = (test.finding(verdict, recent) + _age_note(verdict, status),)
-            yield Assessment(test.level, test.headline, findings, advice)
+    for test in firing_tests(snapshot.drift):
+        verdict = snapshot.drift[test.name]
+        advice = (test.asks_for_refit and _refit_advice(status)) or test.advice
+        findings = (test.finding(verdict, recent) + _age_note(verdict, status),)
+        yield Assessment(test.level, test.headline, findings, advice)
     if firing := {name: s.drift for name, s in snapshot.segments.items() if s.drift.firing}:
         trouble = drifting_segments(firing)
         newest = min(firing.values(), key=lambda verdict: verdict.evidence_age_seconds or 0)
@@ -96,6 +95,9 @@ def budget_findings(budget: BudgetStatus | None) -> Iterator[str]:
 
 
 def _doubts(status: ModelStatus) -> Iterator[Assessment]:
+    if (budget := status.snapshot.budget) and budget.halted and budget.state != BudgetState.BROKEN:
+        advice = "Label the audited records, which will show whether that is needed."
+        yield Assessment(Level.WARNING, "Nearly all records are sent for review", (), advice)
     if doubt := status.snapshot.performance.doubt:
         yield Assessment(
             Level.WARNING,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cautious_monitor.aggregation.model_state import ModelState
-from cautious_monitor.drift.registry import TESTS
+from cautious_monitor.drift.registry import firing_tests
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.refitting import events
 from cautious_monitor.refitting.attempt import Attempt, attempt_refit, count_usable
@@ -56,7 +56,7 @@ class Refits:
     async def tick(self) -> None:
         if not self._changing.locked():  # loading an uploaded backbone may take minutes
             drift = self._pipeline.snapshot.drift
-            firing = tuple(t.name for t in TESTS if t.asks_for_refit and drift[t.name].firing)
+            firing = tuple(t.name for t in firing_tests(drift) if t.asks_for_refit)
             await self._handle(events.Ticked(self._labels(), firing))
 
     async def ask(self, trigger: str = events.BY_HAND, accept_unlabelled: bool = False) -> bool:

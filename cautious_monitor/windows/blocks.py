@@ -27,9 +27,6 @@ class Newest:
     def first(self, blocks: int) -> "Newest":
         return Newest(self._blocks[:blocks])
 
-    def running_totals(self) -> Floats:
-        return self._blocks[:, _COUNT:].cumsum(axis=0)
-
     def total(self, blocks: int | None = None) -> Floats:
         total: Floats = self._blocks[:blocks, _COUNT:].sum(axis=0)
         return total

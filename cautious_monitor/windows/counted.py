@@ -58,6 +58,8 @@ class Screened(Columnar):
 class CountedRecords(TimedRecords):
     """n new records."""
 
+    rows: Ints
+    """Their numbers in the journal."""
     embeddings: Floats
     """(n, d)"""
     segments: pa.Array
@@ -70,8 +72,9 @@ class CountedLabels(Columnar):
     """Labels, joined with their records."""
 
     judged: Judged
+    rows: Ints
     times: Floats
-    """Their records' times."""
+    """Their records' numbers in the journal, and times."""
     slots: Ints
     tested: Bools
     """Whether the record was scored since the bundle last changed, and is no repeated input."""

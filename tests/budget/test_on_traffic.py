@@ -104,7 +104,7 @@ def test_changed_answers_break_it_and_it_recovers_by_itself(seed):
     assert watched.send(1000, changed=0.2).accepted.mean() < 0.1
 
     watched.send(15_000)
-    watched.clock.now += 1
+    watched.clock.now += 61  # an alarm is held for a minute
     assert watched.send(1000).accepted.mean() > 0.4
     assert watched.budget["state"] != "broken"
 
@@ -121,6 +121,74 @@ def test_a_smaller_rise_in_errors_is_met_by_a_tighter_threshold():
     later = watched.send(10_000, "all", changed=0.03)
     assert later.error < BUDGET and later.accepted.mean() > 0.2
     assert watched.budget["tightened"] and watched.budget["state"] != "broken"
+
+
+def test_a_labelled_backfill_neither_hides_nor_raises_an_alarm():
+    (broken := Budgeted()).send(1000, "all", changed=0.2)
+    broken.send(3000, "all", age=3 * 86400)
+    broken.clock.now += 100
+    assert broken.budget["state"] == "broken" and broken.send(500, "none").accepted.mean() < 0.1
+
+    (sound := Budgeted()).send(4000, "all")
+    sound.send(1000, "all", age=3 * 86400, changed=0.3)
+    sound.send(4000, "none", age=3 * 86400)
+    assert sound.budget["state"] == "holds" and sound.send(500, "none").accepted.mean() > 0.5
+
+
+@pytest.mark.parametrize("order", ["errors first", "errors last", "one call"])
+def test_the_order_in_which_labels_came_leaves_no_trace(order):
+    steady, watched = Budgeted(), Budgeted()
+    steady.label(steady.send(5000, "none"))
+    sent = watched.send(5000, "none")
+    places = np.argsort(sent.wrong == (order == "errors last"), kind="stable")
+    for part in np.split(places, 1 if order == "one call" else 10):
+        watched.monitor.label(sent.ids[part], sent.labels[part])
+    watched.clock.now += 61
+    assert watched.budget == pytest.approx(steady.budget, abs=0.002)
+    assert watched.budget["state"] == "holds"
+
+
+def test_clean_labels_in_the_same_call_do_not_dilute_a_break():
+    watched = Budgeted()
+    clean, changed = watched.send(20_000, "none", 2000), watched.send(500, "none", changed=0.2)
+    watched.monitor.label(
+        np.append(clean.ids, changed.ids), np.append(clean.labels, changed.labels)
+    )
+    assert watched.budget["state"] == "broken" and watched.budget["error"] > 0.15
+
+
+def test_an_alarm_that_has_ended_is_not_raised_again_by_the_same_labels():
+    sent = (watched := Budgeted()).send(1500, "none")
+    watched.monitor.label(sent.ids, (sent.labels + 1) % 3)
+    states = []
+    for _ in range(50):
+        watched.clock.now += 61
+        watched.send(250, "all")
+        states.append(watched.budget["state"] == "broken")
+    assert not any(states[3:])
+
+
+def test_marking_only_the_ood_records_says_nothing_of_the_budget():
+    sent = (watched := Budgeted()).send(10_000, "none", 1000, ood=0.015)
+    watched.monitor.label(sent.ids, ood=sent.labels < 0)
+    assert (sent.accepted & (sent.labels < 0)).sum() > 20
+    assert (watched.budget["state"], watched.budget["tightened"]) == ("unverified", False)
+
+
+@pytest.mark.parametrize("max_error", [0.04, 0.08])
+def test_another_budget_does_not_hide_the_errors_that_broke_this_one(max_error):
+    (watched := Budgeted()).send(2000, "all", changed=0.2)
+    watched.monitor.set_budget(max_error)
+    assert watched.budget["state"] == "broken" and watched.send(500, "none").accepted.mean() < 0.1
+
+
+def test_halting_on_too_few_labels_for_an_alarm_is_a_warning():
+    sent = (watched := Budgeted()).send(250, "none")
+    chosen = np.flatnonzero(sent.accepted)[:12]
+    watched.monitor.label(sent.ids[chosen], correct=np.zeros(12, bool))
+    verdict = watched.status["verdict"]
+    assert (verdict["level"], watched.budget["halted"]) == ("warning", True)
+    assert "until nearly all is sent for review" in verdict["findings"][0]
 
 
 def test_corrected_labels_mend_it():

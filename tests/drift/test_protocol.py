@@ -75,7 +75,7 @@ class FloodTest(RecordTest):
 
 
 def test_a_new_test_reaches_the_status_the_journal_and_the_metrics(tmp_path, monkeypatch):
-    for user in ("aggregation.evaluator", "serving.assessment"):
+    for user in ("aggregation.evaluator", "drift.registry"):
         monkeypatch.setattr(f"cautious_monitor.{user}.TESTS", (*TESTS, FloodTest))
     with Monitor(bundle(), state=tmp_path, clock=Clock()) as monitor:
         rows = task_table(60, seed=1).to_pydict()

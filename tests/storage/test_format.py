@@ -66,7 +66,7 @@ def format_2():
             "live": {"latch": unused, "needed": 0},
         },
         "stuck": {"latch": unused, "records": 0, "copies": 0, "unfamiliar": [], "streams": {}},
-        "budget": {"max_error": None, "uncertified_since": None, "halted": False, "streams": {}},
+        "budget": {"latch": unused, "evidence": None, "needed": {}, "first_rows": {}},
         "performance": {"latch": unused, "first": 0, "quiet": None, "departures": []},
         "base_rate": {"latch": unused, "first": 0, "quiet": None, "departures": []},
     }

@@ -8,7 +8,7 @@ from typing import Any
 from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.performance.alarms import BaselineTest
-from cautious_monitor.drift.registry import HARM_TESTS, TESTS
+from cautious_monitor.drift.registry import TESTS, firing_tests
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
 from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
 from cautious_monitor.evaluation.check.replay import Replayed
@@ -87,7 +87,7 @@ def when(moment: Moment) -> str:
 
 
 def _troubles(replayed: Replayed) -> Iterator[Assessment]:
-    for test in sorted(TESTS, key=lambda test: test not in HARM_TESTS):
+    for test in firing_tests({name: track.verdict for name, track in replayed.tests.items()}):
         if episodes := replayed.tests[test.name].episodes:
             finding = f"{test.headline}: the {test.name} test fired {_spans(episodes)}."
             detail, advice = replayed.tests[test.name].verdict.detail, test.advice
@@ -144,7 +144,7 @@ def _ood_share(replayed: Replayed) -> Iterator[str]:
 def _unchecked(replayed: Replayed) -> Iterator[str]:
     lacking = {DriftState.TOO_FEW_RECORDS: "records", DriftState.TOO_FEW_LABELS: "labels"}
     for name, track in replayed.tests.items():
-        if name != BudgetTest.name and (what := lacking.get(track.verdict.state)):
+        if what := lacking.get(track.verdict.state):
             yield f"There are too few {what} for the {name} test."
 
 

@@ -85,7 +85,8 @@ def replay(
             by_test, by_segment = state.verdicts(now)
             moment = timeline.moment(done, now)
             _follow(tests, by_test, moment)
-            broken = state.budget(now) if by_test[BudgetTest.name].firing else broken
+            if BudgetTest.name in by_test and by_test[BudgetTest.name].firing:
+                broken = state.budget(now)
             _follow(tests, lately.verdicts(), moment)
             _follow(segments, {name: v for name, v in by_segment.items() if v.firing}, moment)
         repeated = state.snapshot(timeline.last).counters.repeated_records

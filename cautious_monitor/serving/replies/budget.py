@@ -23,6 +23,8 @@ class BudgetReply(Reply):
     """The threshold that the reference certifies. Null if it certifies none."""
     tightened: bool
     """Whether records that pass the certified threshold are being sent for review."""
+    halted: bool
+    """Whether nearly all of them are."""
     error: float | None
     """The share that are wrong, of the latest labelled accepted records. Null if there are none."""
     error_low: float | None
@@ -58,6 +60,7 @@ def budget_reply(status: BudgetStatus | None) -> BudgetReply | None:
         threshold=status.threshold,
         certified_threshold=status.certified_threshold,
         tightened=status.tightened,
+        halted=status.halted,
         error=status.error,
         error_low=status.error_low,
         error_high=status.error_high,
