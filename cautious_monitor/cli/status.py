@@ -73,7 +73,7 @@ def status(
         console.print(report)
 
 
-def _budget(model: dict[str, Any], budget: dict[str, Any]) -> list["Text"]:
+def _budget_and_verdict(model: dict[str, Any], budget: dict[str, Any]) -> list["Text"]:
     state = f"the error budget of {budget_percent(budget['max_error'])} {_STATES[budget['state']]}"
     automated = budget["automated"]
     share = "no records yet" if automated is None else f"{automated:.1%} automated"
@@ -81,9 +81,11 @@ def _budget(model: dict[str, Any], budget: dict[str, Any]) -> list["Text"]:
         _text(f"{model['name']}: {share}, and ", "bold")
         + _text(state, f"bold {_COLOURS.get(budget['state'], '')}")
     ]
-    if not any(budget["reason"] in finding for finding in model["verdict"]["findings"]):
-        lines.append(_text(budget["reason"]))
-    return lines
+    if budget["state"] == "broken":  # the verdict says why, and what to do
+        return [*lines, _text(""), *_verdict(model)]
+    others = [each for each in model["verdict"]["findings"] if budget["reason"] not in each]
+    rest = model | {"verdict": model["verdict"] | {"findings": others}}
+    return [*lines, _text(budget["reason"]), _text(""), *_verdict(rest)]
 
 
 def _verdict(model: dict[str, Any]) -> list["Text"]:
@@ -115,9 +117,9 @@ def _report(model: dict[str, Any]) -> list["RenderableType"]:
     details.add_row("Refit", _text(progress))
     details.add_row("Bundle", _text(model["bundle"]["version"]))
     details.add_row("Budget", _text(_budget_details(budget), "" if budget else "dim"))
-    lead: list[RenderableType] = [*_budget(model, budget), ""] if budget else []
+    lead = _budget_and_verdict(model, budget) if budget else _verdict(model)
     columns = _BUDGET_COLUMNS if budget else _COLUMNS
-    return [*lead, *_verdict(model), "", _windows(model["windows"], columns), "", details]
+    return [*lead, "", _windows(model["windows"], columns), "", details]
 
 
 def _budget_details(budget: dict[str, Any] | None) -> str:

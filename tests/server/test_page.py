@@ -176,7 +176,9 @@ def test_the_page_and_the_command_lead_with_the_budget(browser, tmp_path):
         assert text.startswith(f"m: {budget['automated']:.1%} automated, and the error budget of")
         assert state in text.splitlines()[0]
         assert page.inner_text("main").startswith(f"Automated\n\n{budget['automated']:.1%}")
-        return budget, page.inner_text("#budget"), " ".join(text.split())
+        text, words = " ".join(text.split()), budget["reason"][:30]
+        assert (text.count(words), page.inner_text("main").count(words)) == (1, 1)
+        return budget, page.inner_text("#budget"), text
 
     with (
         Server(tmp_path, tmp_path / "m", backend="local") as server,

@@ -13,9 +13,14 @@ export function showBudget(status) {
   byId("budget").hidden = byId("budget-charts").hidden = !budget;
   if (!budget) return show("budget");
   const figures = [automated(budget), state(budget), error(budget), labels(budget)];
-  const isInVerdict = status.verdict.findings.some((finding) => finding.includes(budget.reason));
-  const reason = !isInVerdict && element("p.reason", {}, budget.reason);
+  const reason = budget.state !== "broken" && element("p.reason", {}, budget.reason);
   show("budget", element(`div.card.budget.${TONES[budget.state]}`, {}, figures, reason));
+}
+
+/** The verdict, less what the budget's card says. Why it is broken is left to the verdict. */
+export function besideBudget({ verdict, budget }) {
+  if (!budget || budget.state === "broken") return verdict;
+  return { ...verdict, findings: verdict.findings.filter((finding) => !finding.includes(budget.reason)) };
 }
 
 function figure(name, value, ...notes) {

@@ -1,7 +1,7 @@
 // Asks the monitor how the chosen model is doing, over and over, and shows the answer.
 
 import { Refusal, askForToken, hasToken, modelPath, poll } from "./api.js";
-import { showBudget } from "./budget.js";
+import { besideBudget, showBudget } from "./budget.js";
 import { drawCharts } from "./charts.js";
 import { byId, element, show } from "./dom.js";
 import { showFirstRecord } from "./first-record.js";
@@ -78,7 +78,7 @@ function showNews({ models, status, window, history }) {
   showModels(models, status.name);
   showWindows(status, window);
   showBudget(status);
-  showVerdict(status.name, status.verdict, reviewShortcut(status));
+  showVerdict(status.name, besideBudget(status), reviewShortcut(status));
   showFirstRecord(status);
   showFigures(status, window);
   showPerformance(status);
