@@ -41,10 +41,11 @@ VERDICTS: States = {
     1: ("An input is stuck", "yellow"),
     2: ("The base rate moved", "yellow"),
     3: ("A segment drifts", "orange"),
-    4: ("Drifting", "red"),
-    5: ("Worse than baseline", "red"),
-    6: ("Budget broken", "dark-red"),
-    7: ("Not ready", "purple"),
+    4: ("May be worse since a refit", "orange"),
+    5: ("Drifting", "red"),
+    6: ("Worse than baseline", "red"),
+    7: ("Budget broken", "dark-red"),
+    8: ("Not ready", "purple"),
 }
 BUDGET_STATES: States = {
     0: ("No budget", "transparent"),

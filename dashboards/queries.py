@@ -56,10 +56,11 @@ class Scope:
     def verdict(self) -> str:
         """One of the keys of panels.VERDICTS. The first that applies stands."""
         troubles = {
-            7: f"(max by (model) ({self.series('ready')} == 0) + 1)",
-            6: self.gauge("drift", test="budget"),
-            5: self.gauge("drift", test="performance"),
-            4: self.gauge("drift", test="ood|shift|calibration"),
+            8: f"(max by (model) ({self.series('ready')} == 0) + 1)",
+            7: self.gauge("drift", test="budget"),
+            6: self.gauge("drift", test="performance"),
+            5: self.gauge("drift", test="ood|shift|calibration"),
+            4: self.gauge("performance_in_doubt"),
             3: self.gauge("segment_drift"),
             2: self.gauge("drift", test="base_rate"),
             1: self.gauge("drift", test="stuck"),

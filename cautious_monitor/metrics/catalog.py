@@ -259,6 +259,8 @@ CATALOG = (
     _performance("accuracy", "Accuracy on those labels."),
     _performance("expected_accuracy", "The baseline's accuracy, at the class mix of those labels."),
     _performance("baseline_accuracy", "Accuracy of the baseline, which no refit changes."),
+    _gauge("performance_in_doubt", lambda status: bool(status.snapshot.performance.doubt),
+           "1 while labels suggest, but do not yet show, a worse model since a refit, else 0."),
     Metric("performance_class_rank", "gauge", ("class",),
            "1 for the class that has strayed furthest from the baseline, and so on.", _class_ranks),
     _per_class("labels", "recent.labels", "Recent labels that name the class."),

@@ -92,7 +92,7 @@ groups:
             {{- end }}
           runbook_url: docs/runbooks.md#cautiousmonitorbudgetbroken
 
-      # No refit mends the model, so neither this nor the next asks for one.
+      # No refit mends the model, so neither this nor the next two ask for one.
       - alert: CautiousMonitorPerformanceDropped
         expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="performance"}[5m])) == 1
         for: 30s
@@ -106,6 +106,16 @@ groups:
             The class {{ . | first | label "class" }} has strayed furthest.
             {{- end }}
           runbook_url: docs/runbooks.md#cautiousmonitorperformancedropped
+
+      - alert: CautiousMonitorPerformanceInDoubt
+        expr: max by (job, namespace, model) (last_over_time(cautious_monitor_performance_in_doubt[5m])) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Since a refit, the model may be doing worse.
+          description: The labels of {{ $labels.model }} look worse than its baseline, but are too few to tell.
+          runbook_url: docs/runbooks.md#cautiousmonitorperformanceindoubt
 
       - alert: CautiousMonitorBaseRateChanged
         expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift{test="base_rate"}[5m])) == 1

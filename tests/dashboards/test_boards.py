@@ -69,6 +69,7 @@ def test_panels_tile_the_board(name):
         ({'drift test="stuck"': 1, 'segment_drift segment="a"': 1}, "A segment drifts"),
         ({'drift test="stuck"': 1, 'drift test="ood"': 1}, "Drifting"),
         ({'drift test="stuck"': 1, 'drift test="base_rate"': 1}, "The base rate moved"),
+        ({"performance_in_doubt": 1}, "May be worse since a refit"),
         ({'drift test="performance"': 1, 'drift test="ood"': 1}, "Worse than baseline"),
         ({'drift test="performance"': 1, 'drift test="budget"': 1}, "Budget broken"),
         ({'drift test="budget"': 1, "ready": 0}, "Not ready"),

@@ -105,6 +105,9 @@ CASES = [
          {'drift test="performance"': 1}, 3,
          "The accuracy of m, or a class's recall or precision, has fallen below its baseline. "
          "The class <dog> has strayed furthest.", outlives_its_series=True),
+    Case("PerformanceInDoubt", {"performance_in_doubt": 0}, {"performance_in_doubt": 1}, 30,
+         "The labels of m look worse than its baseline, but are too few to tell.",
+         outlives_its_series=True),
     Case("BaseRateChanged", RANKS | {'drift test="base_rate"': 0, 'drift test="performance"': 1},
          {'drift test="base_rate"': 1}, 30,
          "A class's share of the labels of m has moved from its baseline. "
