@@ -107,7 +107,6 @@ def _report(model: dict[str, Any]) -> list["RenderableType"]:
     tests = (
         _text(f"{name} ") + _text(test["state"].replace("_", " "), _COLOURS.get(test["state"], ""))
         for name, test in model["drift"].items()
-        if budget or name != "budget"
     )
     progress = ": ".join(filter(None, [refit["state"].replace("_", " "), refit["reason"]]))
     details = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))

@@ -36,7 +36,7 @@ export function showVerdict(model, { level, headline, findings, advice }, contro
 
 export function showFigures(status, window) {
   show("tiles", tiles(status, status.windows[window]));
-  const tests = Object.entries(status.drift).filter(([key]) => key !== "budget" || status.budget);
+  const tests = Object.entries(status.drift);
   show("tests", tests.map(test));
   show("segments", segments(status.segments, window));
   show("about", about(status.bundle), !status.budget && ` ${BUDGET_HINT}`);
