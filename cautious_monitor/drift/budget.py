@@ -130,6 +130,8 @@ class BudgetTest:
             rate = float(errors[count - 1] / count)
             return Evidence(rate, highest_rate(max_error, count, at_rarity))
 
+        # An alarm that is up must also be gone from twice as many, or chance would often end it.
+        multiples = (1, 2) if needed else (1,)
         steps = np.arange(1 + math.ceil(2 * math.log2(len(wrong) / least)))
         spans = np.minimum(np.round(least * 2 ** (steps / 2)), len(wrong)).astype(int).tolist()
         for span in spans:
@@ -139,13 +141,14 @@ class BudgetTest:
                 needed = max(min(enough, needed or enough), least)
                 break
         if needed:
-            count = min(needed, len(wrong))
-            # The lower threshold allows only for ordinary noise.
-            for at_rarity in (rarity(count, settings), 1):
-                if (evidence := of_newest(count, at_rarity)).alarming:
+            counts = [min(multiple * needed, len(wrong)) for multiple in multiples]
+            # A rarity of 1 allows only for ordinary noise.
+            looks = [(n, rarity(n, settings)) for n in counts] + [(n, 1.0) for n in counts]
+            for look in looks:
+                if (evidence := of_newest(*look)).alarming:
                     self._needed[kind] = needed
                     return evidence
-            self._first_rows[kind] = float(labels.rows[among][-count:].min())
+            self._first_rows[kind] = float(labels.rows[among][-counts[-1] :].min())
         return of_newest(least, rarity(least, settings))
 
 

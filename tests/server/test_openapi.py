@@ -201,18 +201,22 @@ def test_accepting(call):
 
 @pytest.mark.slow
 def test_failures(call):
+    needed = {"max_error": 0.1}  # by one route, and ignored by the others
     for template, methods in call.document["paths"].items():
         for route in (f"{method.upper()} {template}" for method in methods):
             if template not in ("/healthz", "/readyz"):
                 call(route, 401, token="wrong")
             if "{model}" in template:
-                assert call(route, 404, "unknown")["models"] == ["named", "plain"]
+                assert call(route, 404, "unknown", params=needed)["models"] == ["named", "plain"]
     call(f"POST {MODEL}/rollback", 403, token="use")
     for route in "predictions", "labels":
         assert call(f"POST {MODEL}/{route}", 400, content=b"{").keys() == {"error"}
         call(f"POST {MODEL}/{route}", 413, json=[{}] * 2001)
         call(f"POST {MODEL}/{route}", 415, headers={"content-encoding": "br"}, content=b"{}")
     call(f"POST {MODEL}/cloudevents", 400, content=b"{")
+    for params in {}, {"max_error": "2%"}, {"max_error": "nan"}, {"max_error": 0.0001}:
+        assert "max_error" in call(f"PUT {MODEL}/budget", 400, params=params)["error"]
+    call(f"PUT {MODEL}/budget", 403, token="use", params=needed)
     call(f"PUT {MODEL}/bundle", 400, content=b"not an archive")
     call("POST /v1/alertmanager", 400, content=b"{")
     call("GET /v1/models", 400, params={"brief": "perhaps"})
