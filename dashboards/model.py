@@ -179,7 +179,7 @@ def _drift() -> list[Any]:
             "ood is unfamiliar inputs, shift a changed make-up, calibration dishonest confidence, "
             "stuck one input that keeps arriving, budget too many errors among the accepted, "
             "performance a worse model, and base_rate a changed share of a class.",
-            Line("{{test}}", ONE.tests()),
+            Line("{{test}}", ONE.drift()),
             TEST_STATES,
         ),
         heat(

@@ -39,12 +39,6 @@ class Scope:
         lacking = self.gauge("drift_state", "test", state="too_few_.*", **labels)
         return f"{self.gauge('drift', 'test', **labels)} - {lacking}"
 
-    def tests(self) -> str:
-        """As `drift`, but without the budget's test for a model that has no budget."""
-        budget = self.gauge("drift", "test", test="budget")
-        unused = f"{budget} unless on (model) {self.gauge('budget_max_error')}"
-        return f"({self.drift()}) unless ({unused})"
-
     def budget_state(self) -> str:
         """One of the keys of panels.BUDGET_STATES."""
         states = [
