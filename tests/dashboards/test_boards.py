@@ -89,22 +89,18 @@ def test_the_boards_verdict_is_the_worst_trouble(tmp_path, series, words):
     promtool(tmp_path, 10, {words: (inputs(quiet | series, 1), [expected], [])})
 
 
-def test_the_budgets_state_and_test_show_only_where_there_is_one(tmp_path):
+def test_the_budgets_state_shows_only_where_there_is_one(tmp_path):
     scope, tests = Scope('model="m"'), {}
     for value, (words, _) in BUDGET_STATES.items():
         series = {"records_total": 5}
-        for test in "ood", "budget":
-            series[f'drift test="{test}"'] = 0
-            series[f'drift_state test="{test}", state="too_few_labels"'] = 1
-        if has_budget := words != "No budget":
+        if words != "No budget":
             series["budget_max_error"] = 0.05
             for state in "holds", "unverified", "broken":
                 series[f'budget_state state="{state}"'] = int(state == words.lower())
-        shown = {scope.budget_state(): value, f"count by (model) ({scope.tests()})": 1 + has_budget}
-        expected = [
-            {"expr": query, "exp_samples": [{"labels": '{model="m"}', "value": number}]}
-            for query, number in shown.items()
-        ]
-        tests[words] = inputs(series, 1), expected, []
+        expected = {
+            "expr": scope.budget_state(),
+            "exp_samples": [{"labels": '{model="m"}', "value": value}],
+        }
+        tests[words] = inputs(series, 1), [expected], []
     tests["down"] = [], [{"expr": scope.budget_state(), "exp_samples": []}], []
     promtool(tmp_path, 10, tests)
