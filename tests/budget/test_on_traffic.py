@@ -239,7 +239,9 @@ def test_a_budget_can_be_given_to_a_bundle_without_one_and_taken_away():
     (watched := Budgeted(budgeted_bundle(None))).send(500, "all")
     watched.monitor.set_budget(BUDGET)
     assert 0.5 < watched.send(1000).accepted.mean() < 0.9
+    assert "budget" in watched.monitor.status()["drift"]
     watched.monitor.set_budget(None)
+    assert "budget" not in watched.monitor.status()["drift"]
     assert watched.budget is None and not watched.send(250).accepted.any()
 
 
