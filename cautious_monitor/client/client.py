@@ -41,6 +41,7 @@ class Fields(TypedDict, total=False):
     choices: Any
     probabilities: Any
     logits: Any
+    probability: Any
     prediction: Any
     confidence: Any
     timestamp: Any

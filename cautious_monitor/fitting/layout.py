@@ -47,7 +47,10 @@ class Survey:
         self.columns |= columns.column_names
         self.dimensions += _tally(columns.vectors("embedding").lengths)
         counts = columns.vectors("probabilities").lengths
-        self.score_counts += _tally(np.where(counts > 0, counts, columns.vectors("logits").lengths))
+        counts = np.where(counts > 0, counts, columns.vectors("logits").lengths)
+        self.score_counts += _tally(
+            np.where(counts > 0, counts, 2 * columns.numbers("probability")[1])
+        )
         in_distribution = ~columns.flags("ood")[0]
         for name, tally in (("label", self.labels), ("prediction", self.predictions)):
             tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))

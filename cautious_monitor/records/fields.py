@@ -62,6 +62,7 @@ FIELDS = {
         Kind.SCORES, Role.OUTPUT, synonyms=("probs",), stems=("probability", "prob", "proba")
     ),
     "logits": Field(Kind.SCORES, Role.OUTPUT, stems=("logit",)),
+    "probability": Field(Kind.NUMBER, Role.OUTPUT),
     "prediction": Field(Kind.CLASS, Role.OUTPUT, synonyms=("predictions",)),
     "confidence": Field(Kind.NUMBER, Role.OUTPUT, synonyms=("confidences",)),
     "timestamp": Field(Kind.TIME, Role.CONTEXT, shared=True, synonyms=("timestamps",)),

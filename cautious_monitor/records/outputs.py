@@ -39,6 +39,17 @@ def read_outputs(columns: Columns, expected: Expected, needed: Bools) -> Outputs
         probabilities[:, : sent.shape[1]] = sent
         probabilities[:, : converted.shape[1]] += converted
         counts = counts + logit_counts
+    if "probability" in columns and expected.class_count in (2, None):
+        second, present = columns.numbers("probability")
+        sent = present & (counts == 0)
+        fits = (second >= 0) & (second <= 1)
+        columns.faults.where(
+            sent & ~fits, "probability", lambda row: f"is {second[row]:g}, expected 0 to 1"
+        )
+        sent &= fits
+        probabilities = np.pad(probabilities, ((0, 0), (0, max(0, 2 - probabilities.shape[1]))))
+        probabilities[sent, :2] = np.column_stack([1 - second[sent], second[sent]])
+        counts = np.where(sent, 2, counts)
 
     scored = counts > 0
     if "prediction" not in columns:

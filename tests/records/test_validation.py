@@ -72,6 +72,15 @@ def test_the_three_forms_of_output_mix_in_one_batch():
     assert records.class_counts.tolist() == [2, 2, 0]
 
 
+def test_one_probability_is_the_second_classs():
+    bare = {"embedding": [1, 2, 3]}
+    rows = [bare | {"probability": 0.7}, bare | {"probability": 0.7, "prediction": 0}, GOOD]
+    records, (refusal,) = validate_records([*rows, bare | {"probability": 70}], EXPECTED)
+    assert records.predictions.tolist() == [1, 0, 1]
+    assert records.raw_confidences == pytest.approx([0.7, 0.3, 0.8])
+    assert refusal.message == "probability: is 70, expected 0 to 1"
+
+
 def test_multiple_choice_rows_keep_their_own_width():
     rows = [{"embedding": [1], "logits": logits} for logits in ([-5, -5], [0, 0, 0, 0])]
     records, _ = validate_records(rows, Expected())
