@@ -38,6 +38,8 @@ class Stub(ThreadingHTTPServer):
         self.script = deque()
         """What the next requests get in place of results: HANG_UP, or (status, headers)."""
         self.max_rows = 100_000
+        self.status = {"bundle": {}}
+        """None refuses to give it, as to a token that may only log."""
         self.open = threading.Event()
         self.open.set()
 
@@ -52,6 +54,9 @@ class Stub(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self.reply(200 if self.server.status else 403, json.dumps(self.server.status).encode(), {})
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))

@@ -32,6 +32,7 @@ def check(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The settings that serve would use.")
     ] = None,
+    mapped: jobs.Map = None,
     backbone: BackboneSpec = None,
     *,
     options: "BackboneOptions",
@@ -48,13 +49,20 @@ def check(
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.scoring.bundle import load
 
-    bundle = load(bundle_folder)
+    bundle, columns = load(bundle_folder), jobs.parse_columns(mapped)
     settings = load_settings(config).of_model(bundle.name)
     jobs.check_report(report, inputs)
     account = Account()
     with terminal.progress_bar() as progress:
         batches = read_files(
-            bundle, inputs, backbone, options, account, with_truth=True, progress=progress
+            bundle,
+            inputs,
+            backbone,
+            options,
+            account,
+            columns=columns,
+            with_truth=True,
+            progress=progress,
         )
         with in_time_order(batches) as order:
             replayed = replay(bundle, order, settings, progress)

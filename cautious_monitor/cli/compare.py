@@ -27,6 +27,8 @@ def compare(
         list[Path],
         typer.Argument(metavar="DATASET...", help="Two or more labelled files or image folders."),
     ],
+    features: jobs.Features = None,
+    mapped: jobs.Map = None,
     runs: Annotated[int, typer.Option(min=1, help="How many random splits to average.")] = 5,
     seed: Annotated[int, typer.Option(min=0, help="Sets the splits.")] = 0,
     as_json: jobs.AsJson = False,
@@ -46,6 +48,7 @@ def compare(
     from cautious_monitor.fitting.reference import Source, read_reference
 
     settings = FitSettings(alpha, calibrator=calibrator, ignorance=jobs.parse_ignorance(ignorance))
+    columns = jobs.parse_columns(mapped, features)
     check_exist(datasets)
     jobs.check_report(report, datasets)
     names = _names(datasets)
@@ -54,7 +57,7 @@ def compare(
         for name, path in zip(names, datasets, strict=True):
             read = read_reference(
                 path,
-                Source(backbone, options, multiple_choice),
+                Source(backbone, options, multiple_choice, columns=columns),
                 account,
                 keep_probabilities=calibrator == "temperature",
                 must_be_fittable=False,

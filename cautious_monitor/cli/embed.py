@@ -32,6 +32,7 @@ def embed(
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Embed only the first N records.")
     ] = None,
+    mapped: jobs.Map = None,
     *,
     options: "BackboneOptions",
 ) -> None:
@@ -39,11 +40,12 @@ def embed(
     from cautious_monitor.fitting.embed import embed_file
 
     assert backbone is not None  # it has no default
+    columns = jobs.parse_columns(mapped)
     jobs.check_output(out, [source])
     try:
         with terminal.progress_bar() as bar:
             progress = bar if sys.stderr.isatty() else _progress_lines()
-            summary = embed_file(source, backbone, out, options, limit, progress)
+            summary = embed_file(source, backbone, out, options, limit, progress, columns)
     except KeyboardInterrupt:
         print("Interrupted. The same command will resume.", file=sys.stderr)
         raise

@@ -18,6 +18,7 @@ def evaluate(
     inputs: jobs.Inputs,
     as_json: jobs.AsJson = False,
     report: jobs.Report = None,
+    mapped: jobs.Map = None,
     backbone: BackboneSpec = None,
     *,
     options: "BackboneOptions",
@@ -30,12 +31,19 @@ def evaluate(
     from cautious_monitor.fitting.reading import Account
     from cautious_monitor.scoring.bundle import load
 
-    bundle = load(bundle_folder)
+    bundle, columns = load(bundle_folder), jobs.parse_columns(mapped)
     jobs.check_report(report, inputs)
     account = Account()
     with terminal.progress_bar() as progress:
         batches = score_files(
-            bundle, inputs, backbone, options, account, with_truth=True, progress=progress
+            bundle,
+            inputs,
+            backbone,
+            options,
+            account,
+            columns=columns,
+            with_truth=True,
+            progress=progress,
         )
         evaluated = Evaluated.gather((scores, batch.records.truth) for batch, scores in batches)
     account.warnings += about_unknown_labels(evaluated.truth)

@@ -1,13 +1,17 @@
 """The arguments that the file commands share, and their checks."""
 
+import csv
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.settings import CalibratorName, Ignorance
+
+if TYPE_CHECKING:
+    from cautious_monitor.records.column_map import ColumnMap
 
 BundleFolder = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder written by fit.")]
 Inputs = Annotated[
@@ -32,6 +36,23 @@ MultipleChoice = Annotated[
         "numbers of scores.",
     ),
 ]
+Map = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        metavar="FIELD=COLUMN",
+        help="The column that holds a record field, such as label=churned. A list may take "
+        "several, such as probabilities=p_cat,p_dog. Repeatable. A bundle remembers its own.",
+    ),
+]
+Features = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME,...",
+        help="A table's columns that the model reads: names, or patterns. '*' is every column "
+        "that is no record field and is not mapped.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
@@ -43,6 +64,28 @@ def parse_ignorance(text: str) -> Ignorance:
         return "chance" if text == "chance" else float(text)
     except ValueError:
         raise InputError(f"ignorance: is {text!r}, expected 0 to 1, or chance") from None
+
+
+def parse_columns(pairs: list[str] | None, features: list[str] | None = None) -> "ColumnMap":
+    from cautious_monitor.records.column_map import ColumnMap
+
+    fields: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        field, equals, columns = map(str.strip, pair.partition("="))
+        if not equals:
+            raise InputError(f"map: is {pair!r}, expected FIELD=COLUMN, such as label=churned")
+        if field in fields:
+            raise InputError(f"map: names {field} twice; a list's columns go in one, with commas")
+        fields[field] = _names([columns])
+    if features and not _names(features):
+        raise InputError("features: is empty, expected names with commas between, or '*'")
+    return ColumnMap.of(fields, _names(features or []))
+
+
+def _names(lists: list[str]) -> list[str]:
+    """As in CSV, a name that holds a comma goes in double quotes."""
+    rows = csv.reader("\n".join(lists).splitlines(), skipinitialspace=True)
+    return [name for row in rows for name in row if name.strip()]
 
 
 def check_output(path: Path | None, inputs: Iterable[Path]) -> None:

@@ -32,6 +32,8 @@ def fit(
         str | None,
         typer.Option(metavar="MODEL", help="The model's name. By default, the folder's."),
     ] = None,
+    features: jobs.Features = None,
+    mapped: jobs.Map = None,
     max_error: Annotated[
         float | None,
         typer.Option(
@@ -78,13 +80,14 @@ def fit(
     settings = FitSettings(
         alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance), max_error
     )
+    columns = jobs.parse_columns(mapped, features)
     check_exist([reference])
     check_replaceable(out)
     account = Account()
     with terminal.progress_bar() as progress:
         read = read_reference(
             reference,
-            Source(backbone, options, multiple_choice, threshold, embed_all),
+            Source(backbone, options, multiple_choice, threshold, embed_all, columns),
             account,
             keep_probabilities=calibrator == "temperature",
             settings=settings,

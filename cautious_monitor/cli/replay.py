@@ -2,13 +2,13 @@
 
 import math
 import sys
-from itertools import chain
 from typing import Annotated
 
 import typer
 
-from cautious_monitor.cli.file_jobs import Inputs
+from cautious_monitor.cli.file_jobs import Features, Inputs, Map, parse_columns
 from cautious_monitor.cli.remote import Model, Url
+from cautious_monitor.cli.terminal import warn
 from cautious_monitor.errors import InputError
 
 
@@ -34,6 +34,8 @@ def replay(
         bool,
         typer.Option("--keep-timestamps", help="Send the files' times. Default: records are new."),
     ] = False,
+    features: Features = None,
+    mapped: Map = None,
 ) -> None:
     """Send files to a running monitor, and their labels after a delay.
 
@@ -44,13 +46,16 @@ def replay(
 
     from cautious_monitor.cli.replaying import Replay
     from cautious_monitor.client.connection import Connection
-    from cautious_monitor.formats.files import count_rows, read_rows
+    from cautious_monitor.fitting.reading import check_exist
+    from cautious_monitor.formats.files import count_rows, read_rows, resolve_map
+    from cautious_monitor.records.column_map import NO_MAP
 
     if rate is not None and not 0 < rate < math.inf:
         raise InputError(f"--rate is {rate:g}, expected a number above 0")
     if labels_after is not None and not 0 <= labels_after < math.inf:
         raise InputError(f"--labels-after is {labels_after:g}, expected 0 or more seconds")
-    counts = [count_rows(path) for path in inputs]
+    check_exist(inputs)
+    given = resolve_map(parse_columns(mapped, features), inputs)
     connection = Connection(url, model)
     sender = Replay(connection, rate, labels_after, fresh_ids, keep_timestamps)
 
@@ -60,11 +65,15 @@ def replay(
         *columns, console=console, transient=True, disable=not console.is_terminal
     )
     try:
+        remembered = sender.bundle_columns()
+        layout = (remembered or NO_MAP).overridden_by(given)
+        counts = [count_rows(path, layout) for path in inputs]
+        batches = (rows for path in inputs for rows in read_rows(path, columns=layout))
         with bar:
             total = None if None in counts else sum(filter(None, counts))
             records = bar.add_task("records", total=total)
             labels = bar.add_task("labels", visible=labels_after is not None)
-            for _ in sender.run(chain.from_iterable(map(read_rows, inputs))):
+            for _ in sender.run(batches):
                 bar.update(records, completed=sender.records.total)
                 bar.update(labels, completed=sender.labels.total, total=sender.labelled)
     finally:
@@ -72,5 +81,9 @@ def replay(
         if sender.records.total:  # also when cut short
             encoding = sys.stdout.encoding  # it quotes records, whatever the terminal can show
             print(sender.summary().encode(encoding, "backslashreplace").decode(encoding))
+    if remembered is None and not given:
+        warn(
+            "the token may not read the status, so the bundle's --map and --features did not apply"
+        )
     if not sender.records.sent:
         raise InputError("no record was usable" if sender.records.total else "there are no records")

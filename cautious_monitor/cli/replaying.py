@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import orjson
@@ -13,7 +14,9 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.client.connection import Connection, Route, UnavailableError
+from cautious_monitor.errors import InputError
 from cautious_monitor.records import Rows
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS, TRUTH_FIELDS
 from cautious_monitor.records.names import NEW_CLASS_COLUMN, fill_ids, read_names
@@ -25,6 +28,7 @@ _REQUESTS_PER_SECOND = 20
 # A monitor that has answered may be restarting. One that never has is likelier a wrong URL.
 _FIRST_CONTACT_SECONDS = 2.0
 _OUTAGE_SECONDS = 120.0
+_ASK_AGAIN_SECONDS = 0.5
 
 
 @dataclass
@@ -70,6 +74,19 @@ class Replay:
         self._fields = [name for name in PREDICTION_FIELDS if name not in left_out]
         self._held: deque[tuple[float, Rows]] = deque()
         self._has_answered = False
+
+    def bundle_columns(self) -> ColumnMap | None:
+        """Those that the serving bundle remembers. None if the monitor will not say."""
+        started = time.monotonic()
+        while True:
+            try:
+                summary = self._connection.ask("GET").get("bundle", {}).get("columns")
+            except InputError:  # a token may be only for logging
+                return None
+            except UnavailableError as error:
+                self._wait(started, error, _ASK_AGAIN_SECONDS)
+            else:
+                return ColumnMap.of(**summary) if summary else NO_MAP
 
     def run(self, batches: Iterable[Rows]) -> Iterator[None]:
         """Yields after each request, for the caller to show progress."""
@@ -126,13 +143,7 @@ class Replay:
     def _send(self, route: Route, rows: Rows, tally: Tally) -> Bools:
         """Which rows were accepted."""
         started = time.monotonic()
-
-        def wait(error: UnavailableError, seconds: float) -> None:
-            self._has_answered |= error.status is not None
-            if not self._has_answered and time.monotonic() - started > _FIRST_CONTACT_SECONDS:
-                raise error
-            time.sleep(seconds)
-
+        wait = partial(self._wait, started)
         results = self._connection.send(route, rows, deadline=started + _OUTAGE_SECONDS, wait=wait)
         self._has_answered = True
         errors = results["error"].combine_chunks()
@@ -140,6 +151,13 @@ class Replay:
         for error in errors.drop_null().to_pylist():
             tally.refuse(error)
         return ~is_present(errors)
+
+    def _wait(self, started: float, error: UnavailableError, seconds: float) -> None:
+        self._has_answered |= error.status is not None
+        patience = _OUTAGE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
+        if time.monotonic() - started > patience:
+            raise error
+        time.sleep(seconds)
 
 
 def _with_ids(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:

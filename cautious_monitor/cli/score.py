@@ -20,6 +20,7 @@ def score(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The results; the extension sets the format.")
     ],
+    mapped: jobs.Map = None,
     backbone: BackboneSpec = None,
     *,
     options: "BackboneOptions",
@@ -31,12 +32,14 @@ def score(
     from cautious_monitor.scoring.bundle import load
     from cautious_monitor.serving.results import Answered
 
-    bundle = load(bundle_folder)
+    bundle, columns = load(bundle_folder), jobs.parse_columns(mapped)
     jobs.check_output(out, inputs)
     account, flagged, accepted = Account(), 0, 0
     has_budget = bundle.certificate is not None
     with terminal.progress_bar() as progress, open_writer(out) as writer:
-        batches = score_files(bundle, inputs, backbone, options, account, progress=progress)
+        batches = score_files(
+            bundle, inputs, backbone, options, account, columns=columns, progress=progress
+        )
         for batch, scores in batches:
             positions = batch.records.positions
             answered = Answered(

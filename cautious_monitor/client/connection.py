@@ -98,8 +98,9 @@ class Connection:
             with self.open().stream(method, path, timeout=timeout, **options) as reply:
                 if not reply.is_success:
                     reply.read()
-                    is_transient = reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error
-                    raise (UnavailableError if is_transient else InputError)(self._describe(reply))
+                    if reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error:
+                        raise UnavailableError(self._describe(reply), reply.status_code)
+                    raise InputError(self._describe(reply))
                 yield reply
         except httpx.RequestError as error:
             raise self._unreachable(error) from error

@@ -9,7 +9,9 @@ from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone,
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account, Batch, check_exist, read_batches
+from cautious_monitor.formats.files import resolve_map
 from cautious_monitor.records import Expected
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scores import Scores
 
@@ -21,11 +23,19 @@ def score_files(
     options: BackboneOptions,
     account: Account,
     *,
+    columns: ColumnMap = NO_MAP,
     with_truth: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[tuple[Batch, Scores]]:
     for batch in read_files(
-        bundle, paths, spec, options, account, with_truth=with_truth, progress=progress
+        bundle,
+        paths,
+        spec,
+        options,
+        account,
+        columns=columns,
+        with_truth=with_truth,
+        progress=progress,
     ):
         yield batch, bundle.score_records(batch.records)
 
@@ -37,6 +47,7 @@ def read_files(
     options: BackboneOptions,
     account: Account,
     *,
+    columns: ColumnMap = NO_MAP,
     with_truth: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[Batch]:
@@ -45,9 +56,16 @@ def read_files(
     `spec` names the backbone of a bundle that was fitted on ready-made embeddings.
     """
     check_exist(paths)
+    columns = (bundle.columns or NO_MAP).overridden_by(resolve_map(columns, paths))
     expected, backbone = _backbone_of(bundle, spec, options)
     return read_batches(
-        paths, expected, backbone, account, with_truth=with_truth, progress=progress
+        paths,
+        expected,
+        backbone,
+        account,
+        columns=columns,
+        with_truth=with_truth,
+        progress=progress,
     )
 
 

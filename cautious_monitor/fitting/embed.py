@@ -17,9 +17,10 @@ from cautious_monitor.backbones.checkpoints import Checkpoints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account
-from cautious_monitor.formats.files import count_rows, folder_classes, read_rows
+from cautious_monitor.formats.files import count_rows, folder_classes, read_rows, resolve_map
 from cautious_monitor.formats.writers import open_writer
 from cautious_monitor.records import Expected, Refusal, Rows, validate_records
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.fields import OUTPUT_FIELDS
 from cautious_monitor.records.names import NO_CLASS, read_classes
@@ -50,13 +51,15 @@ def embed_file(
     options: BackboneOptions,
     limit: int | None = None,
     progress: Progress = no_progress,
+    mapped: ColumnMap = NO_MAP,
 ) -> EmbedSummary:
     """Every column but the image is carried through. A refused row gets an `error`.
 
     Unless `options.own_head` says otherwise, the backbone's scores are written only if the file has
     none of its own, and the labels, if any, are of the backbone's classes.
     """
-    batches = _limited(read_rows(source, _CHECKPOINT_ROWS), limit)
+    mapped = resolve_map(mapped, [source])
+    batches = _limited(read_rows(source, _CHECKPOINT_ROWS, mapped), limit)
     first = next(batches, None)
     if first is None:
         raise InputError(f"{source} has no records")
@@ -73,7 +76,7 @@ def embed_file(
         checkpoints = Checkpoints(backbone, out.with_name(f"{out.name}.partial"))
         summary = EmbedSummary(backbone.dimension, backbone.gives_scores)
         account, step = summary.account, f"Embedding {source.name}"
-        total = min(filter(None, (count_rows(source), limit)), default=None)
+        total = min(filter(None, (count_rows(source, mapped), limit)), default=None)
         progress(step, 0, total)
         for rows in chain([first], batches):
             embedded, refusals = _embed(rows, backbone, checkpoints)

@@ -143,6 +143,7 @@ def fit_bundle(
             reference.truth, inferences.predictions, layout.expected.class_count
         ),
         conditional=conditional,
+        columns=layout.columns,
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from cautious_monitor.arrays import Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Rows
+from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.outputs import MAX_CHOICES
 
@@ -124,6 +125,7 @@ class Layout:
     expected: Expected
     multiple_choice: bool = False
     """Whether each record has classes of its own."""
+    columns: ColumnMap | None = None
 
     def with_threshold(self, threshold: float | None) -> Self:
         """Raises InputError unless the model has two classes."""

@@ -9,6 +9,7 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.backbones import Backbone
 from cautious_monitor.formats.files import read_rows
 from cautious_monitor.records import Expected, validate_records
+from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.fields import Role, fields_of
 from cautious_monitor.records.rows import select_columns
 
@@ -19,11 +20,11 @@ _COMPARED_ROWS = 16
 _OF_SPREAD, _OF_LENGTH = 0.2, 0.03
 
 
-def embedded_by_another(path: Path, backbone: Backbone) -> bool:
+def embedded_by_another(path: Path, backbone: Backbone, columns: ColumnMap) -> bool:
     """Judged on the first rows with both a raw input and an embedding. False if there are none."""
     ready = Expected(scores_from="head")  # so that no class scores are asked for
     unembedded = replace(ready, raw_input=backbone.raw_input, embeds_all=True)
-    for batch in read_rows(path, _BATCH_ROWS):
+    for batch in read_rows(path, _BATCH_ROWS, columns):
         rows = select_columns(batch, lambda name: name in fields_of(Role.INPUT))
         sent, raw = (validate_records(rows, expected)[0] for expected in (ready, unembedded))
         _, in_sent, in_raw = np.intersect1d(sent.positions, raw.positions, return_indices=True)

@@ -9,6 +9,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.formats.files import count_rows, read_rows
 from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 
 _BATCH_ROWS = 1024
 # Raw inputs are large and slow, and progress should show between batches.
@@ -64,6 +65,7 @@ def read_batches(
     backbone: Callable[[], Backbone] | None,
     account: Account,
     *,
+    columns: ColumnMap = NO_MAP,
     with_truth: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[Batch]:
@@ -74,10 +76,12 @@ def read_batches(
     rows_before, refused_before = account.rows, account.refused
     first_fault = ""
     for path in paths:
-        step, total = f"Reading {path.name}", count_rows(path)
+        step, total = f"Reading {path.name}", count_rows(path, columns)
         done = lacking = 0
         progress(step, done, total)
-        for rows in read_rows(path, _RAW_BATCH_ROWS if expected.raw_input else _BATCH_ROWS):
+        for rows in read_rows(
+            path, _RAW_BATCH_ROWS if expected.raw_input else _BATCH_ROWS, columns
+        ):
             records, refusals = validate_records(rows, expected, with_truth=with_truth)
             truncated = 0
             if backbone is not None and not records.has_embedding.all():

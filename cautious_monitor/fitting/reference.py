@@ -14,8 +14,9 @@ from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.provenance import embedded_by_another
 from cautious_monitor.fitting.reading import Account, read_batches
-from cautious_monitor.formats.files import folder_classes, listed_classes, read_rows
+from cautious_monitor.formats.files import folder_classes, listed_classes, read_rows, resolve_map
 from cautious_monitor.records import Expected, RawInput
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.scoring.settings import FitSettings
 
 LoadBackbone = Callable[[str, BackboneOptions], Backbone]
@@ -32,6 +33,7 @@ class Source:
     threshold: float | None = None
     embed_all: bool = False
     """Whether to ignore records' own embeddings, even if they are the backbone's."""
+    columns: ColumnMap = NO_MAP
 
     def __post_init__(self) -> None:
         check_threshold(self.threshold)
@@ -61,7 +63,8 @@ def read_reference(
 ) -> Reference:
     """Given `settings`, it refuses a reference too large for them before it loads any of it."""
     progress(f"Surveying {path.name}", 0, None)
-    survey = Survey.of(read_rows(path))
+    source = replace(source, columns=resolve_map(source.columns, [path]))
+    survey = Survey.of(read_rows(path, columns=source.columns))
     names = source.options.class_names or folder_classes(path) or listed_classes(path)
     backbone, embeds_all = None, source.embed_all
     try:
@@ -96,7 +99,7 @@ def read_reference(
             names = _in_head_order(expected.class_names, backbone) or expected.class_names
             expected = replace(expected, class_names=names)
         layout = replace(layout, expected=_with_backbone(expected, backbone, survey, path))
-    layout = layout.with_threshold(source.threshold)
+    layout = replace(layout.with_threshold(source.threshold), columns=source.columns or None)
     if settings is not None:
         check_size(survey.rows, layout.expected, settings, len(survey.labels))
 
@@ -105,6 +108,7 @@ def read_reference(
         layout.expected,
         None if backbone is None else lambda: backbone,
         account,
+        columns=source.columns,
         with_truth=True,
         progress=progress,
     )
@@ -123,7 +127,7 @@ def _in_place_of_own(
     if source.backbone and survey.dimensions and survey.columns & set(get_args(RawInput)):
         options = source.options.with_found_classes(())
         backbone = load(source.backbone, replace(options, own_head=False))
-        if embedded_by_another(path, backbone):
+        if embedded_by_another(path, backbone, source.columns):
             return backbone
     return None
 

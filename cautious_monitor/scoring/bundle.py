@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Records, validate_records
+from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.scoring import bundle_files
 from cautious_monitor.scoring.array_rows import fast_inferences, raise_first, rows_of_arrays
 from cautious_monitor.scoring.bundle_encoding import SchemaError, decode_fields, encode_fields
@@ -80,6 +81,8 @@ class Bundle:
     """On the whole reference, or for a refit on the recent labels. Release 1.0's have none."""
     conditional: ConditionalRanks | None = None
     """Release 1.0's have none, and their plain p-value stands in."""
+    columns: ColumnMap | None = None
+    """How the reference's columns were read, for later files of the same layout."""
     _origin: _Origin | None = None
 
     def __repr__(self) -> str:
@@ -113,6 +116,7 @@ class Bundle:
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,
             "backbone": deepcopy(self.backbone),
+            "columns": self.columns.summary() if self.columns else None,
             "reference": {key: deepcopy(v) for key, v in self.figures.items() if key != "sorted_by"}
             | {
                 "automated": self.certificate and self.certificate.automated,

@@ -10,6 +10,7 @@ and so keep their version hash. Any other change needs a step in `bundle_migrati
 from dataclasses import dataclass
 
 from cautious_monitor.records import Expected, Truth
+from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.scoring.by_confidence import ByConfidence
 from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature, WithOverruled
 from cautious_monitor.scoring.class_directions import ClassDirections
@@ -80,6 +81,7 @@ BUNDLE_FIELDS = _fields(
     _optional("risk_curve"),
     _optional("confusion"),
     _optional("conditional"),
+    _optional("columns"),
 )
 
 KINDS: dict[str, Kind] = {
@@ -96,6 +98,7 @@ KINDS: dict[str, Kind] = {
         _optional("threshold"),
         _optional("embeds_all"),
     ),
+    "column_map": _kind(ColumnMap, "fields", "features"),
     "linear_head": _kind(
         LinearHead, "sphere", "centre", "weights", "biases", _optional("threshold")
     ),

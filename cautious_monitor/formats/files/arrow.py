@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cautious_monitor.records.column_map import ColumnMap
+
 # Without a buffer, Arrow reads a whole row group at once, and that is often the whole file.
 _BUFFER_BYTES = 1 << 20
 _IPC_FILE_MAGIC = b"ARROW1"
@@ -15,7 +17,7 @@ CLASSES_KEY = b"cautious_monitor.classes"
 """In a Parquet file's metadata: the class names in their order, as a JSON list."""
 
 
-def read_parquet(path: Path, batch_rows: int) -> Iterator[pa.Table]:
+def read_parquet(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[pa.Table]:
     for part in parquet_parts(path):
         with (
             _open(part) as file,
@@ -47,7 +49,7 @@ def parquet_parts(path: Path) -> list[Path]:
     return sorted(part for part in path.glob("[!._]*.parquet") if part.is_file())
 
 
-def read_ipc(path: Path, batch_rows: int) -> Iterator[pa.Table]:
+def read_ipc(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[pa.Table]:
     return _tables(_ipc_batches(path), batch_rows)
 
 

@@ -34,7 +34,7 @@ class ColumnPositions:
 
 def field_of(column: str) -> str | None:
     """The field that a column of this name holds, or holds one value of."""
-    key = _key(column)
+    key = name_key(column)
     if numbered := _NUMBERED.fullmatch(key):
         return _NUMBERED_STEMS.get(numbered[1])
     return key if key in FIELDS else _SYNONYMS.get(key)
@@ -44,7 +44,7 @@ def field_of(column: str) -> str | None:
 def column_positions(columns: tuple[str, ...]) -> ColumnPositions:
     whole: dict[str, list[int]] = defaultdict(list)
     parts: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    keys = [_key(column) for column in columns]
+    keys = [name_key(column) for column in columns]
     exact = set(keys).intersection(FIELDS)
     for place, (column, key) in enumerate(zip(columns, keys, strict=True)):
         field = field_of(column)
@@ -69,7 +69,8 @@ def require_a_field(columns: tuple[str, ...]) -> None:
         shown = ", ".join(repr(column[:40]) for column in columns[:8]) or "nothing"
         raise InputError(
             "no column is named like a record field (embedding, image, text, probabilities, "
-            f"label, ...); found {shown}{', ...' if len(columns) > 8 else ''}"
+            f"label, ...); found {shown}{', ...' if len(columns) > 8 else ''}; "
+            "say which is which with --map FIELD=COLUMN"
         )
 
 
@@ -88,5 +89,6 @@ def _conflict(what: str, first: str, second: str) -> InputError:
     return InputError(f"columns {first!r} and {second!r} could both be {what}; rename one")
 
 
-def _key(column: str) -> str:
+def name_key(column: str) -> str:
+    """The same for every way to write one name in a header."""
     return column.strip().strip("#:*\ufeff\u200b").strip().lower()

@@ -9,6 +9,7 @@ import pyarrow as pa
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import batched
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.column_map import ColumnMap
 
 _IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm"),
@@ -17,7 +18,7 @@ _IMAGE_SUFFIXES = {
 _SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "label": pa.string()})
 
 
-def read(root: Path, batch_rows: int) -> Iterator[Rows]:
+def read(root: Path, batch_rows: int, _: ColumnMap) -> Iterator[Rows]:
     if not has_images(root):
         raise InputError("holds no images or Parquet files; to read other files, name each one")
     for rows in batched((_row(root, path) for path in _images(root)), batch_rows):

@@ -18,13 +18,14 @@ from cautious_monitor.formats.files.lines import (
     without_marks,
 )
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.column_map import ColumnMap
 
 _CHUNK_CHARACTERS = 1 << 20
 _DOCUMENT_START = re.compile(r"\s*(\[\s*[{\]]|\{[ \t]*\n\s*\")")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 
-def read(path: Path, batch_rows: int) -> Iterator[Rows]:
+def read(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[Rows]:
     with open_text(path) as file:
         is_document = _DOCUMENT_START.match(file.read(4096))
         file.seek(0)

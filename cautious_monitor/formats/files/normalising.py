@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files.feature_values import plain_column, plain_objects
 from cautious_monitor.formats.files.fields import column_positions, require_a_field
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows, Unreadable
@@ -39,8 +40,11 @@ def normalise(rows: Rows, parser: TextParser) -> Rows:
         except (pa.ArrowException, OverflowError, UnicodeError):
             # Some value does not fit its column. As dicts, it costs only its own row.
             values = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-            return [_record(columns, row, parser) for row in values]
-    return [_object(row, parser) for row in rows]
+            records: list[object] = [_record(columns, row, parser) for row in values]
+    else:
+        records = [_object(row, parser) for row in rows]
+    plain_objects(records, parser)
+    return records
 
 
 def _table(table: pa.Table, parser: TextParser) -> pa.Table:
@@ -53,11 +57,11 @@ def _table(table: pa.Table, parser: TextParser) -> pa.Table:
 
 
 def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.ChunkedArray:
+    if name == "features" and pa.types.is_struct(column.type) and column.type.num_fields:
+        return _features(column.combine_chunks(), parser)
     if name not in FIELDS:
         return column
-    if pa.types.is_dictionary(column.type):
-        values = _WITHOUT_VIEWS.get(column.type.value_type, column.type.value_type)
-        column = column.cast(pa.dictionary(pa.int64(), values)).cast(values)
+    column = _decoded(column)
     if isinstance(column.type, pa.BaseExtensionType):  # such as tensors and UUIDs
         if column.type.extension_name == "arrow.uuid":
             return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
@@ -72,6 +76,22 @@ def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.Chunke
     if _is_text(column.type) and (parse := parser.for_column(name)):
         return _parsed(column, parse, _PARSED_TYPES[FIELDS[name].kind])
     return column
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    if not pa.types.is_dictionary(column.type):
+        return column
+    values = _WITHOUT_VIEWS.get(column.type.value_type, column.type.value_type)
+    return column.cast(pa.dictionary(pa.int64(), values)).cast(values)
+
+
+def _features(struct: pa.StructArray, parser: TextParser) -> pa.StructArray:
+    columns = []
+    for column in map(_decoded, struct.flatten()):
+        if column.type in _WITHOUT_VIEWS:
+            column = column.cast(_WITHOUT_VIEWS[column.type])
+        columns.append(plain_column(column, parser) if _is_text(column.type) else column)
+    return pa.StructArray.from_arrays(columns, struct.type.names, mask=struct.is_null())
 
 
 def _joined(field: str, parts: list[pa.ChunkedArray], parser: TextParser) -> pa.Array:

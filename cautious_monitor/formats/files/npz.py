@@ -16,14 +16,19 @@ from numpy.lib import format as npy
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import BATCH_BYTES
-from cautious_monitor.formats.files.fields import column_positions, field_of, require_a_field
+from cautious_monitor.formats.files.fields import require_a_field
+from cautious_monitor.formats.files.mapping import fields_by_place
+from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.fields import VECTOR_FIELDS
 
 
 class _Member:
     """One array of the archive, read from its first row to its last."""
 
-    def __init__(self, archive: zipfile.ZipFile, name: str, closing: ExitStack) -> None:
+    def __init__(
+        self, archive: zipfile.ZipFile, name: str, field: str | None, closing: ExitStack
+    ) -> None:
+        self.field = field
         try:
             self._file = closing.enter_context(archive.open(f"{name}.npy"))
             is_first_version = npy.read_magic(self._file) == (1, 0)
@@ -58,30 +63,40 @@ class _Member:
         return np.ascontiguousarray(rows, self._dtype.newbyteorder("="))
 
 
-def read(path: Path, batch_rows: int) -> Iterator[pa.Table]:
+def read(path: Path, batch_rows: int, columns: ColumnMap) -> Iterator[pa.Table]:
     with ExitStack() as closing:
-        members, total = _open(path, closing)
+        members, total = _open(path, columns, closing)
         row_bytes = sum(member.row_bytes for member in members.values())
         step = max(1, min(batch_rows, BATCH_BYTES // row_bytes))
         for start in range(0, total, step):
             size = min(step, total - start)
             yield pa.table(
-                {name: _column(name, each.next_rows(size)) for name, each in members.items()}
+                {
+                    name: _column(name, each.field, each.next_rows(size))
+                    for name, each in members.items()
+                }
             )
 
 
-def count(path: Path) -> int:
+def count(path: Path, columns: ColumnMap) -> int:
     with ExitStack() as closing:
-        return _open(path, closing)[1]
+        return _open(path, columns, closing)[1]
 
 
-def _open(path: Path, closing: ExitStack) -> tuple[dict[str, _Member], int]:
+def names(path: Path) -> tuple[str, ...]:
+    with zipfile.ZipFile(path) as archive:
+        return tuple(name[:-4] for name in archive.namelist() if name.endswith(".npy"))
+
+
+def _open(path: Path, columns: ColumnMap, closing: ExitStack) -> tuple[dict[str, _Member], int]:
     """The arrays that hold record fields, and their length. Others may have any shape."""
     archive = closing.enter_context(zipfile.ZipFile(path))
-    names = tuple(name[:-4] for name in archive.namelist() if name.endswith(".npy"))
-    require_a_field(names)
-    wanted = [names[place] for place in sorted(column_positions(names).of_fields)]
-    members = {name: _Member(archive, name, closing) for name in wanted}
+    held = names(path)
+    fields = {held[at]: field for at, field in sorted(fields_by_place(held, columns).items())}
+    if not (wanted := list(fields)):
+        require_a_field(held)
+        raise InputError("has none of the mapped arrays")
+    members = {name: _Member(archive, name, fields[name], closing) for name in wanted}
     lengths = {name: member.shape[0] for name, member in members.items()}
     total = lengths[wanted[0]]
     for name, length in lengths.items():
@@ -90,8 +105,7 @@ def _open(path: Path, closing: ExitStack) -> tuple[dict[str, _Member], int]:
     return members, total
 
 
-def _column(name: str, rows: np.ndarray) -> pa.Array:
-    field = field_of(name)
+def _column(name: str, field: str | None, rows: np.ndarray) -> pa.Array:
     if field == "image" and rows.ndim > 2:
         return _encoded_images(name, rows)
     widths = [width for width in rows.shape[1:] if width != 1]

@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 
 import orjson
 import pyarrow as pa
@@ -30,6 +31,8 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}\s'’]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_UNGROUPED = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
+_NUMERAL = re.compile(f"({_UNGROUPED}|{_GROUPED['.'].pattern}|{_GROUPED[','].pattern}) ?%?")
 _WRAPPING = re.compile(r"np\.\w+|array|tensor|,\s*dtype=[\w.]+|[\[\](){}]")
 _TIGHT_COMMA = re.compile(r"\d,\d")
 _LOOSE_GAP = re.compile(r"\d,?\s+[-\d]")
@@ -56,15 +59,17 @@ class TextParser:
         """None for a column whose text stays as written."""
         return self._parsers.get(FIELDS[name].kind) if name in FIELDS else None
 
-    def number(self, written: str) -> float | str | None:
+    def number(self, written: str, usual_mark: str | None = None) -> float | str | None:
+        """`usual_mark` is the decimal mark of its column, if that is known."""
         text = _plain(written)
         if text.lower() in _MISSING:
             return None
         scale = 100 if text.endswith("%") else 1
         text = text.removesuffix("%").strip()
         if _MARK_OR_THOUSANDS.fullmatch(text):
-            mark = self.decimal_mark or "."
-            if "," in text and not self.decimal_mark:
+            usual_mark = usual_mark or self.decimal_mark
+            mark = usual_mark or "."
+            if "," in text and not usual_mark:
                 raise InputError(
                     f"the comma in {written!r} could mark decimals or thousands, and no other "
                     "number says which; write numbers as 1.234 or 1234"
@@ -81,7 +86,9 @@ class TextParser:
     @cached_property
     def decimal_mark(self) -> str | None:
         texts = self._texts({*fields_of(Kind.NUMBER), *VECTOR_FIELDS})
-        return next(filter(None, (_unambiguous_mark(text.strip()) for text in texts)), None)
+        of_fields = (_unambiguous_mark(text.strip()) for text in texts)
+        of_features = map(mark_of, filter(numeral, self._feature_texts()))
+        return next(filter(None, chain(of_fields, of_features)), None)
 
     def _time(self, written: str) -> float | str | None:
         text = written.strip()
@@ -114,6 +121,33 @@ class TextParser:
                 pairs = (pair for row in rows if isinstance(row, dict) for pair in row.items())
                 values = (value for name, value in pairs if field_of(name) in fields)
             yield from (value for value in values if isinstance(value, str))
+
+    def _feature_texts(self) -> Iterator[str]:
+        for rows in self._read_again():
+            if not isinstance(rows, pa.Table):
+                held = [row.get("features") for row in rows if isinstance(row, dict)]
+            elif "features" in rows.column_names:
+                held = rows["features"].to_pylist()
+            else:
+                return
+            values = (value for each in held if isinstance(each, dict) for value in each.values())
+            yield from (value for value in values if isinstance(value, str))
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING
+
+
+def numeral(text: str) -> bool:
+    """Whether it is a number as some country writes it, and no date, address or list."""
+    return bool(_NUMERAL.fullmatch(_plain(text)))
+
+
+def mark_of(numeral: str) -> str | None:
+    """The decimal mark that it shows, or that its thousands rule out the other for."""
+    text = _plain(numeral).removesuffix("%").strip()
+    others = (mark for mark, other in (".,", ",.") if text.count(other) > 1)
+    return _unambiguous_mark(text) or next(others, None)
 
 
 def _plain(text: str) -> str:
@@ -162,7 +196,7 @@ def _vector(written: str) -> object:
 
 
 def _choices(written: str) -> object:
-    if written.strip().lower() in _MISSING:
+    if is_missing(written):
         return None
     try:
         return orjson.loads(written)

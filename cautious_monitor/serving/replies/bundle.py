@@ -61,6 +61,15 @@ class ReferenceSummary(Reply):
     """Null unless the rows are in time order, and their stretches differ."""
 
 
+class ColumnsSummary(Reply):
+    """How the columns of the reference were read, and so how those of later files are."""
+
+    map: dict[str, list[str]]
+    """The columns of each field that was mapped. None at all for a field that is not read."""
+    features: list[str]
+    """The columns that make up `features`."""
+
+
 class BundleSummary(Reply):
     """A bundle's settings and reference figures: the same as `Bundle.summary` in Python."""
 
@@ -89,5 +98,7 @@ class BundleSummary(Reply):
     """Where class scores come from: the `record`, the `backbone` or a fitted `head`."""
     backbone: dict[str, Any] | None
     """The `spec` of the backbone, if any, and other details that depend on its kind."""
+    columns: ColumnsSummary | None
+    """Null if it was fitted with neither `--map` nor `--features`."""
     reference: ReferenceSummary
     """What was measured on the reference."""
