@@ -47,7 +47,7 @@ def replay(
     from cautious_monitor.cli.replaying import Replay
     from cautious_monitor.client.connection import Connection
     from cautious_monitor.fitting.reading import check_exist
-    from cautious_monitor.formats.files import count_rows, read_rows, resolve_map
+    from cautious_monitor.formats.files import about_skipped, count_rows, read_rows, resolve_map
     from cautious_monitor.records.column_map import NO_MAP
 
     if rate is not None and not 0 < rate < math.inf:
@@ -56,6 +56,8 @@ def replay(
         raise InputError(f"--labels-after is {labels_after:g}, expected 0 or more seconds")
     check_exist(inputs)
     given = resolve_map(parse_columns(mapped, features), inputs)
+    for warning in (each for path in inputs for each in about_skipped(path)):
+        warn(warning)
     connection = Connection(url, model)
     sender = Replay(connection, rate, labels_after, fresh_ids, keep_timestamps)
 

@@ -17,7 +17,13 @@ from cautious_monitor.backbones.checkpoints import Checkpoints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.reading import Account
-from cautious_monitor.formats.files import count_rows, folder_classes, read_rows, resolve_map
+from cautious_monitor.formats.files import (
+    about_skipped,
+    count_rows,
+    folder_classes,
+    read_rows,
+    resolve_map,
+)
 from cautious_monitor.formats.writers import open_writer
 from cautious_monitor.records import Expected, Refusal, Rows, validate_records
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
@@ -76,6 +82,7 @@ def embed_file(
         checkpoints = Checkpoints(backbone, out.with_name(f"{out.name}.partial"))
         summary = EmbedSummary(backbone.dimension, backbone.gives_scores)
         account, step = summary.account, f"Embedding {source.name}"
+        account.warnings += about_skipped(source)
         total = min(filter(None, (count_rows(source, mapped), limit)), default=None)
         progress(step, 0, total)
         for rows in chain([first], batches):

@@ -1,8 +1,7 @@
 """Works out from a reference's rows what the model's records look like."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Self
@@ -19,7 +18,6 @@ from cautious_monitor.records.outputs import MAX_CHOICES
 # If a smaller share of rows has an unusual number of scores, they are bad rows, not a sign of
 # multiple choice.
 _RAGGED_SHARE = 0.05
-_LIKE_SCORES = re.compile("prob|logit|score|softmax|confidence", re.IGNORECASE)
 _COLUMNS_NAMED = 8
 
 
@@ -89,14 +87,6 @@ class Survey:
             raise InputError(
                 f"has no embedding column among {_listed(self.columns)}; "
                 "to embed raw inputs, name a --backbone"
-            )
-
-    def about_unread_scores(self) -> Iterator[str]:
-        """Warns of unread columns that look like scores, as a head would silently replace them."""
-        if not self.has_outputs and (alike := set(filter(_LIKE_SCORES.search, self.columns))):
-            yield (
-                f"not read as class scores: {_listed(alike)}. To monitor your own model, give "
-                "probabilities, logits, or prediction with confidence."
             )
 
     @property

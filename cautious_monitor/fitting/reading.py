@@ -7,14 +7,17 @@ from pathlib import Path
 from cautious_monitor.backbones import Backbone, embed_records
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
-from cautious_monitor.formats.files import count_rows, read_rows
+from cautious_monitor.formats.files import about_skipped, count_rows, read_rows
 from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
+from cautious_monitor.records.columns import Columns
 
 _BATCH_ROWS = 1024
 # Raw inputs are large and slow, and progress should show between batches.
 _RAW_BATCH_ROWS = 256
 _EXAMPLES = 3
+# Records are usable without these, and so nothing else would show that a column was renamed.
+_MISSED_QUIETLY = ("id", "prediction", "timestamp", "segment")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,14 @@ def _located(refusal: Refusal, path: Path, start: int) -> str:
     return f"{path}, record {start + refusal.position + 1}: {refusal.message}"
 
 
+def _less_those_in(read: Columns, mapped: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {name: columns for name, columns in mapped.items() if columns and name not in read}
+
+
+def _about_absent(name: str, columns: tuple[str, ...]) -> str:
+    return f"no column {columns[0]!r}, which the bundle reads as {name} (see --map)"
+
+
 def check_exist(paths: Sequence[Path]) -> None:
     """Call this before any slow work, so that a mistyped last file does not waste it."""
     for path in paths:
@@ -67,22 +78,28 @@ def read_batches(
     *,
     columns: ColumnMap = NO_MAP,
     with_truth: bool = False,
+    needs_most: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[Batch]:
     """`backbone` is called only for batches with a raw input to embed.
 
-    Raises InputError if a file lacks a field throughout, or no record at all is usable.
+    Raises InputError if a file lacks a field throughout, or no record at all is usable, or with
+    `needs_most` if over half are not.
     """
     rows_before, refused_before = account.rows, account.refused
     first_fault = ""
     for path in paths:
         step, total = f"Reading {path.name}", count_rows(path, columns)
+        account.warnings += about_skipped(path)
         done = lacking = 0
+        absent = dict(columns.fields)
         progress(step, done, total)
         for rows in read_rows(
             path, _RAW_BATCH_ROWS if expected.raw_input else _BATCH_ROWS, columns
         ):
             records, refusals = validate_records(rows, expected, with_truth=with_truth)
+            if absent:
+                absent = _less_those_in(Columns(rows), absent)
             truncated = 0
             if backbone is not None and not records.has_embedding.all():
                 records, undecodable, truncated = embed_records(
@@ -97,8 +114,20 @@ def read_batches(
             yield Batch(rows, replace(records, inputs=None), refusals)
             progress(step, done, total)
         if done and lacking == done and refusals:
-            raise InputError(f"{path}: {refusals[0].message}")
-    if account.rows == rows_before:
+            notes = "".join(f"; it has {_about_absent(*each)}" for each in absent.items())
+            raise InputError(f"{path}: {refusals[0].message}{notes}")
+        account.warnings += [
+            f"{path}: has {_about_absent(name, absent[name])}"
+            for name in _MISSED_QUIETLY
+            if done and name in absent
+        ]
+    count, refused = account.rows - rows_before, account.refused - refused_before
+    if count == 0:
         raise InputError(f"no records in {', '.join(map(str, paths))}")
-    if account.rows - rows_before == account.refused - refused_before:
+    if refused == count:
         raise InputError(f"no record is usable; {first_fault}")
+    if needs_most and 2 * refused > count:
+        raise InputError(
+            f"refused {refused:,} of {count:,} records, and the rest would not stand for the "
+            f"model's traffic; {first_fault}"
+        )

@@ -14,6 +14,7 @@ from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.provenance import embedded_by_another
 from cautious_monitor.fitting.reading import Account, read_batches
+from cautious_monitor.fitting.unread_scores import about_unread_scores
 from cautious_monitor.formats.files import folder_classes, listed_classes, read_rows, resolve_map
 from cautious_monitor.records import Expected, RawInput
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
@@ -66,6 +67,8 @@ def read_reference(
     source = replace(source, columns=resolve_map(source.columns, [path]))
     survey = Survey.of(read_rows(path, columns=source.columns))
     names = source.options.class_names or folder_classes(path) or listed_classes(path)
+    is_scored = survey.score_counts or (survey.predictions and "confidence" in survey.columns)
+    first_rows = None if is_scored else next(read_rows(path, columns=source.columns), None)
     backbone, embeds_all = None, source.embed_all
     try:
         if must_be_fittable:
@@ -86,10 +89,12 @@ def read_reference(
             names = names or _names_of_embedded_scores(
                 source.backbone, source.options, survey, load
             )
+        if first_rows is not None:
+            unread = about_unread_scores(first_rows, source.columns)
+            account.warnings += [f"{path}: {warning}" for warning in unread]
         layout = infer_layout(survey, names, multiple_choice=source.multiple_choice)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    account.warnings += [f"{path}: {warning}" for warning in survey.about_unread_scores()]
     if source.backbone is not None:
         progress(f"Loading {source.backbone}", 0, None)
         options = source.options.with_found_classes(layout.expected.class_names)
@@ -110,6 +115,7 @@ def read_reference(
         account,
         columns=source.columns,
         with_truth=True,
+        needs_most=True,
         progress=progress,
     )
     parts = [

@@ -84,10 +84,24 @@ def test_named_labels_need_classes_only_beside_scores(tmp_path):
     assert load(out).expected.scores_from == "head"
 
 
-def test_scores_under_another_name_are_not_passed_over_in_silence(tmp_path):
-    table = task_table(600, seed=0).rename_columns({"probabilities": "scores"})
-    finished = succeeded("fit", saved(table, tmp_path / "in.parquet"), "--out", tmp_path / "b")
-    assert "not read as class scores: 'scores'" in finished.err
+@pytest.mark.parametrize("name", ["y_pred_proba", "scores"])
+def test_scores_under_another_name_stop_it_until_the_user_says_what_they_are(tmp_path, name):
+    table = task_table(600, seed=0).rename_columns({"probabilities": name})
+    command = "fit", saved(table, tmp_path / "in.parquet"), "--out", tmp_path / "b"
+    assert f"--map probabilities={name};" in refusal(*command)
+    for column, source in (name, "record"), ("", "head"):
+        assert name not in succeeded(*command, "--map", f"probabilities={column}").err
+        assert load(tmp_path / "b").expected.scores_from == source
+
+
+@pytest.mark.parametrize(("bad", "code"), [(300, 0), (301, 2)])
+def test_a_reference_must_be_mostly_usable(tmp_path, bad, code):
+    times = pa.array([-1.0] * bad + [None] * (600 - bad))
+    path = saved(task_table(600, seed=0).append_column("timestamp", times), tmp_path / "in.parquet")
+    finished = call("fit", path, "--out", tmp_path / "b")
+    assert (finished.code, (tmp_path / "b").exists()) == (code, not code)
+    assert f"refused {bad} of 600 records" in finished.err
+    assert "record 1: timestamp" in finished.err
 
 
 def test_a_folder_of_parquet_parts_is_one_reference(tmp_path):

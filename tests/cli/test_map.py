@@ -52,6 +52,17 @@ def test_a_flag_overrides_one_field_and_leaves_the_others(folder, tmp_path):
     assert pq.read_table(tmp_path / "out.parquet")["confidence"].null_count == 0
 
 
+def test_a_renamed_column_is_named(folder, tmp_path):
+    later = pq.read_table(folder / "later.parquet")
+    path = saved(later.rename_columns({"vector": "v"}), tmp_path / "a.parquet")
+    message = refusal("evaluate", folder / "mapped", path)
+    assert "no column 'vector', which the bundle reads as embedding" in message
+    saved(later.append_column("key", pa.array(range(600))), path)
+    succeeded("fit", path, "--out", tmp_path / "b", *MAP, "--map", "id=key")
+    finished = succeeded("evaluate", tmp_path / "b", folder / "later.parquet")
+    assert "no column 'key', which the bundle reads as id" in finished.err
+
+
 def test_the_summary_has_names_in_place_of_patterns(folder):
     columns = load(folder / "mapped").summary["columns"]
     count = load(folder / "mapped").expected.class_count

@@ -370,9 +370,11 @@ def test_flags(tmp_path, field):
         ("a.parquet", CSV, "damaged, or not what its name says"),
         ("a.arrow", CSV, "damaged, or not what its name says"),
         ("a.npz", CSV, "damaged, or not what its name says"),
-        ("a.xlsx", CSV, r"unknown format; expected \.parquet"),
+        ("a.txt", CSV, r"unknown format; expected \.parquet"),
+        ("a.xlsx", CSV, "save the sheet as CSV UTF-8"),
+        ("a.npy", CSV, r"put all the arrays in one file: numpy\.savez"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_fault_of_the_whole_file_is_one_line(tmp_path, name, content, message):
     path = save(tmp_path, name, content)

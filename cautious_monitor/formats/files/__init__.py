@@ -1,4 +1,4 @@
-"""Files and image folders as batches of rows, in memory that does not grow with the file."""
+"""Files and folders as batches of rows, in memory that does not grow with the file."""
 
 import zipfile
 import zlib
@@ -10,28 +10,26 @@ from pathlib import Path
 import pyarrow as pa
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.files import arrow, delimited, folder, json_lines, mapping, npz
+from cautious_monitor.formats.files import arrow, folder, mapping, npz
 from cautious_monitor.formats.files.normalising import normalise
+from cautious_monitor.formats.files.parts import Part, find_parts
+from cautious_monitor.formats.files.readers import Reader, reader_of, why_unread
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 
-__all__ = ["count_rows", "folder_classes", "listed_classes", "read_rows", "resolve_map"]
+__all__ = [
+    "about_skipped",
+    "count_rows",
+    "folder_classes",
+    "listed_classes",
+    "read_rows",
+    "resolve_map",
+]
 
-_Reader = Callable[[Path, int, ColumnMap], Iterator[Rows]]
-"""It takes the map only to find a header, or to skip what is not read."""
 _BATCH_ROWS = 1024
-_TEXT_READERS: dict[str, _Reader] = {
-    **dict.fromkeys([".csv", ".tsv"], delimited.read),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_lines.read),
-}
-_READERS: dict[str, _Reader] = {
-    **dict.fromkeys([".parquet", ".pq"], arrow.read_parquet),
-    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], arrow.read_ipc),
-    **_TEXT_READERS,
-    ".npz": npz.read,
-}
-_COUNTERS: dict[_Reader, Callable[[Path], int]] = {
+_SKIPPED_NAMED = 5
+_COUNTERS: dict[Reader, Callable[[Path], int]] = {
     arrow.read_parquet: arrow.count_parquet,
     arrow.read_ipc: arrow.count_ipc,
     folder.read: folder.count,
@@ -51,19 +49,15 @@ def read_rows(
     A bad row keeps its place, for validation to refuse. A fault of the whole file, such as dates
     that could be read two ways, is an `InputError`.
     """
-    with _errors_naming(path):
-        read = partial(_reader(path), path, batch_rows, columns)
-    return _normalised_batches(path, lambda: (mapping.apply_map(rows, columns) for rows in read()))
+    return _normalised(partial(_mapped, _parts(path), batch_rows, columns))
 
 
 def resolve_map(given: ColumnMap, paths: Sequence[Path]) -> ColumnMap:
     """The user's settings as exact names. Raises InputError for one that none of the files has."""
     if not given:
         return given
-    names: dict[str, None] = {}
-    for path in paths:
-        with _errors_naming(path):
-            names |= dict.fromkeys(_column_names(path, given))
+    parts = (part for path in paths for part in _parts(path))
+    names = dict.fromkeys(name for part in parts for name in _column_names(part, given))
     if not names:
         raise InputError(f"no records in {', '.join(map(str, paths))}")
     with _errors_naming(paths[0]):
@@ -72,11 +66,25 @@ def resolve_map(given: ColumnMap, paths: Sequence[Path]) -> ColumnMap:
 
 def count_rows(path: Path, columns: ColumnMap = NO_MAP) -> int | None:
     """None if counting would take reading the whole file."""
+    counters = _COUNTERS | {npz.read: partial(npz.count, columns=columns)}
+    total = 0
+    for part in _parts(path):
+        if part.reader not in counters:
+            return None
+        with _errors_naming(part.path):
+            total += counters[part.reader](part.path)
+    return total
+
+
+def about_skipped(path: Path) -> list[str]:
+    """A warning, if it is a table's folder with files that are not read."""
     with _errors_naming(path):
-        if (reader := _reader(path)) is npz.read:
-            return npz.count(path, columns)
-        counter = _COUNTERS.get(reader)
-        return counter(path) if counter else None
+        skipped = find_parts(path)[1] if _is_table_folder(path) else []
+    if not skipped:
+        return []
+    names = [str(each.relative_to(path)) for each in skipped[:_SKIPPED_NAMED]]
+    more = f" and {len(skipped) - len(names):,} more" if len(skipped) > len(names) else ""
+    return [f"{path}: did not read {', '.join(names)}{more}"]
 
 
 def folder_classes(path: Path) -> tuple[str, ...]:
@@ -86,42 +94,53 @@ def folder_classes(path: Path) -> tuple[str, ...]:
 
 
 def listed_classes(path: Path) -> tuple[str, ...]:
-    """The class names in their order, if it is a Parquet file that lists them."""
-    with _errors_naming(path):
-        is_parquet = path.is_file() and _reader(path) is arrow.read_parquet
-        return arrow.parquet_classes(path) if is_parquet else ()
+    """The class names in their order, if it is Parquet that lists them."""
+    for part in _parts(path)[:1]:
+        if part.reader is arrow.read_parquet:
+            with _errors_naming(part.path):
+                return arrow.parquet_classes(part.path)
+    return ()
 
 
-def _normalised_batches(path: Path, read: Callable[[], Iterator[Rows]]) -> Iterator[Rows]:
-    parser = TextParser(read)
-    with _errors_naming(path):
-        for rows in read():
+def _mapped(parts: list[Part], batch_rows: int, columns: ColumnMap) -> Iterator[tuple[Path, Rows]]:
+    for part in parts:
+        with _errors_naming(part.path):
+            for rows in part.read(batch_rows, columns):
+                yield part.path, mapping.apply_map(rows, columns)
+
+
+def _normalised(read: Callable[[], Iterator[tuple[Path, Rows]]]) -> Iterator[Rows]:
+    parser = TextParser(lambda: (rows for _, rows in read()))
+    for path, rows in read():
+        with _errors_naming(path):
             yield normalise(rows, parser)
 
 
-def _column_names(path: Path, given: ColumnMap) -> Iterator[str]:
-    if _reader(path) is npz.read:
-        yield from npz.names(path)
-        return
-    for rows in _reader(path)(path, _BATCH_ROWS, given):
-        if isinstance(rows, pa.Table):
-            yield from rows.column_names
+def _column_names(part: Part, given: ColumnMap) -> Iterator[str]:
+    with _errors_naming(part.path):
+        if part.reader is npz.read:
+            yield from (*npz.names(part.path), *part.keys)
             return
-        yield from mapping.keys_of(rows)  # any later object may have more
+        for rows in part.read(_BATCH_ROWS, given):
+            if isinstance(rows, pa.Table):
+                yield from rows.column_names
+                return
+            yield from mapping.keys_of(rows)  # any later object may have more
 
 
-def _reader(path: Path) -> _Reader:
-    if path.is_dir():
-        is_parquet = arrow.parquet_parts(path) and not folder.has_images(path)
-        return arrow.read_parquet if is_parquet else folder.read
-    if not path.is_file():
-        raise InputError("not a regular file" if path.exists() else "no such file or folder")
-    name = Path(path.name.lower())
-    is_gzip = name.suffix == ".gz"
-    reader = _TEXT_READERS.get(Path(name.stem).suffix) if is_gzip else _READERS.get(name.suffix)
-    if reader is None:
-        raise InputError(f"unknown format; expected {', '.join(_READERS)} or a folder of images")
-    return reader
+def _parts(path: Path) -> list[Part]:
+    with _errors_naming(path):
+        if path.is_dir():
+            return find_parts(path)[0] if _is_table_folder(path) else [Part(path, folder.read)]
+        if not path.is_file():
+            raise InputError("not a regular file" if path.exists() else "no such file or folder")
+        if (reader := reader_of(path)) is None:
+            raise InputError(why_unread(path))
+        return [Part(path, reader)]
+
+
+def _is_table_folder(path: Path) -> bool:
+    return path.is_dir() and not folder.has_images(path)
 
 
 @contextmanager
@@ -129,6 +148,8 @@ def _errors_naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
+        if str(error).startswith(f"{path}: "):  # from reading it again, to settle a doubt
+            raise
         raise InputError(f"{path}: {error}") from error
     except _DAMAGED_FILE_ERRORS as error:
         if isinstance(error, OSError) and error.filename:

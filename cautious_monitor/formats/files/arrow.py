@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,26 +12,29 @@ from cautious_monitor.records.column_map import ColumnMap
 
 # Without a buffer, Arrow reads a whole row group at once, and that is often the whole file.
 _BUFFER_BYTES = 1 << 20
+_PARQUET_MAGIC = b"PAR1"
 _IPC_FILE_MAGIC = b"ARROW1"
 CLASSES_KEY = b"cautious_monitor.classes"
 """In a Parquet file's metadata: the class names in their order, as a JSON list."""
 
 
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+
+
 def read_parquet(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[pa.Table]:
-    for part in parquet_parts(path):
-        with (
-            _open(part) as file,
-            pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet,
-        ):
-            yield from _tables(parquet.iter_batches(batch_rows, use_threads=False), batch_rows)
+    with (
+        _open(path) as file,
+        pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False) as parquet,
+    ):
+        tables = _tables(parquet.iter_batches(batch_rows, use_threads=False), batch_rows)
+        yield from _with_index(tables, lambda: parquet.metadata.num_rows)
 
 
 def count_parquet(path: Path) -> int:
-    count = 0
-    for part in parquet_parts(path):
-        with _open(part) as file:
-            count += pq.read_metadata(file).num_rows
-    return count
+    with _open(path) as file:
+        return int(pq.read_metadata(file).num_rows)
 
 
 def parquet_classes(path: Path) -> tuple[str, ...]:
@@ -42,15 +45,8 @@ def parquet_classes(path: Path) -> tuple[str, ...]:
     return tuple(names)
 
 
-def parquet_parts(path: Path) -> list[Path]:
-    """The file itself, or those of a folder as Spark and Dask write it."""
-    if not path.is_dir():
-        return [path]
-    return sorted(part for part in path.glob("[!._]*.parquet") if part.is_file())
-
-
 def read_ipc(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[pa.Table]:
-    return _tables(_ipc_batches(path), batch_rows)
+    return _with_index(_tables(_ipc_batches(path), batch_rows), lambda: count_ipc(path))
 
 
 def count_ipc(path: Path) -> int:
@@ -78,3 +74,28 @@ def _tables(batches: Iterable[pa.RecordBatch], batch_rows: int) -> Iterator[pa.T
         batch.validate(full=True)  # damaged offsets would otherwise crash the process later
         for start in range(0, len(batch), batch_rows):
             yield pa.Table.from_batches([batch.slice(start, batch_rows)])
+
+
+def _with_index(tables: Iterable[pa.Table], count: Callable[[], int]) -> Iterator[pa.Table]:
+    """Adds a pandas index of evenly spaced integers, which is stored only as its ends and step."""
+    index, done = None, 0
+    for table in tables:
+        if not done and (index := _range_index(table.schema)) and len(index[1]) != count():
+            index = None  # rows were taken or added since, and pandas would ignore it too
+        if index:
+            values = pa.array(index[1][done : done + len(table)], pa.int64())
+            table = table.append_column(index[0], values)
+        done += len(table)
+        yield table
+
+
+def _range_index(schema: pa.Schema) -> tuple[str, range] | None:
+    match json.loads((schema.metadata or {}).get(b"pandas", "{}")):
+        case {
+            "index_columns": [
+                {"name": str(name), "start": int(), "stop": int(), "step": int()} as ends
+            ]
+        }:
+            if name not in schema.names:
+                return name, range(ends["start"], ends["stop"], ends["step"])
+    return None

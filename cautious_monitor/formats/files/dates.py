@@ -9,6 +9,10 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+
 # Each is matched against the date's three parts, with single spaces between them.
 _YEAR_FIRST = ("%Y %m %d", "%Y %b %d", "%Y %B %d")
 _NAMED_MONTH = ("%d %b", "%d %B", "%b %d", "%B %d")
@@ -20,6 +24,7 @@ _CLOCK = re.compile(
 )
 _COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})?")
 _LONGEST = 80
+_CENTURY = (946_684_800, 4_102_444_800)  # the years 2000 to 2099
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_CENTURY = (36_526, 73_051)  # the years 2000 to 2099
 
@@ -45,7 +50,17 @@ def from_number(number: float) -> float:
     """
     if _SPREADSHEET_CENTURY[0] <= number < _SPREADSHEET_CENTURY[1]:
         return round((number - _SPREADSHEET_1970) * 86_400, 3)
-    return number
+    return number / float(ticks_per_second(number))
+
+
+def ticks_per_second(numbers: Floats | float) -> Floats:
+    """1, unless it is a time in 2000 to 2099 in milli-, micro- or nanoseconds, as pandas writes.
+
+    Taken as seconds, it would lie past the year 30,000, so the two cannot be confused.
+    """
+    ticks = (1e3, 1e6, 1e9)
+    within = [(_CENTURY[0] * each <= numbers) & (numbers < _CENTURY[1] * each) for each in ticks]
+    return np.select(within, ticks, 1.0)
 
 
 def _iso(text: str) -> datetime | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import batched
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.column_map import ColumnMap
@@ -19,8 +18,6 @@ _SCHEMA = pa.schema({"id": pa.string(), "image": pa.large_binary(), "label": pa.
 
 
 def read(root: Path, batch_rows: int, _: ColumnMap) -> Iterator[Rows]:
-    if not has_images(root):
-        raise InputError("holds no images or Parquet files; to read other files, name each one")
     for rows in batched((_row(root, path) for path in _images(root)), batch_rows):
         has_gaps = any(isinstance(row, Unreadable) for row in rows)
         yield rows if has_gaps else pa.Table.from_pylist(rows, _SCHEMA)
@@ -48,14 +45,19 @@ def _row(root: Path, path: Path) -> tuple[object, int]:
     return {"id": name, "image": image, "label": label}, len(image)
 
 
-def _images(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def _images(folder: Path) -> Iterator[Path]:
+    return (p for p in files(folder) if p.suffix.lower() in _IMAGE_SUFFIXES and not p.is_fifo())
+
+
+def files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """At any depth, less the hidden ones. A broken link is among them."""
     real = folder.resolve()
     if real in above:  # a link back up the tree
         return
     for path in _entries(folder):
         if path.is_dir():
-            yield from _images(path, (*above, real))
-        elif path.suffix.lower() in _IMAGE_SUFFIXES and not path.is_fifo():
+            yield from files(path, (*above, real))
+        else:
             yield path
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +30,23 @@ def read(path: Path, batch_rows: int, _: ColumnMap) -> Iterator[Rows]:
     with open_text(path) as file:
         is_document = _DOCUMENT_START.match(file.read(4096))
         file.seek(0)
-        yield from batched(_document(file) if is_document else _lines(file), batch_rows)
+        records = _document(file) if is_document else _lines(file)
+        first = list(islice(records, 2))
+        if len(first) == 1 and _is_whole_frame(first[0][0]):
+            raise InputError(
+                "holds a whole table in one object; write an object for each record, as pandas "
+                'does with .to_json(path, orient="records", lines=True)'
+            )
+        yield from batched(chain(first, records), batch_rows)
+
+
+def _is_whole_frame(record: object) -> bool:
+    """Whether it is in one of pandas' other layouts: by columns, by index, split or as a table."""
+    if not isinstance(record, dict) or len(record) < 2:
+        return False
+    shapes = {tuple(value) if isinstance(value, dict) else None for value in record.values()}
+    has_rows = "data" in record and ("columns" in record or "schema" in record)
+    return has_rows or (len(shapes) == 1 and None not in shapes)
 
 
 def _lines(file: IO[str]) -> Iterator[tuple[object, int]]:

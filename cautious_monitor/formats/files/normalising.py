@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.formats.files.dates import ticks_per_second
 from cautious_monitor.formats.files.feature_values import plain_column, plain_objects
 from cautious_monitor.formats.files.fields import column_positions, require_a_field
 from cautious_monitor.formats.files.text_values import TextParser
@@ -67,6 +68,10 @@ def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.Chunke
             return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
         column = column.combine_chunks().storage
     column = column.cast(_WITHOUT_VIEWS.get(column.type, column.type))
+    if name == "timestamp" and column.type in (pa.int64(), pa.uint64(), pa.float64()):
+        numbers = column.cast(pa.float64(), safe=False)
+        ticks = ticks_per_second(numbers.to_numpy())
+        return column if (ticks == 1).all() else pc.divide(numbers, ticks)
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
     if name in _CLASS_FIELDS and pa.types.is_boolean(column.type):
@@ -158,6 +163,8 @@ def _record(
     for name, value in record.items():
         if isinstance(value, str) and (parse := parser.for_column(name)):
             record[name] = parse(value)
+        elif name == "timestamp" and isinstance(value, int | float) and 1e11 < value < 1e19:
+            record[name] = value / float(ticks_per_second(value))
         elif name in _CLASS_FIELDS and isinstance(value, bool):
             record[name] = int(value)
         elif (

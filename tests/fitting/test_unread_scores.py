@@ -1,0 +1,43 @@
+import pyarrow as pa
+import pytest
+
+from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.unread_scores import about_unread_scores
+from cautious_monitor.records.column_map import NO_MAP
+
+
+def warnings(columns):
+    return list(about_unread_scores(pa.table(columns), NO_MAP))
+
+
+@pytest.mark.parametrize(
+    ("columns", "advice"),
+    [
+        ({"y_pred_proba": [0.25, None]}, "probability=y_pred_proba"),
+        ({"y_pred_proba": ["0,25", "1"]}, "probability=y_pred_proba"),
+        ({"Churn score": [0.25, 1e-7]}, "probability=Churn score"),
+        ({"p_cat": [0.2, 0.5], "p_dog": [0.8, 0.5]}, "probabilities=p_cat,p_dog"),
+        ({"output": ["[0.2, 0.8]", "[1, 0]"]}, "probabilities=output"),
+        ({"raw_logit": [3.5, 12.25]}, "logits=raw_logit"),
+    ],
+)
+def test_name_and_values_like_scores_stop_the_fit(columns, advice):
+    with pytest.raises(InputError, match=f"--map {advice};"):
+        warnings(columns)
+
+
+@pytest.mark.parametrize(
+    "columns", [{"credit_score": [700.5, 640]}, {"y_pred": [0, 1]}, {"risk": ["v1.5", "low"]}]
+)
+def test_a_name_alone_gets_a_warning(columns):
+    (warning,) = warnings(columns)
+    assert repr(*columns) in warning
+
+
+def test_other_columns_pass():
+    assert warnings({"problem_id": [0.5, 0.25], "weight": [0.5, 0.25], "prediction": [0, 1]}) == []
+
+
+def test_a_feature_never_stops_it():
+    (warning,) = warnings({"features": [{"y_pred_proba": 0.25, "risk_score": 0.5}]})
+    assert "the feature 'y_pred_proba'" in warning
