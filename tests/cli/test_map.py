@@ -5,8 +5,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from cautious_monitor import load
+from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.refitting.candidate import fit_candidate
 from testing.stub_monitor import running_stub
 from testing.synthetic import task_table
+from tests.backbones import factories
 from tests.cli.file_commands import call, refusal, saved, succeeded
 
 MAP = ["--map", "label=truth", "--map", "embedding=vector", "--map", "probabilities=p*"]
@@ -100,3 +103,19 @@ def test_replay_asks_the_monitor_for_the_map(tmp_path, may_read_status):
     assert finished.code == 0
     assert stub.taken("labels") == [{"id": "a", "label": "dog"}] * may_read_status
     assert ("--map and --features did not apply" in finished.err) != may_read_status
+
+
+def test_embed_writes_our_own_names(tmp_path):
+    path = saved(pa.table({"review": ["abc"], "stars": [1]}), tmp_path / "a.parquet")
+    flags = "--map", "text=review", "--map", "label=stars", "--out", tmp_path / "out.parquet"
+    succeeded("embed", path, "--backbone", factories.SPEC + "letters", *flags)
+    (row,) = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    assert (row["text"], row["label"], row["error"]) == ("abc", 1, None)
+
+
+@pytest.mark.parametrize("g_alone", [False, True])
+def test_a_refit_keeps_it(folder, g_alone):
+    serving = load(folder / "mapped")
+    rows = Dataset.of_kept(serving.reference)
+    candidate = fit_candidate(serving, rows, rows.take(rows.truth.ood), 0.5, 2000, g_alone=g_alone)
+    assert candidate.columns == serving.columns
