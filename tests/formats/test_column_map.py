@@ -110,11 +110,12 @@ def test_a_field_mapped_to_nothing_is_not_read(tmp_path):
         (["*"], ("Hours a week", "a[0]", "x", "X")),
         (["*", "text"], ("Hours a week", "a[0]", "x", "X", "text")),
         (["hours*", "a[0]", "X"], ("Hours a week", "a[0]", "X")),
-        (["HOURS A WEEK "], ("Hours a week",)),
+        (["x*"], ("x", "X")),
+        (["HOURS_A-WEEK "], ("Hours a week",)),
     ],
 )
 def test_features_resolve_to_exact_names(tmp_path, given, names):
-    more = {name: [1, 2] for name in ("a[0]", "x", "X", "Unnamed: 0", "__index_level_0__")}
+    more = {name: [1, 2] for name in ("a[0]", "x", "X", "", "Unnamed: 0", "__index_level_0__")}
     assert resolve_map(ColumnMap.of(MAP, given), [saved(tmp_path, LOG | more)]).features == names
 
 
@@ -132,6 +133,11 @@ def test_features_resolve_to_exact_names(tmp_path, given, names):
 def test_bad_settings(tmp_path, map, features, message):
     with pytest.raises(InputError, match=message):
         as_given(saved(tmp_path, LOG), map, features)
+
+
+def test_a_feature_never_stands_in_for_another(tmp_path):
+    path = saved(tmp_path, {"id": [1], "X": [2]})
+    assert read(path, ColumnMap.of({}, ["x", "X"])) == [{"id": 1, "features": {"X": 2}}]
 
 
 def test_a_segment_may_be_a_feature_too(tmp_path):

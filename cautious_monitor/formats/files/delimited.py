@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.batching import batched
-from cautious_monitor.formats.files.fields import field_of, name_key, require_a_field
+from cautious_monitor.formats.files.fields import field_of, require_a_field
 from cautious_monitor.formats.files.lines import (
     MAX_RECORD_CHARACTERS,
     is_unicode,
@@ -21,7 +21,7 @@ from cautious_monitor.formats.files.lines import (
     open_text,
     without_marks,
 )
-from cautious_monitor.formats.files.mapping import fields_by_place
+from cautious_monitor.formats.files.mapping import fields_by_place, loose_key
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.column_map import ColumnMap
 
@@ -63,13 +63,14 @@ def read(path: Path, batch_rows: int, columns: ColumnMap) -> Iterator[Rows]:
 
 def _find_header(top: list[str], columns: ColumnMap) -> tuple[int, str]:
     """The first line, and its delimiter, among those that name the most columns to be read."""
-    mapped = set(map(name_key, columns.names))
+    mapped = set(map(loose_key, columns.names))
 
     def columns_named(candidate: tuple[int, str]) -> int:
         place, delimiter = candidate
         names = top[place].replace('"', "").split(delimiter, maxsplit=100_000)
         words = [name for name in names if name[:1] not in "-0123456789"]
-        return len((set(map(field_of, words)) - {None}) | mapped.intersection(map(name_key, words)))
+        fields = set(map(field_of, words)) - {None}
+        return len(fields | mapped.intersection(map(loose_key, words)))
 
     candidates = [(n, each) for n, line in enumerate(top) if line.strip() for each in _DELIMITERS]
     if not candidates:

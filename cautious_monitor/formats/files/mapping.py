@@ -4,6 +4,7 @@ This comes before columns are known by their names, so a feature may be called `
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,15 +19,17 @@ from cautious_monitor.formats.files.fields import column_positions, field_of, na
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.column_map import ColumnMap, nearest
 
+_WORD_BREAK = re.compile(r"[\s_\-]+")
 _ROW_NUMBERS = re.compile(r"|unnamed: \d+|__index_level_\d+__")  # as pandas writes its index
 
 
 def resolved(given: ColumnMap, columns: Sequence[str]) -> ColumnMap:
     """With each name as `columns` spell it, and patterns expanded. Every one must be there."""
-    header = _Header(tuple(columns))
+    header = _Header(tuple(columns), given)
 
     def expanded(flag: str, names: tuple[str, ...], offered: Sequence[str]) -> list[str]:
-        spelled = {name: columns[at] for name in names if (at := header.find(name)) is not None}
+        plain = (name for name in names if name in columns or "*" not in name)
+        spelled = {name: columns[at] for name in plain if (at := header.find(name)) is not None}
         found: list[str] = []
         for name in names:
             if name in spelled:
@@ -76,20 +79,26 @@ def fields_by_place(columns: tuple[str, ...], wanted: ColumnMap) -> dict[int, st
     return dict.fromkeys(places.features.values(), "features") | fields
 
 
+def loose_key(name: str) -> str:
+    """The same for `hours_per_week` and `Hours per week`, however its accents are encoded."""
+    return _WORD_BREAK.sub("_", name_key(unicodedata.normalize("NFC", name)))
+
+
 class _Header:
-    def __init__(self, columns: tuple[str, ...]) -> None:
-        self._columns = columns
+    def __init__(self, columns: tuple[str, ...], wanted: ColumnMap) -> None:
+        self._columns, self._wanted = columns, set(wanted.names)
         self._by_key: dict[str, list[int]] = defaultdict(list)
         for place, column in enumerate(columns):
-            self._by_key[name_key(column)].append(place)
+            self._by_key[loose_key(column)].append(place)
 
     def __contains__(self, name: str) -> bool:
-        return name_key(name) in self._by_key
+        return loose_key(name) in self._by_key
 
     def find(self, name: str) -> int | None:
         """The exact spelling wins, as a table may have both `x` and `X`."""
-        alike = self._by_key.get(name_key(name), [])
-        found = [place for place in alike if self._columns[place] == name] or alike
+        alike = self._by_key.get(loose_key(name), [])
+        found = [place for place in alike if self._columns[place] == name]
+        found = found or [place for place in alike if self._columns[place] not in self._wanted]
         if len(found) > 1:
             first, second = (self._columns[place] for place in found[:2])
             raise InputError(f"columns {first!r} and {second!r} could both be {name!r}; rename one")
@@ -99,7 +108,7 @@ class _Header:
 @lru_cache(maxsize=64)
 def _applicable(columns: tuple[str, ...], wanted: ColumnMap) -> ColumnMap:
     """Less what a file in our own names, such as an export, has no need of."""
-    header = _Header(columns)
+    header = _Header(columns, wanted)
     # An export's `prediction` and `confidence` are not the user's columns of those names.
     is_export = "cautious_confidence" in header and "bundle_version" in header
     fields = tuple(
@@ -121,7 +130,7 @@ class _Places:
 
 @lru_cache(maxsize=64)
 def _places(columns: tuple[str, ...], wanted: ColumnMap) -> _Places:
-    header = _Header(columns)
+    header = _Header(columns, wanted)
     features = {name: at for name in wanted.features if (at := header.find(name)) is not None}
     named: list[tuple[str, int]] = []
     for field, names in wanted.fields:
