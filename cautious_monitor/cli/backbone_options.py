@@ -1,7 +1,6 @@
 """The flags of every command with a backbone, declared once and handed over as `options`."""
 
 import inspect
-from collections import Counter
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
@@ -132,7 +131,4 @@ def _read_class_names(path: Path) -> tuple[str, ...]:
         raise InputError(f"{path} is empty; list one class name a line")
     if "" in names:
         raise InputError(f"line {names.index('') + 1} of {path} is blank; each line is a class")
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{path} lists {name!r} {count} times; each class needs its own name")
     return names

@@ -37,6 +37,8 @@ def compare(
     ignorance: jobs.IgnoranceLevel = "0.5",
     calibrator: jobs.Calibrator = "histogram",
     multiple_choice: jobs.MultipleChoice = False,
+    labels_are: jobs.LabelsAre = None,
+    unlabelled: jobs.Unlabelled = None,
     backbone: BackboneSpec = None,
     *,
     options: "BackboneOptions",
@@ -46,9 +48,11 @@ def compare(
     from cautious_monitor.evaluation.compare import NamedDataset, compare_datasets
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
+    from cautious_monitor.fitting.seen_classes import LabelOptions
 
     settings = FitSettings(alpha, calibrator=calibrator, ignorance=jobs.parse_ignorance(ignorance))
     columns = jobs.parse_columns(mapped, features)
+    labels = LabelOptions.of(labels_are, unlabelled)
     check_exist(datasets)
     jobs.check_report(report, datasets)
     names = _names(datasets)
@@ -57,7 +61,7 @@ def compare(
         for name, path in zip(names, datasets, strict=True):
             read = read_reference(
                 path,
-                Source(backbone, options, multiple_choice, columns=columns),
+                Source(backbone, options, multiple_choice, columns=columns, labels=labels),
                 account,
                 keep_probabilities=calibrator == "temperature",
                 must_be_fittable=False,

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -51,6 +51,20 @@ Features = Annotated[
         metavar="NAME,...",
         help="A table's columns that the model reads: names, or patterns. '*' is every column "
         "that is no record field and is not mapped.",
+    ),
+]
+LabelsAre = Annotated[
+    Literal["names", "indices"] | None,
+    typer.Option(
+        help="What a label that is a number stands for, if classes are named by numbers such as 1 "
+        "to 4. Needed only if both fit the reference."
+    ),
+]
+Unlabelled = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="VALUE",
+        help="A label that means none, such as -1, which otherwise says OoD. Repeatable.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]

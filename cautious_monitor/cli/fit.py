@@ -50,6 +50,8 @@ def fit(
             "least this. A record's own prediction wins.",
         ),
     ] = None,
+    labels_are: jobs.LabelsAre = None,
+    unlabelled: jobs.Unlabelled = None,
     alpha: jobs.Alpha = 0.05,
     ignorance: jobs.IgnoranceLevel = "0.5",
     discriminator: Annotated[
@@ -74,6 +76,7 @@ def fit(
     from cautious_monitor.fitting.fit import fit_bundle
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
+    from cautious_monitor.fitting.seen_classes import LabelOptions
     from cautious_monitor.scoring.bundle import default_name
     from cautious_monitor.scoring.bundle_files import check_replaceable
 
@@ -81,13 +84,14 @@ def fit(
         alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance), max_error
     )
     columns = jobs.parse_columns(mapped, features)
+    labels = LabelOptions.of(labels_are, unlabelled)
     check_exist([reference])
     check_replaceable(out)
     account = Account()
     with terminal.progress_bar() as progress:
         read = read_reference(
             reference,
-            Source(backbone, options, multiple_choice, threshold, embed_all, columns),
+            Source(backbone, options, multiple_choice, threshold, embed_all, columns, labels),
             account,
             keep_probabilities=calibrator == "temperature",
             settings=settings,

@@ -16,6 +16,7 @@ from cautious_monitor.arrays import Bools
 from cautious_monitor.client.connection import Connection, Route, UnavailableError
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Rows
+from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS, TRUTH_FIELDS
@@ -149,7 +150,8 @@ class Replay:
         errors = results["error"].combine_chunks()
         tally.sent += errors.null_count
         for error in errors.drop_null().to_pylist():
-            tally.refuse(error)
+            if not error.startswith("label: missing"):  # only the monitor knows that NA is no class
+                tally.refuse(error)
         return ~is_present(errors)
 
     def _wait(self, started: float, error: UnavailableError, seconds: float) -> None:
@@ -162,7 +164,8 @@ class Replay:
 
 def _with_ids(rows: Rows, names: Sequence[str], ids: pa.Array) -> Rows:
     if isinstance(rows, pa.Table):
-        return pa.table({"id": ids} | {n: rows[n] for n in names if n in rows.column_names})
+        table = pa.table({"id": ids} | {n: rows[n] for n in names if n in rows.column_names})
+        return with_class_labels(table, rows)
     dicts = (row if isinstance(row, dict) else {} for row in rows)
     return [
         {"id": id} | {name: row[name] for name in names if name in row}

@@ -87,15 +87,26 @@ def _name(value: Any) -> str:
     return str(value if isinstance(value, UUID) else _integer(value))
 
 
-def _class(value: Any) -> str | int:
+def _is_gap(value: Any) -> bool:
+    """NaN, or pandas' NA, which can be neither compared nor imported here."""
+    return not isinstance(value, int) and str(value) in ("nan", "<NA>")
+
+
+def _class(value: Any) -> str | int | None:
     if isinstance(value, str):
         return _text(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if _is_gap(value):
+        return None
     if abs(index := _integer(value)) >= 2**63:
         raise OverflowError
     return index
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: Any) -> bool | None:
+    if _is_gap(value):
+        return None
     if value not in (0, 1):
         raise ValueError
     return bool(value)

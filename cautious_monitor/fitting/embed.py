@@ -26,10 +26,12 @@ from cautious_monitor.formats.files import (
 )
 from cautious_monitor.formats.writers import open_writer
 from cautious_monitor.records import Expected, Refusal, Rows, validate_records
+from cautious_monitor.records.class_labels import with_class_labels
+from cautious_monitor.records.classes import read_classes
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.fields import OUTPUT_FIELDS
-from cautious_monitor.records.names import NO_CLASS, read_classes
+from cautious_monitor.records.names import NO_CLASS
 from cautious_monitor.records.rows import select_columns
 
 _CHECKPOINT_ROWS = 256
@@ -150,7 +152,8 @@ def _table(
         )
     errors = {refusal.position: refusal.message for refusal in refusals}
     columns["error"] = pa.array(map(errors.get, range(len(rows))), pa.string())
-    return pa.table(columns)
+    table = pa.table(columns)
+    return with_class_labels(table, rows) if isinstance(rows, pa.Table) else table
 
 
 def _lists(values: Floats, lengths: Ints, usable: Bools, as_nan: bool) -> pa.Array:

@@ -50,6 +50,7 @@ def warnings_about(
     settings: FitSettings,
 ) -> list[str]:
     return [
+        *layout.notes,
         *_about_size(figures, settings),
         *_about_labels(figures, dataset, reference, layout),
         *_about_model(figures, reference, layout),

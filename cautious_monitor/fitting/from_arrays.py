@@ -1,17 +1,21 @@
 """`fit` for Python callers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.class_reading import settle_classes
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import fit_bundle
 from cautious_monitor.fitting.layout import Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.limits import check_size
+from cautious_monitor.fitting.seen_classes import LabelOptions
 from cautious_monitor.records import Refusal, validate_records
+from cautious_monitor.records.classes import Numbers
 from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.settings import (
@@ -30,7 +34,7 @@ def fit(
     labels: ArrayLike | None = None,
     *,
     name: str | None = None,
-    classes: Sequence[str] | None = None,
+    classes: Iterable[Any] | None = None,
     alpha: float = 0.05,
     discriminator: DiscriminatorName = "fused",
     calibrator: CalibratorName = "spline",
@@ -44,6 +48,8 @@ def fit(
     max_error: float | None = None,
     threshold: float | None = None,
     timestamps: ArrayLike | None = None,
+    labels_are: Numbers | None = None,
+    unlabelled: ArrayLike | None = None,
 ) -> Bundle:
     """Fits f and g on a labelled reference that the model was not trained on.
 
@@ -51,6 +57,9 @@ def fit(
     `predictions` with `confidences`; given none, a linear head is trained. The truth is `labels`
     (class indices, or names listed in `classes` in column order) or `correct`. Rows marked `ood`
     stay out of the fit and measure AUROC. The figures and warnings are in `summary["reference"]`.
+
+    If classes are named by numbers, `labels_are` says whether a number is one of the "names" or
+    the "indices". It is needed only if both fit. `unlabelled` lists labels that mean none, as -1.
 
     The decision that is judged is a record's prediction. Without one it is the top class, or with
     a `threshold`, the second of two classes wherever its probability is at least that.
@@ -79,10 +88,14 @@ def fit(
     batches = {
         start: table.slice(start, _BATCH_ROWS) for start in range(0, len(table), _BATCH_ROWS)
     }
-    names = () if classes is None else classes
-    survey = Survey.of(batches.values())
+    names = [] if classes is None else list(classes)
+    survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled))
     survey.check_fittable()
-    layout = infer_layout(survey, names, multiple_choice=multiple_choice).with_threshold(threshold)
+    layout = infer_layout(survey, names, multiple_choice=multiple_choice)
+    # Classes that are given as numbers, as scikit-learn's are, are the labels' own values.
+    presumed: Numbers | None = None if all(isinstance(name, str) for name in names) else "names"
+    layout = settle_classes(layout, survey, names_given=bool(names), presumed=presumed)
+    layout = layout.with_threshold(threshold)
     check_size(survey.rows, layout.expected, settings, len(survey.labels))
 
     parts: list[Dataset] = []

@@ -1,7 +1,7 @@
 """Works out from a reference's rows what the model's records look like."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Self
@@ -10,7 +10,9 @@ import numpy as np
 
 from cautious_monitor.arrays import Ints
 from cautious_monitor.errors import InputError
-from cautious_monitor.records import Expected, Rows
+from cautious_monitor.fitting.class_order import ReadRows, names_by_scores
+from cautious_monitor.fitting.seen_classes import LabelOptions, SeenClasses
+from cautious_monitor.records import Expected
 from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.outputs import MAX_CHOICES
@@ -25,20 +27,19 @@ _COLUMNS_NAMED = 8
 class Survey:
     """Counts from a first pass over the rows, made before there is a layout to validate with."""
 
+    read: ReadRows
+    classes: SeenClasses
     rows: int = 0
     columns: set[str] = field(default_factory=set)
     dimensions: Counter[int] = field(default_factory=Counter)
     score_counts: Counter[int] = field(default_factory=Counter)
-    labels: Counter[str] = field(default_factory=Counter)
-    """The labels as text, of the rows not marked OoD."""
-    predictions: Counter[str] = field(default_factory=Counter)
     first_fault: str = ""
     """The first parsing error, which is the likely cause if a field seems to be absent."""
 
     @classmethod
-    def of(cls, batches: Iterable[Rows]) -> Self:
-        survey = cls()
-        for rows in batches:
+    def of(cls, read: ReadRows, options: LabelOptions) -> Self:
+        survey = cls(read, SeenClasses(options))
+        for rows in read():
             survey._add(Columns(rows))
         return survey
 
@@ -50,9 +51,7 @@ class Survey:
         self.score_counts += _tally(
             np.where(counts > 0, counts, 2 * columns.numbers("probability")[1])
         )
-        in_distribution = ~columns.flags("ood")[0]
-        for name, tally in (("label", self.labels), ("prediction", self.predictions)):
-            tally.update(filter(None, columns.names(name).filter(in_distribution).to_pylist()))
+        self.classes.add(columns)
         if not self.first_fault and (refusals := columns.faults.refusals()):
             self.first_fault = (
                 f"record {self.rows + refusals[0].position + 1}: {refusals[0].message}"
@@ -99,15 +98,12 @@ class Survey:
         return "choices" in self.columns or unusual > max(1, _RAGGED_SHARE * self.rows)
 
     @property
-    def written_names(self) -> tuple[str, ...]:
-        """The sorted class names, if classes are written as names and not as indices."""
-        written = self.labels + self.predictions
-        named = sum(count for value, count in written.items() if _as_index(value) is None)
-        return tuple(sorted(written)) if named > written.total() / 2 else ()
+    def labels(self) -> Counter[str]:
+        return self.classes.counts["label"]
 
     @property
-    def labelled_class_count(self) -> int:
-        return max((_as_index(label) or 0 for label in self.labels), default=0) + 1
+    def predictions(self) -> Counter[str]:
+        return self.classes.counts["prediction"]
 
 
 @dataclass(frozen=True)
@@ -116,6 +112,8 @@ class Layout:
     multiple_choice: bool = False
     """Whether each record has classes of its own."""
     columns: ColumnMap | None = None
+    notes: tuple[str, ...] = ()
+    """What had to be assumed, for the user to check."""
 
     def with_threshold(self, threshold: float | None) -> Self:
         """Raises InputError unless the model has two classes."""
@@ -145,7 +143,7 @@ def infer_layout(
     survey: Survey, class_names: Sequence[str] = (), *, multiple_choice: bool = False
 ) -> Layout:
     """The layout of records that carry embeddings. Without model outputs, a head is trained."""
-    names = checked_class_names(class_names)
+    names = tuple(map(str, class_names))
     dimension = _commonest(survey.dimensions)
     if multiple_choice and names:
         raise InputError("classes: do not apply to multiple choice, where each record has its own")
@@ -162,35 +160,24 @@ def infer_layout(
             raise InputError(
                 f"the reference has {class_count} class scores, but {len(names)} class names"
             )
-        if not names and survey.written_names:
-            raise InputError(
-                f"the reference has labels such as {survey.written_names[0]!r}, and nothing "
-                "says which score column each belongs to; list the names in order with --classes, "
-                "or classes= in Python"
+        if not names and (names := names_by_scores(survey.classes, class_count, survey.read)):
+            order = ", ".join(map(repr, names[:_COLUMNS_NAMED])) + ", ..." * (
+                class_count > _COLUMNS_NAMED
             )
+            note = f"The scores were taken to be of {order}, in that order; --classes sets it."
+            return Layout(Expected(dimension, class_count, names), notes=(note,))
         return Layout(Expected(dimension, class_count, names))
 
-    names = names or survey.written_names
+    names = names or survey.classes.names
     if survey.predictions:
         return Layout(Expected(dimension, len(names) or None, names))
-    class_count = len(names) or survey.labelled_class_count
+    class_count = len(names) or survey.classes.labelled_class_count
     if class_count > MAX_CHOICES:
         raise InputError(
             f"the reference has labels up to {class_count - 1:,}, too many for a linear head; "
-            "an integer label is a class index, counted from 0"
+            "an integer label is a class index, counted from 0, unless you pass --labels-are names"
         )
     return Layout(Expected(dimension, class_count, names, scores_from="head"))
-
-
-def checked_class_names(class_names: Sequence[str]) -> tuple[str, ...]:
-    names = tuple(str(name) for name in class_names)
-    if any(not isinstance(name, str) and name != i for i, name in enumerate(class_names)):
-        raise InputError(
-            "classes: expected strings; an integer label is always an index, counted from 0"
-        )
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"classes: names {repeated[0]!r} more than once")
-    return names
 
 
 def _listed(columns: set[str]) -> str:
@@ -204,10 +191,3 @@ def _tally(lengths: Ints) -> Counter[int]:
 
 def _commonest(tally: Counter[int]) -> int | None:
     return tally.most_common(1)[0][0] if tally else None
-
-
-def _as_index(value: str) -> int | None:
-    try:
-        return int(value.strip().removesuffix(".0"))
-    except ValueError:
-        return None

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import get_args
 
 from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
 from cautious_monitor.errors import InputError
+from cautious_monitor.fitting.class_reading import settle_classes
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout, Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.provenance import embedded_by_another
 from cautious_monitor.fitting.reading import Account, read_batches
+from cautious_monitor.fitting.seen_classes import LabelOptions
 from cautious_monitor.fitting.unread_scores import about_unread_scores
 from cautious_monitor.formats.files import folder_classes, listed_classes, read_rows, resolve_map
 from cautious_monitor.records import Expected, RawInput
+from cautious_monitor.records.classes import Numbers
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.scoring.settings import FitSettings
 
@@ -35,6 +38,7 @@ class Source:
     embed_all: bool = False
     """Whether to ignore records' own embeddings, even if they are the backbone's."""
     columns: ColumnMap = NO_MAP
+    labels: LabelOptions = LabelOptions()  # noqa: RUF009  (it is frozen)
 
     def __post_init__(self) -> None:
         check_threshold(self.threshold)
@@ -65,8 +69,9 @@ def read_reference(
     """Given `settings`, it refuses a reference too large for them before it loads any of it."""
     progress(f"Surveying {path.name}", 0, None)
     source = replace(source, columns=resolve_map(source.columns, [path]))
-    survey = Survey.of(read_rows(path, columns=source.columns))
-    names = source.options.class_names or folder_classes(path) or listed_classes(path)
+    survey = Survey.of(partial(read_rows, path, columns=source.columns), source.labels)
+    own_names = folder_classes(path) or listed_classes(path)
+    names = source.options.class_names or own_names
     is_scored = survey.score_counts or (survey.predictions and "confidence" in survey.columns)
     first_rows = None if is_scored else next(read_rows(path, columns=source.columns), None)
     backbone, embeds_all = None, source.embed_all
@@ -104,6 +109,9 @@ def read_reference(
             names = _in_head_order(expected.class_names, backbone) or expected.class_names
             expected = replace(expected, class_names=names)
         layout = replace(layout, expected=_with_backbone(expected, backbone, survey, path))
+    # A folder, or a file that lists its classes, has labels that are names.
+    presumed: Numbers | None = "names" if own_names else None
+    layout = settle_classes(layout, survey, names_given=bool(names), presumed=presumed)
     layout = replace(layout.with_threshold(source.threshold), columns=source.columns or None)
     if settings is not None:
         check_size(survey.rows, layout.expected, settings, len(survey.labels))
@@ -145,10 +153,10 @@ def _names_of_embedded_scores(
 
     Such a file has a head's scores beside named labels, and only the head knows their order.
     """
-    if not (survey.dimensions and survey.score_counts and survey.written_names):
+    if not (survey.dimensions and survey.score_counts and survey.classes.names):
         return ()
     backbone = load(spec, options)
-    return _in_head_order(survey.written_names, backbone)
+    return _in_head_order(survey.classes.names, backbone)
 
 
 def _load_with_head_if_suitable(
@@ -175,7 +183,9 @@ def _load_with_head_if_suitable(
         # there are no labels to compare it with.
         fits = True
     else:
-        fits = backbone.class_count / 2 < survey.labelled_class_count <= backbone.class_count
+        fits = (
+            backbone.class_count / 2 < survey.classes.labelled_class_count <= backbone.class_count
+        )
     return backbone if fits else load(spec, headless)
 
 

@@ -12,6 +12,7 @@ from cautious_monitor.formats.arrow_sizes import claimed_sizes
 from cautious_monitor.formats.inflating import inflates_too_far
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import FIELDS
+from cautious_monitor.records.class_labels import with_class_labels
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 FILE_MAGIC = b"ARROW1\0\0"
@@ -70,7 +71,8 @@ def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
     ids = columns.get("id", pa.nulls(len(table), pa.string()))
     # Integer ids come back as integers only if none is missing, in any request of the batch.
     has_gaps = pa.types.is_integer(ids.type) and ids.null_count
-    return pa.table(columns | {"id": ids.cast(pa.string()) if has_gaps else ids})
+    plain = pa.table(columns | {"id": ids.cast(pa.string()) if has_gaps else ids})
+    return with_class_labels(plain, table)
 
 
 def _is_supported(kind: pa.DataType) -> bool:

@@ -33,12 +33,14 @@ class Writer:
         self._path = path
         self._sizes: list[int] = []
         self._types: dict[str, pa.DataType] = {}
+        self._metadata: dict[bytes, bytes] | None = None
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema(self._types)
+        return pa.schema(self._types, self._metadata)
 
     def write(self, table: pa.Table) -> None:
+        self._metadata = self._metadata or table.schema.metadata
         for field in table.schema:
             self._types[field.name] = _common_type(self._types.get(field.name), field.type)
         with _write_errors(self._path):

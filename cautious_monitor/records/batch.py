@@ -6,6 +6,7 @@ from typing import Literal
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.truth import Truth
 
 RawInput = Literal["image", "text", "question"]
@@ -28,6 +29,16 @@ class Expected:
     """Decides for a record with no `prediction`: the second of two classes, from this up."""
     embeds_all: Literal[True] | None = None
     """Set if a record's own embedding is ignored, as it could pass for the backbone's."""
+    reading: ClassReading | None = None
+
+    def takes_names(self, field: str) -> bool:
+        """Whether an index in this field would be read as the name of another class."""
+        return self.reading is not None and self.reading.numbers(field) == "names"
+
+    def class_as_sent(self, field: str, index: int) -> str | int:
+        """The value of a label or a prediction that means this class."""
+        is_named = self.takes_names(field) and index < len(self.class_names)
+        return self.class_names[index] if is_named else index
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
-from cautious_monitor.records.fields import Kind
+from cautious_monitor.records.class_labels import class_labels
+from cautious_monitor.records.fields import CLASS_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows, Unreadable
 
@@ -89,8 +91,12 @@ class Columns:
         return _to_numpy(column.fill_null(False)), is_present(column)
 
     def names(self, name: str) -> pa.Array:
-        """Strings, with integers written out."""
-        return self.typed(name, Kind.NAME).cast(pa.string())
+        """Strings, with integers written out, and for a class booleans too."""
+        return self.typed(name, Kind.CLASS if name in CLASS_FIELDS else Kind.NAME).cast(pa.string())
+
+    def listed_classes(self, name: str) -> tuple[str, ...]:
+        """The names that the column's integers stand for, if it is a `ClassLabel`."""
+        return () if self._table is None else class_labels(self._table.schema).get(name, ())
 
     def is_text(self, name: str) -> Bools:
         """Which rows hold a string. `names` writes integers out, and so hides the difference."""
@@ -216,6 +222,10 @@ def _is_name(kind: pa.DataType) -> bool:
     return _is_string(kind) or pa.types.is_integer(kind)
 
 
+def _is_class(kind: pa.DataType) -> bool:
+    return _is_name(kind) or pa.types.is_boolean(kind)
+
+
 def _is_time(kind: pa.DataType) -> bool:
     return _is_number(kind) or pa.types.is_timestamp(kind)
 
@@ -264,6 +274,14 @@ def _name(value: object) -> str | None:
     return str(value)
 
 
+def _class(value: object) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, bytes):
+        return value.decode()
+    return _name(float(value) if isinstance(value, Decimal) else value)
+
+
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError
@@ -292,10 +310,9 @@ class _Reading(NamedTuple):
 
 
 _VECTOR = _Reading(_is_number_list, _vector, _NUMBERS, "a list of numbers")
-_NAME = _Reading(_is_name, _name, pa.string(), "a string or an integer")
 _READINGS = {
-    Kind.NAME: _NAME,
-    Kind.CLASS: _NAME,
+    Kind.NAME: _Reading(_is_name, _name, pa.string(), "a string or an integer"),
+    Kind.CLASS: _Reading(_is_class, _class, pa.string(), "a string, an integer or a boolean"),
     Kind.EMBEDDING: _VECTOR,
     Kind.SCORES: _VECTOR,
     Kind.IMAGE: _Reading(_is_binary, _binary, pa.large_binary(), "bytes, or base64 text"),

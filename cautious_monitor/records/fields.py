@@ -82,6 +82,7 @@ def fields_of(*wanted: Kind | Role) -> tuple[str, ...]:
 PREDICTION_FIELDS = fields_of(Role.ID, Role.INPUT, Role.OUTPUT, Role.CONTEXT)
 LABEL_FIELDS = fields_of(Role.ID, Role.TRUTH, Role.SAMPLING)
 OUTPUT_FIELDS = fields_of(Role.OUTPUT)
+CLASS_FIELDS = fields_of(Kind.CLASS)
 TRUTH_FIELDS = fields_of(Role.TRUTH)
 VECTOR_FIELDS = fields_of(Kind.EMBEDDING, Kind.SCORES)
 LIST_FIELDS = fields_of(Kind.EMBEDDING, Kind.SCORES, Kind.TEXT_LIST)

@@ -6,9 +6,10 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected
+from cautious_monitor.records.classes import read_classes
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.deciding import decide
-from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_classes
+from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS
 
 # Wide enough for probabilities rounded to two decimals, narrow enough to catch logits.
 SUM_TOLERANCE = 0.05
@@ -121,7 +122,7 @@ def _read_scores(
 def _read_predictions(columns: Columns, expected: Expected, counts: Ints) -> Ints:
     """NO_CLASS where there is none, or where it is refused."""
     classes, written = read_classes(
-        columns, "prediction", expected.class_names, expected.class_count
+        columns, "prediction", expected.class_names, expected.class_count, expected.reading
     )
     unknown = (classes == UNKNOWN_CLASS) | ((counts > 0) & (classes >= counts))
 

@@ -6,14 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Ints
+from cautious_monitor.records.classes import ClassReading, new_class_names, read_classes
 from cautious_monitor.records.columns import Columns, is_present
-from cautious_monitor.records.names import (
-    NO_CLASS,
-    UNKNOWN_CLASS,
-    new_class_names,
-    read_classes,
-    read_names,
-)
+from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, read_names
 from cautious_monitor.records.refusals import Refusal
 from cautious_monitor.records.rows import Rows
 
@@ -74,22 +69,32 @@ class Labels(Columnar):
     """The label's name if the model lacks that class, and else null."""
 
 
-def read_truth(columns: Columns, class_names: tuple[str, ...], class_count: int | None) -> Truth:
-    labels, _ = read_classes(columns, "label", class_names, class_count)
+def read_truth(
+    columns: Columns,
+    class_names: tuple[str, ...],
+    class_count: int | None,
+    reading: ClassReading | None,
+) -> tuple[Truth, pa.Array]:
+    """The truth, and the labels as they were written."""
+    labels, written = read_classes(columns, "label", class_names, class_count, reading)
     correct, has_correct = columns.flags("correct")
     ood, has_ood = columns.flags("ood")
-    return Truth(labels, np.where(has_correct, correct, UNSAID), np.where(has_ood, ood, UNSAID))
+    said = np.where(has_correct, correct, UNSAID), np.where(has_ood, ood, UNSAID)
+    return Truth(labels, *said), written
 
 
 def validate_labels(
-    rows: Rows, class_names: tuple[str, ...], class_count: int | None
+    rows: Rows,
+    class_names: tuple[str, ...],
+    class_count: int | None,
+    reading: ClassReading | None = None,
 ) -> tuple[Labels, list[Refusal]]:
     columns = Columns(rows)
     ids = read_names(columns, "id")
     columns.faults.where(~is_present(ids), "id", "missing; a label needs its record's id")
-    truth = read_truth(columns, class_names, class_count)
+    truth, written = read_truth(columns, class_names, class_count, reading)
     columns.faults.where(~truth.given, "label", "missing; send label, correct or ood")
     selected, _ = columns.flags("selected")
-    new_classes = new_class_names(read_names(columns, "label"), truth.labels)
+    new_classes = new_class_names(written, truth.labels)
     labels = Labels(np.arange(columns.count), ids, truth, selected, new_classes)
     return labels.take(columns.faults.usable), columns.faults.refusals()

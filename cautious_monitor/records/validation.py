@@ -48,7 +48,9 @@ def validate_records(
         timestamps=_read_timestamps(columns),
         segments=read_names(columns, "segment"),
         truth=(
-            read_truth(columns, expected.class_names, expected.class_count) if with_truth else None
+            read_truth(columns, expected.class_names, expected.class_count, expected.reading)[0]
+            if with_truth
+            else None
         ),
     )
     return records.take(columns.faults.usable), columns.faults.refusals()

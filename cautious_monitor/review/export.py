@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from cautious_monitor.arrays import Bools
 from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.records import Expected
+from cautious_monitor.records.fields import CLASS_FIELDS
 from cautious_monitor.records.names import NEW_CLASS_COLUMN
 from cautious_monitor.review.training_set import TrainingSet
 from cautious_monitor.scoring.decisions import Stratum
@@ -81,18 +82,21 @@ def export_records(
     raw_input: str | None,
     path: Path,
     training_for: Expected | None = None,
+    replayed_to: Expected | None = None,
 ) -> str | None:
     """Writes the file, and returns any warning that it holds. What is no longer kept is null.
 
-    `training_for` asks for a training set, with that model's classes.
+    `training_for` asks for a training set, with that model's classes. Otherwise classes are
+    indices, unless the model that it is `replayed_to` would read those as names.
     """
     schema = pa.schema([*_SCHEMA, *_INPUTS.get(raw_input or "", {}).items()])
     training = training_for and TrainingSet(schema, training_for)
-    written = training.schema if training else schema
+    written = training.schema if training else _as_sent(schema.empty_table(), replayed_to).schema
     try:
         with store.reading() as reader, pq.ParquetWriter(path, written) as writer:
             tables = _tables(reader, selection, raw_input, schema)
-            for table in _row_groups(training.tables(tables) if training else tables):
+            sent = (_as_sent(table, replayed_to) for table in tables)
+            for table in _row_groups(training.tables(tables) if training else sent):
                 writer.write_table(table)
             if training:
                 writer.add_key_value_metadata(training.metadata())
@@ -115,6 +119,16 @@ def _tables(
             columns |= _with_gaps(brought, np.isin(entries.rows, kept.entries.rows))
         arrays = [columns.get(field.name, pa.nulls(len(entries), field.type)) for field in schema]
         yield pa.table(arrays, schema=schema)
+
+
+def _as_sent(table: pa.Table, model: Expected | None) -> pa.Table:
+    for field in CLASS_FIELDS:
+        if model and model.takes_names(field):
+            indices = table[field].to_pylist()
+            names = [None if i is None else str(model.class_as_sent(field, i)) for i in indices]
+            place = table.column_names.index(field)
+            table = table.set_column(place, field, pa.array(names, pa.string()))
+    return table
 
 
 def _entry_columns(entries: Entries) -> dict[str, object]:

@@ -22,6 +22,7 @@ class TrainingSet:
     def __init__(self, export: pa.Schema, model: Expected) -> None:
         self._class_names = model.class_names
         self._class_count = model.class_count
+        self._repeated = {name for name, n in Counter(model.class_names).items() if n > 1}
         self._new_classes: Counter[str] = Counter()
         fields = (export.field(name) for name in _COLUMNS if name in export.names)
         self.schema = pa.schema(
@@ -34,7 +35,7 @@ class TrainingSet:
             right = pc.and_not(table["correct"], table["ood"])
             indices = pc.coalesce(table["label"], pc.if_else(right, table["prediction"], None))
             new = table[NEW_CLASS_COLUMN]
-            labels = pc.coalesce(new, pa.array(map(self._name, indices.to_pylist()), pa.string()))
+            labels = pc.coalesce(new, pa.array(map(self._label, indices.to_pylist()), pa.string()))
             # Whether a new name is OoD is for the model that reads the file to say.
             ood = pc.if_else(pc.is_valid(new), None, table["ood"])
             known = pc.or_(pc.is_valid(labels), ood.fill_null(False))
@@ -53,6 +54,10 @@ class TrainingSet:
         if not old or not (self._class_names or any(not name.isdigit() for name in new)):
             return {}
         return {CLASSES_KEY: orjson.dumps(old + new)}
+
+    def _label(self, index: int | None) -> str | None:
+        name = self._name(index)
+        return str(index) if name in self._repeated else name
 
     def _name(self, index: int | None) -> str | None:
         if index is None:

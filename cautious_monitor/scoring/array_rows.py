@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Refusal
-from cautious_monitor.records.fields import VECTOR_FIELDS
+from cautious_monitor.records.fields import CLASS_FIELDS, VECTOR_FIELDS
 from cautious_monitor.scoring.inferences import Inferences
 
 _ROUNDING = 1e-3
@@ -66,13 +66,20 @@ def _column(field: str, values: Any) -> pa.Array:
         if field in VECTOR_FIELDS:
             return _vectors(values)
         if hasattr(values, "__array__"):
-            values = np.asarray(values)
-        column = pa.array(values, from_pandas=True)
-        is_class = field in ("label", "prediction")
-        return column.cast(pa.int8()) if is_class and pa.types.is_boolean(column.type) else column
+            values = np.asanyarray(values)
+        return _classes(values) if field in CLASS_FIELDS else pa.array(values, from_pandas=True)
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
         wanted = "row of numbers" if field in VECTOR_FIELDS else "value"
         raise InputError(f"{field}: expected one {wanted} per record: {error}") from None
+
+
+def _classes(values: Any) -> pa.Array:
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # such as NA among integers: read as in a CSV file
+        if any(map(np.ndim, values)):
+            raise
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def _vectors(values: Any) -> pa.Array:

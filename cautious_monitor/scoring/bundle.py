@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Records, validate_records
+from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.scoring import bundle_files
 from cautious_monitor.scoring.array_rows import fast_inferences, raise_first, rows_of_arrays
@@ -107,11 +108,15 @@ class Bundle:
     @property
     def summary(self) -> dict[str, Any]:
         """Settings and reference figures, ready for JSON."""
+        reading = self.expected.reading or ClassReading()
         return {
             "name": self.name,
             "version": self.version,
             **asdict(self.settings),
             "threshold": self.expected.threshold,
+            "labels_are": reading.labels,
+            "predictions_are": reading.predictions,
+            "unlabelled": list(reading.unlabelled),
             "dimension": self.expected.dimension,
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,

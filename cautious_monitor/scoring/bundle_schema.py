@@ -10,6 +10,7 @@ and so keep their version hash. Any other change needs a step in `bundle_migrati
 from dataclasses import dataclass
 
 from cautious_monitor.records import Expected, Truth
+from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.scoring.by_confidence import ByConfidence
 from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature, WithOverruled
@@ -97,6 +98,10 @@ KINDS: dict[str, Kind] = {
         "scores_from",
         _optional("threshold"),
         _optional("embeds_all"),
+        _optional("reading"),
+    ),
+    "class_reading": _kind(
+        ClassReading, _optional("labels"), _optional("predictions"), "unlabelled"
     ),
     "column_map": _kind(ColumnMap, "fields", "features"),
     "linear_head": _kind(

@@ -99,5 +99,5 @@ class Batcher:
 
 def _are_alike(first: Rows, second: Rows) -> bool:
     if isinstance(first, pa.Table) and isinstance(second, pa.Table):
-        return bool(first.schema == second.schema)
+        return bool(first.schema.equals(second.schema, check_metadata=True))
     return not isinstance(first, pa.Table) and not isinstance(second, pa.Table)

@@ -36,7 +36,7 @@ class Exports:
             seconds = self._pipeline.settings.refit.deadline_seconds
             expected = self._pipeline.bundle.expected
             training_for = expected if for_training else None
-            arguments = self._folder, selection, expected.raw_input, path, training_for
+            arguments = self._folder, selection, expected.raw_input, path, training_for, expected
             if warning := await self._queue.run(seconds, export_records, *arguments):
                 log.warning("export of %r: %s", self._pipeline.name, warning)
             yield path

@@ -110,7 +110,9 @@ class Pipeline:
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
-        labels, refusals = validate_labels(rows, expected.class_names, expected.class_count)
+        labels, refusals = validate_labels(
+            rows, expected.class_names, expected.class_count, expected.reading
+        )
         with self._writing():
             statuses = await self.aggregation.call(
                 ModelState.add_labels, labels, len(refusals), self.clock()

@@ -1,6 +1,7 @@
 """Whether one bundle may take over from another, given what is stored and what senders send."""
 
 from cautious_monitor.errors import InputError, WrongStateError
+from cautious_monitor.records.fields import CLASS_FIELDS
 from cautious_monitor.scoring.bundle import Bundle
 
 
@@ -35,6 +36,8 @@ def check_takes_same_records(serving: Bundle, new: Bundle) -> None:
     # Classes that were added by name were added on purpose.
     if now.class_count not in (None, was.class_count) and not was.class_names:
         changes.append(f"takes {now.class_count} class scores, not {was.class_count or 'any'}")
+    if any(was.takes_names(field) != now.takes_names(field) for field in CLASS_FIELDS):
+        changes.append("differs on whether a number is a class's name or its index")
     if changes:
         raise WrongStateError(
             f"records that are good today would be refused, since the bundle "

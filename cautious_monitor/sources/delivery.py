@@ -38,13 +38,18 @@ async def deliver(
 ) -> list[Results]:
     """Each part's results. Every row must have its id, so that this is safe to repeat."""
     slices: list[Rows] = []
-    for schema, group in groupby(parts, lambda part: getattr(part, "schema", None)):
+    for schema, group in groupby(parts, _schema_of):
         alike = list(group)
         rows = list(chain(*alike)) if schema is None else pa.concat_tables(alike)
         slices += [rows[at : at + BATCH_RECORDS] for at in range(0, len(rows), BATCH_RECORDS)]
     answers = await asyncio.gather(*map(add, slices), return_exceptions=True)
     results = chain.from_iterable([_as_dicts(answer, only_errors) for answer in answers])
     return [list(islice(results, len(part))) for part in parts]
+
+
+def _schema_of(part: Rows) -> object:
+    """With its metadata, which says what the integers of a `ClassLabel` column stand for."""
+    return (part.schema, part.schema.metadata) if isinstance(part, pa.Table) else None
 
 
 def fault_in(error: Exception) -> str:

@@ -61,16 +61,16 @@ def test_a_folder_keeps_its_ids_and_labels_and_a_bad_image_costs_only_itself(tmp
         (["in.jsonl", "--backbone", "resnet", "--out", "o.csv"], "is none of timm:NAME"),
         (["in.jsonl", "--backbone", LETTERS, "--out", "o.txt"], "must end in one of"),
         (["in.jsonl", "--backbone", LETTERS, "--out", "in.jsonl"], "one of the inputs"),
-        (["in.jsonl", "--backbone", LETTERS, "--out", "o.csv", "--classes", "twice"], "2 times"),
+        (["in.jsonl", "--backbone", LETTERS, "--out", "o.csv", "--classes", "gappy"], "is blank"),
     ],
 )
 def test_a_mistake_gets_one_line_and_exit_2(arguments, message, tmp_path):
     json_lines(tmp_path / "in.jsonl", {"text": "tea"})
-    (tmp_path / "twice").write_text("a\nb\na\n")
+    (tmp_path / "gappy").write_text("a\n\nb\n")
     finished = run("embed", *arguments, cwd=tmp_path)
     assert (finished.returncode, finished.stderr.count("\n")) == (2, 1)
     assert message in finished.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "twice"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["gappy", "in.jsonl"]
 
 
 @pytest.mark.parametrize(

@@ -69,10 +69,11 @@ def test_bad_records_cost_only_themselves_even_when_first(tmp_path):
     assert load(tmp_path / "b").version == fit(*task(600, seed=0)).version
 
 
-def test_named_labels_need_classes_only_beside_scores(tmp_path):
+def test_named_labels_take_their_order_from_the_scores_or_the_list(tmp_path):
     table, out = with_named_labels(task_table(600, seed=0)), tmp_path / "b"
     path = saved(table, tmp_path / "named.parquet")
-    assert "--classes" in refusal("fit", path, "--out", out)
+    assert "--classes" in succeeded("fit", path, "--out", out).err
+    assert load(out).class_names == tuple(NAMES)
 
     (tmp_path / "classes.txt").write_text("\n".join(NAMES))
     succeeded("fit", path, "--out", out, "--classes", tmp_path / "classes.txt")

@@ -109,7 +109,7 @@ def test_each_weakness_of_a_reference_is_warned_about():
     assert "1 of 3 have no record (ant)" in warnings_of(*(a[kept] for a in arrays), classes=NAMES)
     assert "never wrong" in warnings_of(embeddings, probabilities, probabilities.argmax(axis=1))
     assert "no better than chance" in warnings_of(embeddings, probabilities, (labels + 1) % 3)
-    assert "count from 0" in warnings_of(embeddings, probabilities, labels + 1)
+    assert "count from 0" in warnings_of(*arrays[:2], labels + 1, labels_are="indices")
     assert "100 records have no label" in warnings_of(*arrays[:2], [None] * 100 + [*labels[100:]])
     assert "600 records repeat" in warnings_of(*(np.repeat(a, 2, axis=0) for a in arrays))
     assert "--ignorance chance" in warnings_of(*questions(600, seed=0))
@@ -128,14 +128,14 @@ def test_each_weakness_of_a_reference_is_warned_about():
         ({"labels": None}, "no label or correct"),
         ({"labels": [0] * 9 + [None] * 31}, "has 9 labelled in-distribution records among 40"),
         ({"ood": [True] * 40}, "has 0 labelled .* .40 are marked OoD"),
-        ({"classes": [1, 2, 3]}, "classes: expected strings"),
+        ({"labels_are": "words"}, "expected names or indices"),
         ({"labels": [0] * 39}, "label has 39"),
         ({"embeddings": np.ones((40, 16))}, "only 1 distinct embedding;"),
         ({"embeddings": np.full((40, 16), np.inf)}, r"row 0: embedding: .* \(and 39 more rows\)"),
         ({"embeddings": [], "probabilities": [], "labels": []}, "no records"),
         ({"labels": ["cat"] * 40}, "--classes"),
         ({"classes": ["a", "b"]}, "3 class scores, but 2 class names"),
-        ({"classes": ["a", "b", "a"]}, "'a' more than once"),
+        ({"classes": ["a", "b", "a"], "labels": ["a"] * 40}, "name of several classes"),
         ({"probabilities": None, "labels": None, "correct": [1] * 40}, "no label to train"),
         ({"probabilities": None, "labels": [10**8] * 40}, "too many for a linear head"),
         ({"alpha": 0}, "alpha: is 0"),

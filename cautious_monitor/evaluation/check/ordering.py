@@ -16,14 +16,13 @@ from cautious_monitor.errors import DeploymentError
 from cautious_monitor.fitting.class_runs import ClassRuns
 from cautious_monitor.fitting.reading import Batch
 from cautious_monitor.records import Records, Truth
+from cautious_monitor.records.classes import new_class_names, read_classes
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.names import (
     MAX_NAME_BYTES,
     NEW_CLASS_COLUMN,
     NO_CLASS,
     UNKNOWN_CLASS,
-    new_class_names,
-    read_names,
 )
 
 _READ_RECORDS = 1024
@@ -130,8 +129,10 @@ def in_time_order(batches: Iterable[Batch]) -> Iterator[TimeOrder]:
 def _new_classes(given: Columns, positions: Ints, truth: Truth) -> pa.Array:
     """From the labels, or else from an export's column for them."""
     exported = pc.utf8_slice_codeunits(given.names(NEW_CLASS_COLUMN), 0, MAX_NAME_BYTES)
-    written = pc.coalesce(read_names(given, "label"), exported).take(positions)
-    return new_class_names(written, np.where(truth.labels == NO_CLASS, UNKNOWN_CLASS, truth.labels))
+    _, labels = read_classes(given, "label", (), None)
+    lacking = truth.labels == NO_CLASS
+    written = pc.if_else(lacking, exported.take(positions), labels.take(positions))
+    return new_class_names(written, np.where(lacking, UNKNOWN_CLASS, truth.labels))
 
 
 def _key(id: str, embedding: bytes) -> str:

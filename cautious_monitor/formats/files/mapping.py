@@ -17,6 +17,7 @@ import pyarrow as pa
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.fields import column_positions, field_of, name_key
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.column_map import ColumnMap, nearest
 
 _WORD_BREAK = re.compile(r"[\s_\-]+")
@@ -59,6 +60,7 @@ def apply_map(rows: Rows, wanted: ColumnMap) -> Rows:
         places = _places(columns, _applicable(columns, wanted))
         table = rows.select([at for _, at in places.named])
         table = table.rename_columns([name for name, _ in places.named])
+        table = with_class_labels(table, rows, places.named)
         if not places.features:
             return table
         features = rows.select(list(places.features.values())).rename_columns([*places.features])

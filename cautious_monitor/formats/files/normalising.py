@@ -12,9 +12,9 @@ from cautious_monitor.formats.files.feature_values import plain_column, plain_ob
 from cautious_monitor.formats.files.fields import column_positions, require_a_field
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
-_CLASS_FIELDS = fields_of(Kind.CLASS)
 _STRING_FIELDS = fields_of(Kind.NAME, Kind.CLASS, Kind.TEXT)
 _PARSED_TYPES = {
     Kind.EMBEDDING: pa.list_(pa.float64()),
@@ -54,7 +54,7 @@ def _table(table: pa.Table, parser: TextParser) -> pa.Table:
     columns = {name: _column(name, given[at], parser) for name, at in places.single.items()}
     for field, parts in places.numbered.items():
         columns[field] = _joined(field, [given[place] for place in parts], parser)
-    return pa.table(columns)
+    return with_class_labels(pa.table(columns), table, places.single.items())
 
 
 def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.ChunkedArray:
@@ -74,8 +74,6 @@ def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.Chunke
         return column if (ticks == 1).all() else pc.divide(numbers, ticks)
     if pa.types.is_date(column.type):
         return column.cast(pa.timestamp("ms"))
-    if name in _CLASS_FIELDS and pa.types.is_boolean(column.type):
-        return column.cast(pa.int8())  # a binary model's classes 0 and 1
     if name in _STRING_FIELDS and column.type in (pa.binary(), pa.large_binary()):
         return column.cast(pa.string())
     if _is_text(column.type) and (parse := parser.for_column(name)):
@@ -165,8 +163,6 @@ def _record(
             record[name] = parse(value)
         elif name == "timestamp" and isinstance(value, int | float) and 1e11 < value < 1e19:
             record[name] = value / float(ticks_per_second(value))
-        elif name in _CLASS_FIELDS and isinstance(value, bool):
-            record[name] = int(value)
         elif (
             name in VECTOR_FIELDS
             and isinstance(value, list)

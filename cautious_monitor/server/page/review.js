@@ -8,7 +8,8 @@ import { recordCard } from "./record.js";
 export function offerReview(status, changed) {
   const button = byId("load-review");
   const send = async (labels) => {
-    const { results } = await post(modelPath(status.name, "/labels"), labels);
+    const sent = labels.map((each) => ({ ...each, label: asSent(each.label, status) }));
+    const { results } = await post(modelPath(status.name, "/labels"), sent);
     changed();
     const refused = results.filter((result) => result.error);
     if (refused.length) throw new Error(`${counted(refused.length, "label")} refused: ${refused[0].error}`);
@@ -36,6 +37,12 @@ export function reviewShortcut({ drift, segments }, text = "Review records") {
 
 function classesOf({ class_names, bundle }) {
   return Array.from({ length: bundle.class_count ?? 0 }, (_, index) => class_names[index] ?? `class ${index}`);
+}
+
+/** A class's index, or a typed name, in the form that the model reads as that class. */
+function asSent(label, { class_names, bundle: { labels_are } }) {
+  if (labels_are === "names" && typeof label === "number") return class_names[label];
+  return labels_are === "indices" && class_names.includes(label) ? class_names.indexOf(label) : label;
 }
 
 function sections({ groups, sample, warning }, classes, send) {

@@ -90,6 +90,13 @@ class BundleSummary(Reply):
     threshold: float | None
     """A record with no `prediction` is the second class from this probability up. Null if it is
     the top class."""
+    labels_are: Literal["names", "indices"] | None
+    """What a label that is a number stands for, if classes are named by numbers. With null, an
+    integer is an index, and text is a name if it can be."""
+    predictions_are: Literal["names", "indices"] | None
+    """The same for a record's `prediction`. A result's is always an index."""
+    unlabelled: list[str]
+    """Labels that stand for no label, beside the usual ways to write a gap."""
     dimension: int | None
     """The length of an embedding."""
     class_count: int | None

@@ -77,11 +77,11 @@ def labels_of(feedback: Event, settings: ModelSettings, expected: Expected) -> l
     truths = _column(payload.tensors[name], f"truth.{name}", "label", settings.limits)
     id = _at(message, "response", "meta", "puid") or feedback.id
     pairs = list(zip(_row_ids(id, len(truths)), truths, strict=True))
-    if len(truths) == expected.class_count and _class_of(truths) is not truths:
+    if len(truths) == expected.class_count and _class_of(truths, expected) is not truths:
         # This could be one one-hot row, or the classes of several rows. Both readings are sent,
         # under different ids, and only the right one finds its record.
         pairs.append((id, truths))
-    return [{"id": id, "label": _class_of(truth)} for id, truth in pairs]
+    return [{"id": id, "label": _class_of(truth, expected)} for id, truth in pairs]
 
 
 def _sources(
@@ -149,9 +149,9 @@ def _scalar(value: Any) -> object:
     return value.get("b64", value) if isinstance(value, dict) else value
 
 
-def _class_of(truth: Any) -> object:
+def _class_of(truth: Any, expected: Expected) -> object:
     is_one_hot = isinstance(truth, list) and truth.count(1) == 1 == len(truth) - truth.count(0)
-    return truth.index(1) if is_one_hot else truth
+    return expected.class_as_sent("label", truth.index(1)) if is_one_hot else truth
 
 
 def _id_of(event: Event, payloads: list[Payload], settings: ModelSettings) -> str:
