@@ -155,6 +155,7 @@ class Aggregator:
             embeddings=records.embeddings,
             segments=records.segments,
             screened=screened,
+            words=records.words,
         )
         for listener in self._listeners:
             listener.add_records(counted, now)

@@ -60,7 +60,8 @@ class CrowdSearch:
 
     def add_records(self, records: CountedRecords, now: float) -> None:
         fresh = np.flatnonzero(records.screened.fresh)
-        if len(fresh) == 0:
+        # A table's rows crowd together as it is, and the `features` test names what is new.
+        if len(fresh) == 0 or records.profile.table:
             return
         places = np.arange(len(fresh))[-RECENT_RECORDS:]
         traffic = traffic_of(records, places, self._test.records - len(fresh))

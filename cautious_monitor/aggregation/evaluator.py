@@ -14,6 +14,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.crowds.reference import sphere_of
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.crowd import CrowdTest
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.harder import HarderTest
 from cautious_monitor.drift.harmless import HarmlessChanges, StoredHarmless
 from cautious_monitor.drift.novelty import Ranks
@@ -72,7 +73,8 @@ class Baseline:
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Baseline":
-        sketch = Sketch.fit(bundle.reference.inferences.embeddings)
+        is_table = bundle.profile.table is not None
+        sketch = Sketch.fit(bundle.reference.inferences.embeddings, is_table=is_table)
         performance = PerformanceBaseline.of(bundle)
         budget = bundle.risk_curve, bundle.settings.max_error
         names, sphere = bundle.class_names, sphere_of(bundle)
@@ -177,11 +179,10 @@ class Evaluator:
         return self._screen.skipped
 
     def verdicts(self, now: float) -> dict[str, Verdict]:
-        """Without a budget there is no budget test."""
+        """Without a budget there is no budget test, and without a table no `features` test."""
+        applies = {BudgetTest.name: self._budget, FeaturesTest.name: self._context.profile.table}
         verdicts = {
-            name: test.verdict(now)
-            for name, test in self._tests.items()
-            if self._budget or name != BudgetTest.name
+            name: test.verdict(now) for name, test in self._tests.items() if applies.get(name, True)
         }
         return self._tolerance.apply(verdicts, self.performance)
 
@@ -239,6 +240,7 @@ class Evaluator:
         }
         self._ood = cast(OodTest, self._tests[OodTest.name])
         self.crowds: CrowdTest = cast(CrowdTest, self._tests[CrowdTest.name])
+        self.features: FeaturesTest = cast(FeaturesTest, self._tests[FeaturesTest.name])
         self._stuck = cast(StuckTest, self._tests[StuckTest.name])
         self._segment_tests = {
             int(slot): SegmentTest(context, int(slot), test)
@@ -251,6 +253,7 @@ class Evaluator:
             (self._ood, self._tests[CrowdTest.name]),
             self._harder,
             cast(ShiftTest, self._tests[ShiftTest.name]),
+            self.features,
             self._segment_tests,
             stored.get("harmless"),
         )

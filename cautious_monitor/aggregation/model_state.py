@@ -19,6 +19,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.crowd import CrowdTest
 from cautious_monitor.drift.diagnosis.diagnose import Diagnostician
+from cautious_monitor.drift.features.figures import TableFigures
 from cautious_monitor.drift.performance.figures import Comparison
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.errors import MonitorError, RetryLaterError
@@ -197,7 +198,12 @@ class ModelState:
             journal=self._journal.status(self._write_error),
             new_classes=self._journal.new_classes.counts(self._classes_of(self._lineage.serving)),
             performance=performance,
+            table=self.table_figures(now),
         )
+
+    def table_figures(self, now: float) -> TableFigures | None:
+        clock = self._clock_at(now)
+        return self._evaluator.features.figures(clock.now, clock.offset)
 
     def segment_slot(self, name: str) -> int:
         return self._aggregator.segments.slots[name]
@@ -353,9 +359,4 @@ class ModelState:
 
 
 def _in_wall_time(verdicts: dict[str, Verdict], clock: ModelClock) -> dict[str, Verdict]:
-    return {
-        name: verdict
-        if verdict.firing_since is None
-        else replace(verdict, firing_since=verdict.firing_since - clock.offset)
-        for name, verdict in verdicts.items()
-    }
+    return {name: verdict.earlier_by(clock.offset) for name, verdict in verdicts.items()}

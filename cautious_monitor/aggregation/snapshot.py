@@ -6,6 +6,7 @@ from cautious_monitor.aggregation.counters import Counters
 from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnosis import Diagnosis
+from cautious_monitor.drift.features.figures import TableFigures
 from cautious_monitor.drift.performance.figures import PerformanceFigures
 from cautious_monitor.drift.screen import Skipped
 from cautious_monitor.drift.verdict import Verdict
@@ -40,3 +41,5 @@ class Snapshot:
     crowds: tuple[Crowd, ...]
     """The clearest first."""
     can_undo_accept: bool
+    table: TableFigures | None = None
+    """If the records are table rows."""

@@ -39,6 +39,7 @@ class Fields(TypedDict, total=False):
     text: Any
     question: Any
     choices: Any
+    features: Any
     probabilities: Any
     logits: Any
     probability: Any

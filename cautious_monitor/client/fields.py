@@ -22,6 +22,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
+from cautious_monitor.records.columns import row_as_json
+from cautious_monitor.records.features.frames import features_column
 from cautious_monitor.records.fields import FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
 from cautious_monitor.records.names import fill_ids
 
@@ -142,6 +144,7 @@ _CONVERTERS = {
     Kind.IMAGE: _Converter(_image, "the bytes of an image file", pa.large_binary()),
     Kind.TEXT: _Converter(_text, "a string", pa.large_string()),
     Kind.TEXT_LIST: _Converter(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
+    Kind.ROW: _Converter(row_as_json, "a dict of named values", pa.large_string()),
     Kind.NUMBER: _Converter(float, "a number", pa.float64()),
     Kind.TIME: _Converter(_seconds, "a datetime or seconds since 1970", pa.float64()),
     Kind.FLAG: _Converter(_flag, "true or false", pa.bool_()),
@@ -236,7 +239,7 @@ def _copy_fields(
             continue
         converter = _CONVERTER_OF[name]
         try:
-            value = _unwrapped(given)
+            value = _as_rows(given) if name == "features" else _unwrapped(given)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
             else:
@@ -292,6 +295,11 @@ def _item_dtype(vector_type: pa.LargeListType) -> np.dtype[Any]:
     return np.dtype(f"f{vector_type.value_type.byte_width}")
 
 
+def _as_rows(table: Any) -> Any:
+    is_one = isinstance(table, Mapping) and not any(np.ndim(each) for each in table.values())
+    return dict(table) if is_one else features_column(table)
+
+
 def _unwrapped(value: Any) -> Any:
     """Tensors and series as NumPy arrays, and arrays of no dimension as Python values."""
     if isinstance(value, (str, bytes, int, float, list, tuple)):
@@ -310,6 +318,8 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _is_batch(value: Any, converter: _Converter) -> bool:
+    if isinstance(value, pa.Array):
+        return True
     if isinstance(value, np.ndarray):
         if not (converter.is_list and value.dtype.hasobject):  # such rows are arrays of their own
             return value.ndim > converter.is_list
@@ -322,6 +332,8 @@ def _is_batch(value: Any, converter: _Converter) -> bool:
 
 def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object] | pa.Array:
     """Like `_copy_each`, but a matrix of numbers is taken in one piece."""
+    if isinstance(values, pa.Array):
+        return pa.concat_arrays([values]) if copy else values
     is_matrix = type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiub"
     if not (is_matrix and isinstance(converter.arrow_type, pa.LargeListType)):
         return _copy_each(values, converter)
@@ -331,6 +343,8 @@ def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object]
 
 
 def _copy_each(values: Any, converter: _Converter) -> list[object]:
+    if isinstance(values, pa.Array):
+        values = values.to_pylist()
     if isinstance(values, np.ndarray) and not converter.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]

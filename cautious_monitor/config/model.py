@@ -60,6 +60,10 @@ class DriftSettings(Section):
     """How far the mean confidence may fall, beyond what the class mix explains."""
     shift_min_records: PositiveInt = 200
     """The `shift` and `harder` tests wait for this many records."""
+    column_tolerance: Share = 0.1
+    """In a table, the share of a column's values that may move to others."""
+    bad_value_tolerance: Share = 0.01
+    """How far a column's share of missing, new or out-of-range values may rise."""
     calibration_tolerance: Share = 0.02
     """How far labelled ECauE may rise above the reference's, beyond its noise."""
     calibration_min_labels: PositiveInt = 200

@@ -1,9 +1,10 @@
-"""Accepts a harmless change in the traffic: another mix of classes, or harder inputs."""
+"""Accepts a harmless change in the traffic: another mix of classes or values, or harder inputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.harder import HarderTest
 from cautious_monitor.drift.protocol import DriftTest
 from cautious_monitor.drift.segment import SegmentTest
@@ -40,11 +41,12 @@ class HarmlessChanges:
         novelty: Sequence[DriftTest],
         harder: HarderTest,
         shift: ShiftTest,
+        features: FeaturesTest,
         segments: Mapping[int, SegmentTest],
         stored: StoredHarmless | None,
     ) -> None:
         self._novelty, self._shift, self._segments = novelty, shift, segments
-        self._tests = harder, shift
+        self._tests, self._features = (harder, shift), features
         self.can_undo = stored["can_undo"] if stored else False
         self.alone = stored["alone"] if stored else False
         """Whether the latest acceptance left the performance as it was."""
@@ -65,7 +67,7 @@ class HarmlessChanges:
             test.begin_again(now)
 
     def is_pending(self, now: float) -> bool:
-        warns = any(test.verdict(now).firing for test in self._tests)
+        warns = any(test.verdict(now).firing for test in (*self._tests, self._features))
         warns |= any(segment.is_harder(now) for segment in self._segments.values())
         return warns and not self.has_novelty(now)
 
@@ -79,13 +81,15 @@ class HarmlessChanges:
             test.accept(records, now)
         for segment in self._segments.values():
             segment.accept(now)
+        warned = bool(firing) or self._features.verdict(now).firing
+        records = max(self._features.accept(now), records)
         self.can_undo = True
-        return TrafficAcceptance(round(records), segments, bool(firing) and not records)
+        return TrafficAcceptance(round(records), segments, warned and not records)
 
     def undo(self, now: float) -> TrafficAcceptance:
         if not self.can_undo:
             return TrafficAcceptance()
-        for test in self._tests:
+        for test in (*self._tests, self._features):
             test.undo(now)
         for segment in self._segments.values():
             segment.undo()

@@ -45,9 +45,13 @@ class Pace:
         """What the tolerances grow by for so many of the latest records, or labels of them."""
         if (cycles := self._cycles) is None:
             return _NO_LEEWAY
-        if cycles.block_rows:
-            return cycles.leeway(records)
+        return cycles.leeway(self.rows_worth(records))
+
+    def rows_worth(self, records: float) -> float:
+        """How many of the reference's rows span as much time. 0 if that is not known."""
+        if self._cycles and self._cycles.block_rows:
+            return records
         if (stored := self._table.rows(_NAME, UNTIMED).get(0)) is None:
-            return cycles.leeway(0)
+            return 0
         ages, rows = stored[1:].reshape(-1, 2).T
-        return cycles.leeway(float(np.interp(records, ages, rows)))
+        return float(np.interp(records, ages, rows))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.crowd import CrowdTest
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.harder import HarderTest
 from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceTest
@@ -23,6 +24,7 @@ TESTS: tuple[type[DriftTest], ...] = (
     PerformanceTest,
     BaseRateTest,
     CrowdTest,
+    FeaturesTest,
 )
 _HARM_TESTS: tuple[type[DriftTest], ...] = (BudgetTest, PerformanceTest)
 """These say that answers have got worse, and not only that something has changed."""
@@ -37,6 +39,7 @@ def firing_tests(verdicts: Mapping[str, Verdict]) -> list[type[DriftTest]]:
             -level_of(test, verdicts[test.name]).severity,
             verdicts[test.name].tolerated,
             test not in _HARM_TESTS,
+            test is not FeaturesTest,  # it says the most of the cause
         ),
     )
 

@@ -67,10 +67,10 @@ class Repeats:
         """How many copies it is normal to have among the latest, going by the reference."""
         sketch = self._sketch
         if len(sketch.common) == 0:
-            return 0
+            return sketch.chance_copies
         same = _squares(sketch.common - point) <= limit
         expected = MEMORY_RECORDS * float(sketch.common_shares[same].sum())
-        return math.ceil(expected + _USUAL_DEVIATIONS * math.sqrt(expected))
+        return sketch.chance_copies + math.ceil(expected + _USUAL_DEVIATIONS * math.sqrt(expected))
 
 
 def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:

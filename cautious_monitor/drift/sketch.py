@@ -11,6 +11,8 @@ _SAMPLE_ROWS = 2048
 # A near-copy is a third as far away as the nearest neighbour is for the reference's closest rows.
 _CLOSEST_SHARE = 0.05
 _RADIUS_SHARE = 1 / 3
+# Rows that differ in no column are common in a table, and leaving them out would skew its tests.
+_TABLE_COPIES = 3
 # Products differ with the size of the batch, by less than this share of their length.
 _ROUNDING_32, _ROUNDING_64 = 1e-5, 1e-13
 
@@ -27,9 +29,11 @@ class Sketch:
     """(k, WIDTH) The inputs that the reference itself has more than once."""
     common_shares: Floats
     """(k,) Their shares of the reference."""
+    chance_copies: int
+    """How many copies any input may have among the latest records."""
 
     @classmethod
-    def fit(cls, embeddings: Floats) -> "Sketch":
+    def fit(cls, embeddings: Floats, *, is_table: bool = False) -> "Sketch":
         generator = np.random.default_rng(0)
         sample = embeddings[generator.permutation(len(embeddings))[:_SAMPLE_ROWS]]
         # One column in large units must not hide the others.
@@ -48,6 +52,7 @@ class Sketch:
             usual_length=float(np.median(np.linalg.norm(points, axis=1))) or 1.0,
             common=points[counts > 1],
             common_shares=counts[counts > 1] / len(sample),
+            chance_copies=_TABLE_COPIES * is_table,
         )
 
     def of(self, embeddings: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,9 @@
 """What a drift test says, and a model's verdict in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from cautious_monitor.drift.features.change import ColumnChange
 
 
 class DriftState(StrEnum):
@@ -36,6 +38,8 @@ class Verdict:
     detail: str | None = None
     tolerated: bool = False
     """It fires, but for a harmless change in the traffic, and so is a warning at most."""
+    columns: tuple[ColumnChange, ...] = ()
+    """While the `features` test fires: the columns that changed, worst first."""
 
     @classmethod
     def of(
@@ -53,6 +57,12 @@ class Verdict:
     @property
     def firing(self) -> bool:
         return self.state == DriftState.FIRING
+
+    def earlier_by(self, seconds: float) -> "Verdict":
+        if self.firing_since is None:
+            return self
+        columns = tuple(replace(each, since=each.since - seconds) for each in self.columns)
+        return replace(self, firing_since=self.firing_since - seconds, columns=columns)
 
 
 class Level(StrEnum):
@@ -78,6 +88,10 @@ class Assessment:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.02 else f"{share:.0%}"
 
 
 def duration(seconds: float) -> str:

@@ -57,7 +57,7 @@ def evaluation_figures(evaluated: Evaluated, profile: ReferenceProfile) -> dict[
         GridSums.of(scores, scores, profile),
         StrataSums.of(scores.stratum, evaluated.judged()),
     )
-    window = figures_of(totals, profile.rows)
+    window = figures_of(totals, profile)
     served = evaluated.adapted(profile.alpha) if profile.adaptable else evaluated
     adaptive = labelled_errors(LabelSums.of(served.judged()))
 

@@ -9,6 +9,7 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import checked_folds, usual_class_count
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.fitting.table.model import fit_table
 from cautious_monitor.fitting.training import fit_head
 from cautious_monitor.records.names import NO_CLASS
 from cautious_monitor.scoring.bundle import ignorance_levels
@@ -48,7 +49,7 @@ class TrialScores(Columnar):
 
 class Trial:
     def __init__(self, reference: Dataset, layout: Layout, settings: FitSettings) -> None:
-        folds = checked_folds(reference, offered=reference)
+        folds = checked_folds(reference, reference, layout)
         self.head: LinearHead | None = None
         if layout.expected.scores_from == "head":
             keep = settings.calibrator == "temperature"
@@ -68,9 +69,10 @@ class Trial:
             fixed_classes=not layout.multiple_choice,
         )
         self._gaussians = Gaussians.fit(inferences.embeddings, correct)
+        table, fixed = fit_table(reference, layout, folds)[0], not layout.multiple_choice
         self._ranked = [
             fit_discriminator(
-                name, inferences, correct, labels, folds, fixed_classes=not layout.multiple_choice
+                name, inferences, correct, labels, folds, fixed_classes=fixed, table=table
             )[0]
             for name in _RANKED
         ]

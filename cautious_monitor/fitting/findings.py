@@ -9,6 +9,7 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.table.columns import about_left_out
 from cautious_monitor.records.deciding import reaches
 from cautious_monitor.records.truth import UNSAID, Truth
 from cautious_monitor.scoring.collapse import collapsed_to
@@ -54,7 +55,11 @@ def warnings_about(
         *_about_size(figures, settings),
         *_about_labels(figures, dataset, reference, layout),
         *_about_model(figures, reference, layout),
-        *_about_embedding(reference),
+        *(
+            about_left_out(layout.left_out)
+            if layout.expected.encoder
+            else _about_embedding(reference)
+        ),
         *_about_decisions(reference, layout),
         *_about_settings(figures, reference, confidences, settings),
     ]
@@ -139,7 +144,7 @@ def _about_embedding(reference: Dataset) -> Iterator[str]:
             "unfamiliar inputs will mostly go unseen. Keep your model's scores, send the text or "
             "image with them, and fit with --backbone and a general-purpose encoder, such as "
             "hf:sentence-transformers/all-MiniLM-L6-v2 for text. If the embedding is a table's "
-            "columns, standardise them."
+            "columns, give them as features."
         )
 
 

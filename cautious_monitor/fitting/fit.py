@@ -16,6 +16,9 @@ from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.limits import check_size, with_affordable_sample
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.fitting.table.leaks import without_leaks
+from cautious_monitor.fitting.table.model import fit_table
+from cautious_monitor.fitting.table.strays import find_strays
 from cautious_monitor.fitting.time_order import TimeOrder
 from cautious_monitor.fitting.training import fit_head
 from cautious_monitor.scoring.bundle import Bundle, ignorance_levels
@@ -55,6 +58,8 @@ def fit_bundle(
     The same rows in the same order always give the same bundle.
     Raises InputError if they cannot be fitted.
     """
+    if typical is None:
+        dataset, layout = without_leaks(dataset, layout)
     fittable = fittable_rows(dataset, layout)
     whole = dataset.take(fittable)
     dimension, labels = whole.inferences.embeddings.shape[1], whole.truth.labels
@@ -65,7 +70,7 @@ def fit_bundle(
         blocks = order.blocks()
     elif blocks is not None:
         blocks = blocks[fittable]
-    folds = checked_folds(whole, dataset, blocks)
+    folds = checked_folds(whole, dataset, layout, blocks)
     if typical is not None:
         folds = replace(folds, typical=typical[fittable])
     folds, head = with_affordable_sample(folds, classes, dimension), None
@@ -73,6 +78,7 @@ def fit_bundle(
         keep = settings.calibrator == "temperature"
         head, whole = fit_head(whole, layout, folds, progress, keep_probabilities=keep)
     progress(f"Fitting {settings.discriminator}", 0, None)
+    table, table_profile = fit_table(whole, layout, folds)
     discriminator, held_out_ood = fit_discriminator(
         settings.discriminator,
         whole.inferences,
@@ -80,6 +86,7 @@ def fit_bundle(
         whole.truth.labels,
         folds,
         fixed_classes=not layout.multiple_choice,
+        table=table,
     )
 
     conditional = ConditionalRanks.fit(
@@ -118,7 +125,10 @@ def fit_bundle(
     warnings = warnings_about(figures, dataset, whole, f, layout, settings)
     null_rows = int(folds.in_null.sum())
     profile = profile_of(reference, correct, f, g, null_rows, figures.ecaue, layout, settings)
-    whole = whole.take(folds.measured)
+    if order and table and table_profile:
+        strays = find_strays(table_profile, table.held_out, order, whole.times)
+        table_profile = replace(table_profile, strays=strays)
+    profile, whole = replace(profile, table=table_profile), whole.take(folds.measured)
     if order:
         order = order.among(folds.measured)
         p_values = conditional.p_value(inferences, held_out_ood.empirical_p_value)
@@ -154,7 +164,9 @@ def fittable_rows(dataset: Dataset, layout: Layout) -> Bools:
     return known & ~truth.ood
 
 
-def checked_folds(reference: Dataset, offered: Dataset, blocks: Ints | None = None) -> Folds:
+def checked_folds(
+    reference: Dataset, offered: Dataset, layout: Layout, blocks: Ints | None = None
+) -> Folds:
     """Raises InputError if there are too few rows. `offered` is all the user's, for messages."""
     if len(reference) < MIN_ROWS:
         ood = offered.truth.ood.sum()
@@ -163,7 +175,9 @@ def checked_folds(reference: Dataset, offered: Dataset, blocks: Ints | None = No
             f"the reference has {len(reference)} labelled in-distribution records among "
             f"{len(offered):,}{why}; fitting takes at least {MIN_ROWS}, and 1,000 to do it well"
         )
-    folds = Folds.assign(reference.inferences.embeddings, reference.truth.labels, blocks)
+    folds = Folds.assign(
+        layout.fold_keys(reference.inferences.embeddings), reference.truth.labels, blocks
+    )
     if (distinct := folds.distinct.sum()) < FOLDS:
         raise InputError(
             f"the reference's {len(reference):,} records have only {distinct} distinct "

@@ -29,7 +29,7 @@ _BATCH_ROWS = 4096
 
 
 def fit(
-    embeddings: ArrayLike,
+    embeddings: ArrayLike | None = None,
     probabilities: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     *,
@@ -50,6 +50,7 @@ def fit(
     timestamps: ArrayLike | None = None,
     labels_are: Numbers | None = None,
     unlabelled: ArrayLike | None = None,
+    features: Any = None,
 ) -> Bundle:
     """Fits f and g on a labelled reference that the model was not trained on.
 
@@ -60,6 +61,9 @@ def fit(
 
     If classes are named by numbers, `labels_are` says whether a number is one of the "names" or
     the "indices". It is needed only if both fit. `unlabelled` lists labels that mean none, as -1.
+
+    `features` takes the place of `embeddings`: a pandas, Polars or Arrow table of what the model
+    reads, with numbers, categories and gaps as they are.
 
     The decision that is judged is a record's prediction. Without one it is the top class, or with
     a `threshold`, the second of two classes wherever its probability is at least that.
@@ -76,6 +80,7 @@ def fit(
         raise InputError(f"classes: is {classes!r}, expected a list of names")
     table = rows_of_arrays(
         embedding=embeddings,
+        features=features,
         probabilities=probabilities,
         logits=logits,
         prediction=predictions,

@@ -1,20 +1,23 @@
 """Works out from a reference's rows what the model's records look like."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Self
 
 import numpy as np
 
-from cautious_monitor.arrays import Ints
+from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.class_order import ReadRows, names_by_scores
 from cautious_monitor.fitting.seen_classes import LabelOptions, SeenClasses
+from cautious_monitor.fitting.table.columns import fit_encoder
+from cautious_monitor.fitting.table.sample import FeatureSample
 from cautious_monitor.records import Expected
 from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.outputs import MAX_CHOICES
 
 # If a smaller share of rows has an unusual number of scores, they are bad rows, not a sign of
@@ -33,6 +36,7 @@ class Survey:
     columns: set[str] = field(default_factory=set)
     dimensions: Counter[int] = field(default_factory=Counter)
     score_counts: Counter[int] = field(default_factory=Counter)
+    features: FeatureSample = field(default_factory=FeatureSample)
     first_fault: str = ""
     """The first parsing error, which is the likely cause if a field seems to be absent."""
 
@@ -45,6 +49,8 @@ class Survey:
 
     def _add(self, columns: Columns) -> None:
         self.columns |= columns.column_names
+        if "features" in columns:
+            self.features.add(FeatureRows(columns))
         self.dimensions += _tally(columns.vectors("embedding").lengths)
         counts = columns.vectors("probabilities").lengths
         counts = np.where(counts > 0, counts, columns.vectors("logits").lengths)
@@ -82,11 +88,15 @@ class Survey:
             )
 
     def check_embedded(self) -> None:
-        if self.rows and "embedding" not in self.columns:
+        if self.rows and not self.columns & {"embedding", "features"}:
             raise InputError(
                 f"has no embedding column among {_listed(self.columns)}; "
-                "to embed raw inputs, name a --backbone"
+                "to embed raw inputs, name a --backbone, and for a table, its --features"
             )
+
+    @property
+    def is_table(self) -> bool:
+        return self.features.rows > 0
 
     @property
     def has_outputs(self) -> bool:
@@ -114,6 +124,12 @@ class Layout:
     columns: ColumnMap | None = None
     notes: tuple[str, ...] = ()
     """What had to be assumed, for the user to check."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The table's columns that the encoder lacks, with what they hold."""
+
+    def fold_keys(self, embeddings: Floats) -> Floats:
+        """What copies have in common. Equal rows of a table are as a rule not copies."""
+        return np.arange(float(len(embeddings)))[:, None] if self.expected.encoder else embeddings
 
     def with_threshold(self, threshold: float | None) -> Self:
         """Raises InputError unless the model has two classes."""
@@ -142,7 +158,16 @@ def check_threshold(threshold: object) -> None:
 def infer_layout(
     survey: Survey, class_names: Sequence[str] = (), *, multiple_choice: bool = False
 ) -> Layout:
-    """The layout of records that carry embeddings. Without model outputs, a head is trained."""
+    """The layout of records with embeddings or features. Without outputs, a head is trained."""
+    layout = _layout_of_classes(survey, class_names, multiple_choice)
+    if not survey.is_table:
+        return layout
+    encoder, left_out = fit_encoder(survey.features)
+    expected = replace(layout.expected, dimension=len(encoder.columns), encoder=encoder)
+    return replace(layout, expected=expected, left_out=left_out)
+
+
+def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choice: bool) -> Layout:
     names = tuple(map(str, class_names))
     dimension = _commonest(survey.dimensions)
     if multiple_choice and names:

@@ -16,6 +16,7 @@ MAX_X2_DIMENSION = 4096
 MAX_HEAD_CLASSES = MAX_CHOICES
 # Each of these is an array that is held in a few copies.
 MAX_EMBEDDING_VALUES = 2**30
+MAX_HEAD_VALUES = 2**28
 MAX_CLASS_VALUES = 2**25
 MAX_TEMPERATURE_VALUES = 2**27
 
@@ -61,6 +62,15 @@ def check_size(rows: int, expected: Expected, settings: FitSettings, classes: in
             f"the reference has {rows:,} records, and the limit for temperature scaling of "
             f"{score_count:,} classes is {MAX_TEMPERATURE_VALUES // score_count:,}; use "
             "--calibrator spline"
+        )
+
+
+def check_head_size(rows: int, bins: int) -> None:
+    """For a table, whose head has a weight for each bin of each column."""
+    if rows * bins > MAX_HEAD_VALUES:
+        raise InputError(
+            f"the reference has {rows:,} records, and the limit for a linear head on these columns "
+            f"is {MAX_HEAD_VALUES // bins:,}; give your own model's scores, or fit on a sample"
         )
 
 

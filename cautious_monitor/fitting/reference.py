@@ -80,6 +80,8 @@ def read_reference(
             survey.check_fittable(with_backbone=source.backbone is not None)
         if source.backbone is None:
             survey.check_embedded()
+        elif survey.is_table:
+            raise InputError("has features, which take the place of a --backbone; give only one")
         else:
             load = lru_cache(maxsize=1)(load)
             if not embeds_all and (found := _in_place_of_own(path, source, survey, load)):

@@ -7,11 +7,13 @@ import numpy as np
 from cautious_monitor.arrays import Bools
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.limits import check_head_size
 from cautious_monitor.fitting.progress import Progress, counter, no_progress
 from cautious_monitor.scoring.discriminant import at_temperature, best_temperature, fit_discriminant
 from cautious_monitor.scoring.folds import FOLDS, Folds
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.table.one_hot import OneHot
 
 # Logistic regression passes over rows × classes × dimensions hundreds of times, and holds a few
 # copies of rows × classes and dozens of classes × dimensions.
@@ -34,16 +36,21 @@ def fit_head(
     embeddings, labels = reference.inferences.embeddings, reference.truth.labels
     class_count = layout.expected.class_count or int(labels.max()) + 1
     advance = counter(progress, "Training a linear head", FOLDS + 1)
-    logistic = _suits_logistic(len(labels), embeddings.shape[1], len(np.unique(labels)))
+    encoder = layout.expected.encoder
+    one_hot = OneHot.fit(embeddings, encoder.is_numeric) if encoder else None
+    dimension = one_hot.width if one_hot else embeddings.shape[1]
+    if one_hot:
+        check_head_size(len(labels), dimension)
+    logistic = _suits_logistic(len(labels), dimension, len(np.unique(labels)))
     temperature: float | None = None
 
     def train(kept: Bools) -> LinearHead:
         nonlocal temperature
         rows = (embeddings, labels) if kept.all() else (embeddings[kept], labels[kept])
         if logistic:
-            head = LinearHead.fit(*rows, class_count)
+            head = LinearHead.fit(*rows, class_count, one_hot)
         else:
-            head = fit_discriminant(*rows, class_count)
+            head = fit_discriminant(*rows, class_count, one_hot)
             temperature = temperature or best_temperature(head, embeddings[~kept], labels[~kept])
             head = at_temperature(head, temperature)
         advance()

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.records.classes import ClassReading
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.records.truth import Truth
 
 RawInput = Literal["image", "text", "question"]
@@ -30,6 +31,8 @@ class Expected:
     embeds_all: Literal[True] | None = None
     """Set if a record's own embedding is ignored, as it could pass for the backbone's."""
     reading: ClassReading | None = None
+    encoder: Encoder | None = None
+    """Makes the embedding of a record's `features`, if the records are table rows."""
 
     def takes_names(self, field: str) -> bool:
         """Whether an index in this field would be read as the name of another class."""
@@ -68,6 +71,8 @@ class Records(Columnar):
     """(n,) Strings, or null."""
     truth: Truth | None
     """Present when validation was asked to read it."""
+    words: pa.Array | None = None
+    """(n,) For a table row, its texts that the encoder has no name for. They are never stored."""
 
     @property
     def unscored(self) -> Bools:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -302,6 +303,18 @@ def _binary(value: object) -> bytes:
     return base64.b64decode("".join(_text(value).split()), validate=True)
 
 
+def row_as_json(value: Any) -> str:
+    """JSON is the one type that holds rows whose values differ in type."""
+    if isinstance(value, str):
+        value = orjson.loads(value)
+    elif isinstance(value, list):  # an Arrow map
+        value = dict(value)
+    if not isinstance(value, dict):
+        raise TypeError
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    return orjson.dumps(value, default=str, option=options).decode()
+
+
 class _Reading(NamedTuple):
     is_ready: Callable[[pa.DataType], bool]
     convert: Callable[[Any], object]
@@ -318,6 +331,7 @@ _READINGS = {
     Kind.IMAGE: _Reading(_is_binary, _binary, pa.large_binary(), "bytes, or base64 text"),
     Kind.TEXT: _Reading(_is_string, _text, pa.large_string(), "a string"),
     Kind.TEXT_LIST: _Reading(_is_string_list, _text_list, _STRINGS, "a list of strings"),
+    Kind.ROW: _Reading(pa.types.is_struct, row_as_json, pa.large_string(), "an object of values"),
     Kind.NUMBER: _Reading(_is_number, _number, pa.float64(), "a number"),
     Kind.TIME: _Reading(_is_time, _seconds, pa.float64(), "an ISO 8601 time or seconds since 1970"),
     Kind.FLAG: _Reading(pa.types.is_boolean, _flag, pa.bool_(), "true or false"),

@@ -19,6 +19,8 @@ class Kind(Enum):
     """The bytes of an image file."""
     TEXT = auto()
     TEXT_LIST = auto()
+    ROW = auto()
+    """Named values of any plain type: an object, an Arrow struct, or an object's JSON text."""
     NUMBER = auto()
     TIME = auto()
     FLAG = auto()
@@ -58,6 +60,7 @@ FIELDS = {
     "text": Field(Kind.TEXT, Role.INPUT, synonyms=("texts",)),
     "question": Field(Kind.TEXT, Role.INPUT, synonyms=("questions",)),
     "choices": Field(Kind.TEXT_LIST, Role.INPUT, shared=True, stems=("choice",)),
+    "features": Field(Kind.ROW, Role.INPUT),
     "probabilities": Field(
         Kind.SCORES, Role.OUTPUT, synonyms=("probs",), stems=("probability", "prob", "proba")
     ),

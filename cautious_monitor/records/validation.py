@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected, RawInput, Records
 from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.features.cells import FeatureRows
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.records.names import NO_CLASS, fill_ids, read_names
 from cautious_monitor.records.outputs import read_outputs
 from cautious_monitor.records.refusals import Refusal
@@ -23,7 +25,11 @@ def validate_records(
     columns = Columns(rows)
     ids = fill_ids(read_names(columns, "id"))
     inputs = _read_inputs(columns, expected.raw_input)
-    embeddings, has_embedding = _read_embeddings(columns, expected, inputs)
+    if expected.encoder is None:
+        (embeddings, has_embedding), words = _read_embeddings(columns, expected, inputs), None
+    else:
+        embeddings, words = _encode_features(columns, expected.encoder)
+        has_embedding = np.ones(columns.count, bool)
     inputs = _complete_inputs(columns, expected, inputs, wanted=~has_embedding)
     source = expected.scores_from
     needs_output = (has_embedding & (source == "backbone")) | (source == "record")
@@ -52,6 +58,7 @@ def validate_records(
             if with_truth
             else None
         ),
+        words=words,
     )
     return records.take(columns.faults.usable), columns.faults.refusals()
 
@@ -81,6 +88,15 @@ def _read_embeddings(
         "holds NaN, infinity, null or a number too large for float32",
     )
     return embeddings, present
+
+
+def _encode_features(columns: Columns, encoder: Encoder) -> tuple[Floats, pa.Array]:
+    """A bad value is part of what is watched, so only a row with no known column is refused."""
+    rows, such_as = FeatureRows(columns), f"such as {encoder.names[0]!r}"
+    columns.faults.where(~rows.present, "features", f"missing; send the row's columns, {such_as}")
+    strangers = ~rows.having_any(encoder.name_set)
+    columns.faults.where(strangers, "features", f"has none of the model's columns, {such_as}")
+    return encoder.encode(rows)
 
 
 def _read_inputs(columns: Columns, kind: RawInput | None) -> pa.Array | None:

@@ -8,6 +8,7 @@ import numpy as np
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.refitting import gate
 from cautious_monitor.refitting.candidate import fit_candidate, recent_share
+from cautious_monitor.refitting.columns import columns_are_whole
 from cautious_monitor.refitting.data import RefitData, Request, drift_onset, gather
 from cautious_monitor.refitting.gate import Answers, Check
 from cautious_monitor.refitting.outcomes import Split, budget_split, outcomes
@@ -109,6 +110,8 @@ def _judge(
         gate.flagged_near_alpha(*on_trial, alpha, share),
         gate.ood_still_caught(map(both, ood_kinds), alpha),
     ]
+    if serving.profile.table and not request.accept_unlabelled:
+        checks.insert(0, columns_are_whole(serving.profile.table, recent.inferences.embeddings))
     if request.max_error is not None:
         checks.append(gate.certifies_budget(candidate, request.max_error))
     attempt = Attempt(

@@ -9,6 +9,7 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import fit_bundle, fittable_rows, profile_of
 from cautious_monitor.fitting.keeping import keep_reference
 from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.table.model import fit_table
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.conditional import ConditionalRanks
 from cautious_monitor.scoring.discriminators import DISCRIMINATORS, fit_discriminator
@@ -80,6 +81,10 @@ def fit_candidate(
     reference = keep_reference([recent, old], known_ood, layout.multiple_choice, serving.settings)
     # A few recent rows show no cycle, and the traffic has not lost its own.
     profile = replace(candidate.profile, cycles=cycles)
+    if profile.table and serving.profile.table:
+        profile = replace(
+            profile, table=replace(profile.table, strays=serving.profile.table.strays)
+        )
     return replace(candidate, reference=reference, profile=profile)
 
 
@@ -88,7 +93,9 @@ def _with_new_g(
 ) -> Bundle:
     """f and the head stay, and the profile takes f at its word."""
     settings, inferences, truth = serving.settings, rows.inferences, rows.truth
-    folds = replace(Folds.assign(inferences.embeddings, truth.labels, blocks), typical=typical)
+    keys = layout.fold_keys(inferences.embeddings)
+    folds = replace(Folds.assign(keys, truth.labels, blocks), typical=typical)
+    table, table_profile = fit_table(rows, layout, folds)
     discriminator, verdicts = fit_discriminator(
         settings.discriminator,
         inferences,
@@ -96,6 +103,7 @@ def _with_new_g(
         truth.labels,
         folds,
         fixed_classes=not layout.multiple_choice,
+        table=table,
     )
     f = serving.calibrator.confidence(inferences)[typical]
     g = ood_probability(verdicts.p_value[typical], settings.alpha)
@@ -114,6 +122,6 @@ def _with_new_g(
         serving,
         discriminator=discriminator,
         conditional=conditional,
-        profile=profile,
+        profile=replace(profile, table=table_profile),
         figures=figures,
     )

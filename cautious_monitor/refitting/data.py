@@ -28,7 +28,7 @@ _ONSET_PRECISION = 100
 
 @dataclass(frozen=True)
 class RefitData:
-    """No embedding is in it twice, and none is in the serving bundle's reference."""
+    """Except for tables, no embedding is in it twice, or in the serving bundle's reference."""
 
     usable: Dataset
     """In-distribution records from since the drift began, oldest first."""
@@ -78,14 +78,19 @@ def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
         usable = reader.labelled(serving.version, ood=False, first_row=first_row, count=max_records)
     reference = serving.reference.inferences.embeddings
     known, dimension = fingerprints(reference), reference.shape[1]
-    known_ood = _novel(reader.with_payloads(ood), known, dimension)
+
+    def novel(kept: Kept) -> Dataset:
+        """Equal rows of a table are no copies, and leaving them out would skew its shares."""
+        return _as_dataset(kept if serving.expected.encoder else _without(kept, known), dimension)
+
+    known_ood = novel(reader.with_payloads(ood))
     # An input that was marked both ways is not learnt from.
     known = np.concatenate([known, fingerprints(known_ood.inferences.embeddings)])
     kept = reader.with_payloads(usable)
     has_all_it_wants = request.accept_unlabelled or len(usable) == max_records
     traffic = recent if len(recent) else usable  # samples may outlast every other record
     return RefitData(
-        usable=_novel(kept, known, dimension),
+        usable=novel(kept),
         ood=known_ood,
         traffic_p_values=_last(traffic, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,
@@ -115,10 +120,13 @@ def _last(entries: Entries, count: int) -> Entries:
     return entries.take(np.arange(len(entries))[-count:])
 
 
-def _novel(kept: Kept, known: Ints, dimension: int) -> Dataset:
+def _without(kept: Kept, known: Ints) -> Kept:
     prints = fingerprints(kept.embeddings)
     firsts = np.sort(np.unique(prints, return_index=True)[1])
-    kept = kept.take(firsts[~np.isin(prints[firsts], known)])
+    return kept.take(firsts[~np.isin(prints[firsts], known)])
+
+
+def _as_dataset(kept: Kept, dimension: int) -> Dataset:
     probabilities = kept.probabilities.astype(np.float64)
     inferences = Inferences(
         kept.embeddings.reshape(len(kept), dimension),  # which an empty batch does not know

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Refusal
+from cautious_monitor.records.features.frames import features_column
 from cautious_monitor.records.fields import CLASS_FIELDS, VECTOR_FIELDS
 from cautious_monitor.scoring.inferences import Inferences
 
@@ -21,8 +22,8 @@ def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
     columns = {
         field: _column(field, values) for field, values in fields.items() if values is not None
     }
-    if "embedding" not in columns:
-        raise InputError("embedding: is None, expected one row of numbers per record")
+    if not columns.keys() & {"embedding", "features"}:
+        raise InputError("embedding: is None, expected one row of numbers per record, or features=")
     if len({len(column) for column in columns.values()}) > 1:
         found = ", ".join(f"{field} has {len(column)}" for field, column in columns.items())
         raise InputError(f"expected the same number of rows throughout, but {found}")
@@ -34,7 +35,8 @@ def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> 
 
     Returns None unless the arrays are clearly valid. The caller then validates them in full.
     """
-    if not (type(embeddings) is type(probabilities) is np.ndarray and embeddings.size):
+    are_arrays = type(embeddings) is type(probabilities) is np.ndarray and embeddings.size
+    if expected.encoder or not are_arrays:
         return None
     if not (embeddings.dtype.kind == probabilities.dtype.kind == "f"):
         return None
@@ -62,6 +64,8 @@ def raise_first(refusals: Sequence[Refusal]) -> None:
 
 
 def _column(field: str, values: Any) -> pa.Array:
+    if field == "features":
+        return features_column(values)
     try:
         if field in VECTOR_FIELDS:
             return _vectors(values)

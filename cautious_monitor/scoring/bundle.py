@@ -120,6 +120,7 @@ class Bundle:
             "dimension": self.expected.dimension,
             "class_count": self.expected.class_count,
             "scores_from": self.expected.scores_from,
+            "features": self.expected.encoder and list(self.expected.encoder.names),
             "backbone": deepcopy(self.backbone),
             "columns": self.columns.summary() if self.columns else None,
             "reference": {key: deepcopy(v) for key, v in self.figures.items() if key != "sorted_by"}
@@ -132,25 +133,27 @@ class Bundle:
 
     def score(
         self,
-        embeddings: ArrayLike,
+        embeddings: ArrayLike | None = None,
         probabilities: ArrayLike | None = None,
         *,
         logits: ArrayLike | None = None,
         predictions: ArrayLike | None = None,
         confidences: ArrayLike | None = None,
+        features: Any = None,
     ) -> Scores:
-        """Scores (n, d) embeddings. Each result's id is its row number.
+        """Scores (n, d) embeddings, or a table's rows. Each result's id is its row number.
 
         The model's output is (n, K) `probabilities` or `logits`, or (n,) `predictions` with
         `confidences`; a bundle with a linear head needs none. `predictions` beside scores are the
         decisions that are judged. A bad row raises InputError.
         """
-        if logits is None and predictions is None and confidences is None:
+        if logits is None and predictions is None and confidences is None and features is None:
             inferences = fast_inferences(embeddings, probabilities, self.expected)
             if inferences is not None:
                 return self.score_inferences(inferences, np.arange(len(inferences)))
         rows = rows_of_arrays(
             embedding=embeddings,
+            features=features,
             probabilities=probabilities,
             logits=logits,
             prediction=predictions,

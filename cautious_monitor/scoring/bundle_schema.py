@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from cautious_monitor.records import Expected, Truth
 from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.column_map import ColumnMap
+from cautious_monitor.records.features.encoder import Categorical, Encoder, Numeric
 from cautious_monitor.scoring.by_confidence import ByConfidence
 from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature, WithOverruled
 from cautious_monitor.scoring.class_directions import ClassDirections
@@ -35,6 +36,11 @@ from cautious_monitor.scoring.signals.mahalanobis import Mahalanobis
 from cautious_monitor.scoring.signals.neighbours import Neighbours
 from cautious_monitor.scoring.spline import Spline
 from cautious_monitor.scoring.stored_ranked import StoredRanked
+from cautious_monitor.scoring.table.bins import Bins
+from cautious_monitor.scoring.table.one_hot import OneHot
+from cautious_monitor.scoring.table.profile import ColumnStrays, TableProfile
+from cautious_monitor.scoring.table.score import TableScore
+from cautious_monitor.scoring.table.surprise import TableModel
 from cautious_monitor.scoring.whitening import LowRankWhitening
 from cautious_monitor.scoring.x2 import X2, Gaussian, Gaussians
 
@@ -99,6 +105,7 @@ KINDS: dict[str, Kind] = {
         _optional("threshold"),
         _optional("embeds_all"),
         _optional("reading"),
+        _optional("encoder"),
     ),
     "class_reading": _kind(
         ClassReading, _optional("labels"), _optional("predictions"), "unlabelled"
@@ -124,6 +131,7 @@ KINDS: dict[str, Kind] = {
         _optional("by_confidence"),
         _optional("class_directions"),
         _optional("cycles"),
+        _optional("table"),
     ),
     "cycles": _kind(Cycles, "lengths", "strays", _optional("block_rows"), _optional("row_seconds")),
     "strays": _kind(
@@ -150,6 +158,20 @@ KINDS: dict[str, Kind] = {
     "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
     "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
     "confusion": _kind(Confusion, "labels", "predictions", "counts"),
+    # Tables
+    "encoder": _kind(Encoder, "columns"),
+    "numeric": _kind(Numeric, "name", "knots"),
+    "categorical": _kind(Categorical, "name", "common"),
+    "bins": _kind(Bins, "edges", "bins", "is_numeric", "ranges"),
+    "one_hot": _kind(OneHot, "bins", "places"),
+    "table_model": _kind(TableModel, "bins", "parents", "given_parent", "alone"),
+    "table_score": _kind(TableScore, "model", "usual", "centres", "spreads", "null"),
+    "table_profile": _kind(
+        TableProfile,
+        *("encoder", "model", "shares", "rows", "sample", "medians", "sizes"),
+        _optional("strays"),
+    ),
+    "column_strays": _kind(ColumnStrays, "columns", "rises", "distances", "commonest"),
     # Calibrators
     "spline": _kind(Spline, "lows", "highs", "origins", "classes", "coefficients", "margin"),
     "with_overruled": _kind(WithOverruled, "top", "overruled"),

@@ -12,6 +12,7 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.scoring.chunks import chunks
 from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.head import LinearHead
+from cautious_monitor.scoring.table.one_hot import OneHot
 from cautious_monitor.scoring.whitening import (
     Covariance,
     LowRankWhitening,
@@ -28,9 +29,11 @@ _MAX_TEMPERATURE_VALUES = 5_000_000
 _TEMPERATURE_RANGE = (1, 1e9)
 
 
-def fit_discriminant(embeddings: Floats, labels: Ints, class_count: int) -> LinearHead:
+def fit_discriminant(
+    embeddings: Floats, labels: Ints, class_count: int, one_hot: OneHot | None = None
+) -> LinearHead:
     """At a temperature of 1, which is as a rule far too sure."""
-    sphere = Sphere.fit(embeddings)
+    sphere = one_hot or Sphere.fit(embeddings)
     units = sphere.project(embeddings)
     centre = units.mean(axis=0, dtype=np.float64).astype(np.float32)
     units -= centre

@@ -16,6 +16,8 @@ from cautious_monitor.scoring.signals.lengths import LengthRange
 from cautious_monitor.scoring.signals.mahalanobis import Mahalanobis
 from cautious_monitor.scoring.signals.neighbours import Neighbours
 from cautious_monitor.scoring.signals.protocol import Signal
+from cautious_monitor.scoring.table.score import TableScore
+from cautious_monitor.scoring.table.surprise import FittedTable
 from cautious_monitor.scoring.x2 import X2
 
 
@@ -86,10 +88,13 @@ def fit_discriminator(
     folds: Folds,
     *,
     fixed_classes: bool = True,
+    table: FittedTable | None = None,
 ) -> tuple[Discriminator, OodScores]:
     """The discriminator fitted on every row, and each row's score when it is held out.
 
     `labels` is negative where the true class is not known. `fixed_classes` is false where class 2
     of one record has nothing to do with class 2 of the next, as in multiple choice.
     """
+    if table is not None and name == "fused":
+        return TableScore.fit(table, folds.in_null)
     return DISCRIMINATORS[name].fit(inferences, correct, labels if fixed_classes else None, folds)

@@ -12,6 +12,7 @@ from cautious_monitor.records.deciding import with_scores
 from cautious_monitor.scoring.chunks import chunks
 from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.table.one_hot import OneHot
 
 # Features are scaled so that their variances sum to this; a larger sum weakens the L2 penalty.
 # The penalty is set this way because its own parameter is renamed in scikit-learn 1.10.
@@ -23,7 +24,7 @@ _MAX_ITERATIONS = 200
 class LinearHead:
     """`fit` is multinomial logistic regression. `discriminant` has another way, which scales."""
 
-    sphere: Sphere
+    sphere: Sphere | OneHot
     centre: Floats
     weights: Floats
     """(d, K)"""
@@ -33,11 +34,13 @@ class LinearHead:
     """As in `Expected`."""
 
     @classmethod
-    def fit(cls, embeddings: Floats, labels: Ints, class_count: int) -> Self:
+    def fit(
+        cls, embeddings: Floats, labels: Ints, class_count: int, one_hot: OneHot | None = None
+    ) -> Self:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        sphere = Sphere.fit(embeddings)
+        sphere = one_hot or Sphere.fit(embeddings)
         features = sphere.project(embeddings)
         centre = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         features -= centre

@@ -11,6 +11,7 @@ from cautious_monitor.scoring.calibration_error import BINS
 from cautious_monitor.scoring.class_directions import ClassDirections
 from cautious_monitor.scoring.class_effects import ClassEffects
 from cautious_monitor.scoring.cycles import Cycles
+from cautious_monitor.scoring.table.profile import TableProfile
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class ReferenceProfile:
     class_directions: ClassDirections | None = None
     cycles: Cycles | None = None
     """None unless the reference is in time order, and its stretches differ."""
+    table: TableProfile | None = None
 
     @property
     def conditional(self) -> bool:

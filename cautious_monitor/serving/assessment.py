@@ -1,6 +1,7 @@
 """A model's verdict in plain words, for the status page and the terminal."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from cautious_monitor.budget.status import BudgetState, BudgetStatus
 from cautious_monitor.config import WindowSettings
@@ -68,6 +69,8 @@ def _drifts(status: ModelStatus) -> Iterator[Assessment]:
     lead = _diagnosed(snapshot.diagnosis, snapshot.time)
     for test in firing_tests(snapshot.drift):
         verdict = snapshot.drift[test.name]
+        if snapshot.diagnosis.cause == Cause.FEATURES:  # which has named the first
+            verdict = replace(verdict, columns=verdict.columns[1:])
         advice = (test.asks_for_refit and _refit_advice(status)) or test.advice
         findings, lead = (*lead, test.finding(verdict, recent) + _age_note(verdict, status)), ()
         yield Assessment(level_of(test, verdict), test.headline, findings, advice)

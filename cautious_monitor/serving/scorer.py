@@ -31,7 +31,7 @@ class Scorer:
         """Raises if a record that is known to be good fails, and so no other is to blame."""
         if self.backbone is not None:
             self.backbone.check()
-        expected = replace(self.bundle.expected, embeds_all=None)
+        expected = replace(self.bundle.expected, embeds_all=None, encoder=None)
         row = {"embedding": [1.0] * (expected.dimension or 1), "prediction": 0, "confidence": 1.0}
         self.score(validate_records([row], expected)[0])
 

@@ -25,7 +25,11 @@ def check_classes(serving: Bundle, new: Bundle, *, may_drop: bool = False) -> No
 def check_takes_same_records(serving: Bundle, new: Bundle) -> None:
     """Raises WrongStateError if the new bundle would refuse records that are good today."""
     was, now, changes = serving.expected, new.expected, []
-    if now.dimension != was.dimension:
+    if bool(now.encoder) != bool(was.encoder):
+        changes.append("takes features" if now.encoder else "takes no features")
+    elif now.encoder and was.encoder and now.encoder.name_set.isdisjoint(was.encoder.names):
+        changes.append("has none of today's columns")
+    elif now.dimension != was.dimension and not now.encoder:
         changes.append(f"takes embeddings of {now.dimension} values, not {was.dimension}")
     if was.raw_input not in (None, now.raw_input):
         changes.append(f"has no backbone for a record's {was.raw_input}")

@@ -70,6 +70,8 @@ class CountedRecords(TimedRecords):
     segments: pa.Array
     screened: Screened
     """If their bundle no longer serves, none is live."""
+    words: pa.Array | None = None
+    """As in `Records`."""
 
 
 @dataclass(frozen=True)

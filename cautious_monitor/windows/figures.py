@@ -5,6 +5,7 @@ from typing import Any
 
 from cautious_monitor.scoring.calibration_error import BINS
 from cautious_monitor.scoring.decisions import Stratum
+from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows import estimates, ranges
 from cautious_monitor.windows.binomial import wilson_interval
 from cautious_monitor.windows.conditional import ConditionalSums
@@ -74,10 +75,11 @@ class Totals:
     """How much higher f(1 − g) was at the labelled records' times than over the whole span."""
 
 
-def figures_of(totals: Totals, reference_rows: int, known_ood: float = 0.0) -> Figures:
+def figures_of(totals: Totals, profile: ReferenceProfile, known_ood: float = 0.0) -> Figures:
     """`known_ood` is a share that is known to be OoD by other means."""
     traffic, labels, strata = totals.traffic, totals.labels, totals.strata
     known: dict[str, Any] = {}
+    reference_rows = profile.rows
     fair, worth = strata.fair_sample(traffic.records, labels) if strata else (labels, labels.labels)
     accuracy = ecaue = None
     if errors := estimates.labelled_errors(fair):
@@ -95,7 +97,7 @@ def figures_of(totals: Totals, reference_rows: int, known_ood: float = 0.0) -> F
         known |= {"flagged_fraction": traffic.flagged / traffic.records}
         known |= _named("ood_fraction", share)
         if conditional.records:
-            guess = ranges.estimated_accuracy(conditional, share, reference_rows)
+            guess = ranges.estimated_accuracy(conditional, share, profile)
             known |= _named("accuracy_estimate", ranges.narrow(guess, accuracy, totals.label_bias))
         if grid is not None and grid.records.any():
             guess = ranges.estimated_ecaue(grid, share, reference_rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.scoring.calibration_error import BINS
+from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.conditional import ConditionalSums
 from cautious_monitor.windows.estimates import Interval, LabelledErrors
 from cautious_monitor.windows.sums import GridSums, TrafficSums
@@ -20,14 +21,17 @@ _MIX_MISFIT = 0.04
 _BIAS_FACTOR = 2
 
 
-def estimated_accuracy(sums: ConditionalSums, ood: Interval, reference_rows: int) -> Interval:
-    """From every OoD record being wrong, to their doing no harm. The value takes them as wrong."""
+def estimated_accuracy(sums: ConditionalSums, ood: Interval, profile: ReferenceProfile) -> Interval:
+    """From every OoD record being wrong, to their doing no harm.
+
+    The value takes them as wrong, except in a table, whose unfamiliar rows are seldom new classes.
+    """
     records = sums.records
     confidence = sums.confidence + (sums.reference_accuracy - sums.reference_confidence) / records
     # f holds at the reference's mix of classes. At another, the reweighted reference does.
     mix_gap = (sums.mix_accuracy - sums.mix_confidence) / records + sums.confidence - confidence
     mix_weight = max(1 - abs(sums.confidence_fall) / _MIX_MISFIT, 0)
-    sampling = 1 / records + 1 / sums.effective_rows(reference_rows)
+    sampling = 1 / records + 1 / sums.effective_rows(profile.rows)
     noise = _Z * math.sqrt((sums.variance + 1) / (records + 4) * sampling)
 
     def lost_to(ood_share: float) -> float:
@@ -41,7 +45,7 @@ def estimated_accuracy(sums: ConditionalSums, ood: Interval, reference_rows: int
     # f says little of unfamiliar records, which may be answered as well as any.
     as_usual = _believed(ood) * sums.reference_accuracy / records - lost
     high = confidence + max(mix_gap, 0) + max(as_usual, 0) + noise
-    return _shares(confidence + mix_weight * mix_gap - lost, low, high)
+    return _shares(confidence + mix_weight * mix_gap - (0 if profile.table else lost), low, high)
 
 
 def estimated_ecaue(grid: GridSums, ood: Interval, reference_rows: int) -> Interval:

@@ -95,7 +95,7 @@ class Windows:
     def history(self, seconds: int, profile: ReferenceProfile, now: float) -> list[Point]:
         """The window's buckets that hold records, oldest first."""
         return [
-            Point(bucket.start, figures_of(bucket.totals(), profile.rows))
+            Point(bucket.start, figures_of(bucket.totals(), profile))
             for bucket in self.span(seconds, now).buckets()
         ]
 
@@ -106,11 +106,11 @@ class Windows:
 
 def view_of(span: Span, profile: ReferenceProfile, slots: Mapping[str, int]) -> WindowView:
     totals = span.totals()
-    segments = {name: figures_of(span.totals(s), profile.rows) for name, s in slots.items()}
+    segments = {name: figures_of(span.totals(s), profile) for name, s in slots.items()}
     counts = span.predictions(len(profile.class_mix)).astype(int).tolist()
     assert totals.grid is not None
     return WindowView(
-        figures_of(totals, profile.rows),
+        figures_of(totals, profile),
         distributions_of(totals.grid, totals.labels, counts),
         segments,
     )

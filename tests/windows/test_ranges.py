@@ -25,7 +25,7 @@ def figures(scores, judged=None, conditional=True):
     labels = LabelSums.of(judged) if judged else LabelSums.unpack(np.zeros(0))
     sums = ConditionalSums.of(scores if conditional else scores.take(np.arange(1)), PROFILE)
     grid = GridSums.of(scores, scores, PROFILE)
-    return figures_of(Totals(TrafficSums.of(scores, 0.05), sums, labels, grid), PROFILE.rows)
+    return figures_of(Totals(TrafficSums.of(scores, 0.05), sums, labels, grid), PROFILE)
 
 
 def test_the_values_match_hand_worked_ones_on_unflagged_ood():
@@ -33,7 +33,7 @@ def test_the_values_match_hand_worked_ones_on_unflagged_ood():
     # Half are OoD at h = 0.9; 2.5% are flagged ID records, whose mean h is 0.7.
     ecaue = estimated_ecaue(GridSums.of(scores, scores, PROFILE), ood, 2500)
     assert ecaue.value == pytest.approx(0.5 * 0.4 + 0.025 * 0.2, abs=1e-3)
-    accuracy = estimated_accuracy(ConditionalSums.of(scores, PROFILE), ood, 2500)
+    accuracy = estimated_accuracy(ConditionalSums.of(scores, PROFILE), ood, PROFILE)
     assert accuracy.value == pytest.approx(0.45)
     assert accuracy.low < 0.45 and 0.9 < accuracy.high < 0.92
 

@@ -12,6 +12,7 @@ from cautious_monitor.drift.calibration import CalibrationTest
 from cautious_monitor.drift.diagnosis.classes import class_changes, moved_share
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Diagnosis, Observed
 from cautious_monitor.drift.diagnosis.onset import since_onset, until_end
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.harder import HarderTest
 from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.performance.alarms import BaseRateTest, PerformanceTest
@@ -27,6 +28,7 @@ from cautious_monitor.windows.sums import LabelSums
 
 TESTS_OF_CAUSE = {
     Cause.ANSWERS_CHANGED: (PerformanceTest.name, BudgetTest.name, CalibrationTest.name),
+    Cause.FEATURES: (FeaturesTest.name,),
     Cause.NOVEL: (OodTest.name,),
     Cause.HARDER: (HarderTest.name,),
     Cause.CLASS_MIX: (ShiftTest.name, BaseRateTest.name),
@@ -57,20 +59,27 @@ class Diagnostician:
             for cause, names in TESTS_OF_CAUSE.items()
             if (starts := [_fired(verdicts[n]) for n in names if _speaks(verdicts.get(n))])
         }
-        if tolerated := [_fired(each) for each in verdicts.values() if each.tolerated]:
-            fired.setdefault(Cause.HARDER, tolerated[0])
+        columns = tuple(column for each in verdicts.values() for column in each.columns)
+        if columns:
+            fired[Cause.FEATURES] = columns[0].since
+        if (worse := verdicts.get(PerformanceTest.name)) and worse.tolerated:
+            fired.setdefault(Cause.HARDER, _fired(worse))
         if crowds:
             fired[Cause.NOVEL] = min(fired.get(Cause.NOVEL, math.inf), *(c.since for c in crowds))
         causes = [cause for cause in TESTS_OF_CAUSE if cause in fired]
         tests = tuple(test.name for test in firing_tests(verdicts))
-        diagnosis = replace(self._none(), tests=tests, crowds=tuple(crowds))
+        diagnosis = replace(self._none(), tests=tests, crowds=tuple(crowds), columns=columns)
         if not causes:
             return self._measured(diagnosis, self._window_to_quote(), None)
 
         cause, time = causes[0], fired[causes[0]]
+        # A broken column explains any fall that labels show.
+        if cause == Cause.FEATURES or (columns and columns[0].serious):
+            return self._as_columns(diagnosis)
         span = self._since_onset(cause, time, None)
         if cause == Cause.ANSWERS_CHANGED and (other := self._behind(span, causes[1:], crowds)):
-            cause = other
+            if (cause := other) == Cause.FEATURES:
+                return self._as_columns(diagnosis)
             if other in fired:
                 time = fired[other]
                 span = self._since_onset(other, time, None)
@@ -96,6 +105,18 @@ class Diagnostician:
         since = self._start(span, _fired(verdict))
         diagnosis = replace(self._none(), cause=cause, tests=(test.name,), since=since)
         return self._measured(diagnosis, span, slot)
+
+    def _as_columns(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Without labels, each answer that rests on a broken value may be wrong."""
+        worst = diagnosis.columns[0]
+        span = self._from(worst.since)
+        diagnosis = replace(diagnosis, cause=Cause.FEATURES, since=worst.since)
+        diagnosis = replace(self._measured(diagnosis, span, None), share=worst.share)
+        if worst.serious and (seen := diagnosis.observed) and seen.labels < _RECORDS_TO_QUOTE:
+            low = min(seen.accuracy.low, seen.accuracy.value * (1 - worst.share))
+            observed = replace(seen, accuracy=replace(seen.accuracy, low=low))
+            return replace(diagnosis, observed=observed)
+        return diagnosis
 
     def _as_new_answers(self, diagnosis: Diagnosis, span: Span | None) -> Diagnosis:
         """The model itself has changed, so f says nothing, and each moved answer may be wrong."""
@@ -165,7 +186,7 @@ class Diagnostician:
         return replace(diagnosis, observed=observed, share=share, classes=classes)
 
     def _figures(self, totals: Totals, crowds: Sequence[Crowd]) -> Figures:
-        return figures_of(totals, self.profile.rows, min(sum(crowd.share for crowd in crowds), 1))
+        return figures_of(totals, self.profile, min(sum(crowd.share for crowd in crowds), 1))
 
     def _window_to_quote(self) -> Span | None:
         """The shortest that holds enough for a share to mean something, or else all there is."""

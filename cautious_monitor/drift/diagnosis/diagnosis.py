@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from cautious_monitor.crowds.crowd import Crowd
+from cautious_monitor.drift.features.change import ColumnChange
 from cautious_monitor.windows.estimates import Interval
 
 
@@ -12,6 +13,7 @@ class Cause(StrEnum):
     CLASS_MIX = "class_mix"
     HARDER = "harder"
     NOVEL = "novel"
+    FEATURES = "features"
     ANSWERS_CHANGED = "answers_changed"
 
 
@@ -64,3 +66,5 @@ class Diagnosis:
     classes: tuple[ClassChange, ...] = ()
     """The largest changes first."""
     crowds: tuple[Crowd, ...] = ()
+    columns: tuple[ColumnChange, ...] = ()
+    """Worst first."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Change, ClassChange, Diagnosis
 from cautious_monitor.drift.performance.baseline import class_in_words
-from cautious_monitor.drift.verdict import counted
+from cautious_monitor.drift.verdict import counted, percent
 
 NAMED_CLASSES = 3
 # Labels that are this much worse than f are said to contradict it.
@@ -21,6 +21,7 @@ def summary(diagnosis: Diagnosis, since: str | None) -> str:
         Cause.CLASS_MIX: _class_mix,
         Cause.HARDER: _harder,
         Cause.NOVEL: _novel,
+        Cause.FEATURES: _features,
         Cause.ANSWERS_CHANGED: _answers_changed,
     }[diagnosis.cause](diagnosis, since)
     if observed is None:
@@ -32,7 +33,7 @@ def summary(diagnosis: Diagnosis, since: str | None) -> str:
 def evidence(diagnosis: Diagnosis) -> Iterator[str]:
     for crowd in diagnosis.crowds:
         yield (
-            f"A group of {counted(crowd.size, 'record')}, {_percent(crowd.share)} of recent "
+            f"A group of {counted(crowd.size, 'record')}, {percent(crowd.share)} of recent "
             "traffic, is unlike anything in the reference."
         )
     if (observed := diagnosis.observed) is None or diagnosis.cause == Cause.NONE:
@@ -52,7 +53,7 @@ def evidence(diagnosis: Diagnosis) -> Iterator[str]:
         for each in (largest[change] for change in Change if change in largest):
             yield (
                 f"The share of {class_in_words(each.index, each.name)} among the predictions is "
-                f"{_percent(each.share)}, against {_percent(each.usual_share)} in the baseline."
+                f"{percent(each.share)}, against {percent(each.usual_share)} in the baseline."
             )
     elif diagnosis.classes:
         yield f"Among the predictions, {classes_in_words(diagnosis.classes)}."
@@ -129,11 +130,17 @@ def _novel(diagnosis: Diagnosis, since: str) -> str:
     if crowds := leading_crowds(diagnosis):
         count, in_crowds = len(crowds), sum(crowd.share for crowd in crowds)
         kinds = "A new kind of input makes" if count == 1 else f"{count} new kinds of input make"
-        return f"{kinds} up {_percent(in_crowds)} of traffic{since}, with examples up for review"
+        return f"{kinds} up {percent(in_crowds)} of traffic{since}, with examples up for review"
     if observed is None or not share:
         return f"Unfamiliar inputs have been arriving{since}"
     ood = _range(observed.ood_fraction.low, observed.ood_fraction.high)
-    return f"Unfamiliar inputs make up about {_percent(share)} ({ood}) of traffic{since}"
+    return f"Unfamiliar inputs make up about {percent(share)} ({ood}) of traffic{since}"
+
+
+def _features(diagnosis: Diagnosis, since: str) -> str:
+    count = len(diagnosis.columns)
+    columns = "A column has" if count == 1 else f"{count} columns have"
+    return f"{columns} changed{since}: {diagnosis.columns[0].what}"
 
 
 def _answers_changed(diagnosis: Diagnosis, since: str) -> str:
@@ -143,10 +150,6 @@ def _answers_changed(diagnosis: Diagnosis, since: str) -> str:
         f"The answers to familiar inputs have changed{since}, and {diagnosis.share:.0%} more of "
         "them are wrong than the confidence allows"
     )
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share < 0.02 else f"{share:.0%}"
 
 
 def _range(low: float, high: float) -> str:

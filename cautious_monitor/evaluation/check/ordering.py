@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -30,7 +31,7 @@ _SCHEMA = """
 CREATE TABLE records (
     time REAL, id TEXT, segment TEXT, embedding BLOB, probabilities BLOB, class_count INTEGER,
     prediction INTEGER, confidence REAL, label INTEGER, correct INTEGER, ood INTEGER,
-    selected INTEGER, new_class TEXT, shuffled_place REAL
+    selected INTEGER, new_class TEXT, words BLOB, shuffled_place REAL
 )
 """
 
@@ -95,6 +96,9 @@ class TimeOrder:
             truth.said_ood.tolist(),
             given.flags("selected")[0][records.positions].tolist(),
             _new_classes(given, records.positions, truth).to_pylist(),
+            [orjson.dumps(own) if own else None for own in records.words.to_pylist()]
+            if records.words is not None
+            else [None] * len(records),
             # Rows that are known to be OoD stay together at the end, where they are not diluted.
             (self._generator.random(len(records)) + truth.ood).tolist(),
         )
@@ -141,7 +145,9 @@ def _key(id: str, embedding: bytes) -> str:
 
 
 def _decoded(rows: list[Any], earliest: float) -> FileRecords:
-    times, ids, segments, embeddings, scores, *numbers, new_classes, _ = zip(*rows, strict=True)
+    times, ids, segments, embeddings, scores, *numbers, new_classes, words, _ = zip(
+        *rows, strict=True
+    )
     class_counts, predictions, confidences, labels, correct, ood, selected = map(np.array, numbers)
     # Batches of multiple-choice questions differ in their widest row.
     width = max(map(len, scores))
@@ -159,5 +165,6 @@ def _decoded(rows: list[Any], earliest: float) -> FileRecords:
         timestamps=np.nan_to_num(np.array(times, float), nan=earliest),
         segments=pa.array(segments, pa.string()),
         truth=Truth(labels, correct, ood),
+        words=pa.array([own and orjson.loads(own) for own in words], pa.list_(pa.string())),
     )
     return FileRecords(records, selected.astype(bool), pa.array(new_classes, pa.string()))

@@ -1,0 +1,1 @@
+"""The `features` drift test: which columns of a table have changed, and how."""

@@ -1,0 +1,89 @@
+"""Each column now beside the reference, as plain values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cautious_monitor.arrays import Floats
+from cautious_monitor.drift.features.change import ChangeKind, ColumnChange
+from cautious_monitor.drift.features.history import History
+from cautious_monitor.drift.features.naming import Names
+from cautious_monitor.scoring.table.bins import BINS, Bin
+from cautious_monitor.scoring.table.profile import TableProfile, distances
+
+MAX_SHOWN = 50
+_RECENT_BLOCKS = 16
+_UNSEEN = [Bin.TEXT, Bin.NEW, Bin.LOW, Bin.HIGH]
+
+
+@dataclass(frozen=True)
+class Share:
+    usual: float
+    now: float | None
+    """None before the first record."""
+
+
+@dataclass(frozen=True)
+class ColumnFigures:
+    name: str
+    is_numeric: bool
+    change: ColumnChange | None
+    records: int
+    """What "now" is measured on: those since it changed, or else about the latest thousand."""
+    distance: float | None
+    """The share of them that has moved to other bins. Chance alone moves a few percent."""
+    missing: Share
+    unseen: Share
+    """New categories, numbers outside the range, and text among numbers."""
+    bins: tuple[tuple[str, Share], ...]
+    """By label. Those that are empty in both are left out."""
+    missing_count: int
+    text_count: int
+    """Since the bundle began to serve, in the records that were tested."""
+
+
+@dataclass(frozen=True)
+class TableFigures:
+    column_count: int
+    columns: tuple[ColumnFigures, ...]
+    """Up to MAX_SHOWN: those that changed, then those that had a stray value, then the first."""
+
+
+def table_figures(
+    table: TableProfile,
+    usual: Floats,
+    history: History,
+    names: Names,
+    changes: Sequence[ColumnChange],
+) -> TableFigures:
+    recent, totals = history.latest(_RECENT_BLOCKS), history.latest()
+    changed = {table.encoder.names.index(change.name): change for change in changes}
+    stray = ((totals > 0) & (usual == 0))[:, [Bin.MISSING, Bin.TEXT]].any(axis=1)
+    shown = list(dict.fromkeys([*changed, *np.flatnonzero(stray).tolist(), *range(len(usual))]))
+
+    def figures(column: int) -> ColumnFigures:
+        change, before = changed.get(column), usual[column]
+        records = round(recent[column, :BINS].sum())
+        now = recent[column] / max(records, 1)
+        if change and change.kind != ChangeKind.MISMATCHED:
+            records, now = change.records, np.array(change.shares)
+
+        def share(bins: int | Sequence[int]) -> Share:
+            return Share(float(before[bins].sum()), float(now[bins].sum()) if records else None)
+
+        labels = names.labels(column).items()
+        return ColumnFigures(
+            name=table.encoder.names[column],
+            is_numeric=bool(table.encoder.is_numeric[column]),
+            change=change,
+            records=records,
+            distance=float(distances(now, before)) if records else None,
+            missing=share(Bin.MISSING),
+            unseen=share(_UNSEEN),
+            bins=tuple((label, share(bin)) for bin, label in labels if before[bin] or now[bin]),
+            missing_count=round(totals[column, Bin.MISSING]),
+            text_count=round(totals[column, Bin.TEXT]),
+        )
+
+    return TableFigures(len(usual), tuple(map(figures, shown[:MAX_SHOWN])))

@@ -1,0 +1,74 @@
+"""Codes and bins back in words."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cautious_monitor.records.features.encoder import MISSING, TEXT, Categorical, Numeric
+from cautious_monitor.scoring.table.bins import Bin
+from cautious_monitor.scoring.table.profile import TableProfile
+
+_MAX_WORDS = 4096
+_SHOWN_CHARACTERS = 60
+_LABELS = {
+    Bin.MISSING: "missing",
+    Bin.TEXT: "not a number",
+    Bin.NEW: "new values",
+    Bin.LOW: "below the range",
+    Bin.HIGH: "above the range",
+    Bin.OTHER: "rare values",
+}
+
+
+class Names:
+    """It remembers the latest words that the encoder could not name, in memory alone."""
+
+    def __init__(self, table: TableProfile) -> None:
+        self._table = table
+        self._words: dict[float, str] = {}
+
+    def note(self, words: pa.Array | None) -> None:
+        if words is None or words.null_count == len(words):
+            return
+        counted = pc.value_counts(words.flatten())
+        order = counted.field("counts").to_numpy().argsort()[-_MAX_WORDS // 2 :]
+        for word in counted.field("values").take(order).to_pylist():
+            for code in (Numeric.code_of(word), Categorical.code_of(word)):
+                self._words.pop(code, None)
+                self._words[code] = word
+        for code in list(self._words)[: max(len(self._words) - _MAX_WORDS, 0)]:
+            del self._words[code]
+
+    def value(self, column: int, code: float) -> str | None:
+        """None if it is not known."""
+        own = self._table.encoder.columns[column]
+        if isinstance(own, Numeric) and MISSING < code < TEXT:
+            return number_in_words(own.decode(np.array([code]))[0], own)
+        common = own.common if isinstance(own, Categorical) else ()
+        word = next((word for word in common if own.code_of(word) == code), self._words.get(code))
+        return word and shortened(word)
+
+    def labels(self, column: int) -> dict[int, str]:
+        """Of each bin that the column has, in the order to show them."""
+        own, spans = self._table.encoder.columns[column], self._table.model.bins.spans(column)
+        labels: dict[int, str] = {}
+        for bin, (low, high) in sorted(spans.items()):
+            label = self.value(column, low) or f"value {bin - Bin.FIRST + 1}"
+            if low < high and isinstance(own, Numeric):
+                # A bin begins just past the value that ends the one before.
+                label = f"{'over ' * bool(labels)}{label} to {self.value(column, high)}"
+            labels[bin] = label
+        return {Bin.LOW: ""} | labels | {int(bin): label for bin, label in _LABELS.items()}
+
+
+def number_in_words(number: float, column: Numeric | None = None) -> str:
+    """To four digits, or whole if it is larger. What decoding leaves of a 0 is 0."""
+    if column is not None and abs(number) < 1e-3 * column.least_gap:
+        return "0"
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
+def shortened(text: str) -> str:
+    """For one line of a message."""
+    text = "".join(each if each.isprintable() else " " for each in text)
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"

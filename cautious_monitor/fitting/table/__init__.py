@@ -1,0 +1,1 @@
+"""What fitting does for a table: chooses and encodes its columns, and sees how they stray."""

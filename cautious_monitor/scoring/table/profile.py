@@ -1,0 +1,85 @@
+"""What the `features` test compares each column with."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.records.features.encoder import Encoder, Numeric
+from cautious_monitor.scoring.table.bins import BINS, Binned, count_bins
+from cautious_monitor.scoring.table.surprise import Cells, TableModel
+
+BLOCK_RECORDS = 64
+REACHES = 2 ** np.arange(7)
+"""In blocks: the lengths of the stretches that are judged."""
+MISMATCHED = BINS
+"""Where a column's counts have, after its bins, the cells that do not go with their parent."""
+
+_SAMPLE_ROWS = 4096
+# Decoding leaves a 0 only nearly so.
+_ZERO, _MIN_SIZES = 1e-5, 5
+
+
+def column_counts(binned: Binned, mismatched: Bools) -> Ints:
+    """(columns, BINS + 1)"""
+    return np.column_stack([count_bins(binned), mismatched.sum(axis=0)])
+
+
+@dataclass(frozen=True)
+class ColumnStrays:
+    """How far stretches of the reference stray beyond chance, in the columns where they do.
+
+    The first axis is for less than a block's worth of rows, and then for each of REACHES.
+    """
+
+    columns: Ints
+    rises: Floats
+    """(lengths, columns, BINS + 1) In a bin's share. All of a column's own bins get the largest."""
+    distances: Floats
+    """(lengths, columns) The share of the rows that has moved to other bins."""
+    commonest: Floats
+    """(lengths, columns) The largest share that any one bin had."""
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    encoder: Encoder
+    model: TableModel
+    shares: Floats
+    """(columns, BINS + 1) Of the reference's rows, each held out."""
+    rows: int
+    sample: Binned
+    """Of those rows, to tell which columns move together."""
+    medians: Floats
+    """(columns,) Of the numbers, or NaN."""
+    sizes: Floats
+    """(3, columns) The quartiles of their sizes, zeros aside."""
+    strays: ColumnStrays | None = None
+
+    @classmethod
+    def of(cls, encoder: Encoder, model: TableModel, codes: Floats, held_out: Cells) -> Self:
+        shares = column_counts(held_out.binned, held_out.mismatched) / len(codes)
+        some = np.random.default_rng(0).permutation(len(codes))[:_SAMPLE_ROWS]
+        medians, sizes = np.full(len(shares), np.nan), np.full((3, len(shares)), np.nan)
+        for place, column in enumerate(encoder.columns):
+            if isinstance(column, Numeric) and len(numbers := column.decode(codes[some, place])):
+                medians[place], sizes[:, place] = np.median(numbers), quartile_sizes(numbers)
+        return cls(encoder, model, shares, len(codes), held_out.binned[some], medians, sizes)
+
+    def counts(self, codes: Floats) -> Ints:
+        binned = self.model.bins.of(codes)
+        return column_counts(binned, self.model.mismatched(binned))
+
+
+def quartile_sizes(numbers: Floats) -> Floats:
+    """NaN if hardly any is other than 0, which is the same in all units."""
+    sizes = np.abs(numbers)
+    sizes = sizes[sizes > _ZERO * np.quantile(sizes, 0.99, method="lower")]
+    return np.quantile(sizes, [0.25, 0.5, 0.75]) if len(sizes) >= _MIN_SIZES else np.full(3, np.nan)
+
+
+def distances(shares: Floats, usual: Floats) -> Floats:
+    """By column, the share of the rows that has moved to other bins: total variation."""
+    moved: Floats = np.abs(shares - usual)[..., :BINS].sum(axis=-1) / 2
+    return moved
