@@ -179,8 +179,13 @@ class Evaluator:
         return self._screen.skipped
 
     def verdicts(self, now: float) -> dict[str, Verdict]:
-        """Without a budget there is no budget test, and without a table no `features` test."""
-        applies = {BudgetTest.name: self._budget, FeaturesTest.name: self._context.profile.table}
+        """Without a budget there is no budget test. A table has `features` in place of `crowd`."""
+        table = self._context.profile.table
+        applies = {
+            BudgetTest.name: self._budget,
+            FeaturesTest.name: table,
+            CrowdTest.name: table is None,
+        }
         verdicts = {
             name: test.verdict(now) for name, test in self._tests.items() if applies.get(name, True)
         }

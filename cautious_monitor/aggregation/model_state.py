@@ -19,6 +19,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.crowd import CrowdTest
 from cautious_monitor.drift.diagnosis.diagnose import Diagnostician
+from cautious_monitor.drift.features.change import ColumnChange
 from cautious_monitor.drift.features.figures import TableFigures
 from cautious_monitor.drift.performance.figures import Comparison
 from cautious_monitor.drift.verdict import Verdict
@@ -184,7 +185,9 @@ class ModelState:
             drift=drift,
             budget=self.budget(now),
             crowds=crowds,
-            diagnosis=diagnose.of_model(drift, crowds if drift[CrowdTest.name].firing else ()),
+            diagnosis=diagnose.of_model(
+                drift, crowds if crowds and drift[CrowdTest.name].firing else ()
+            ),
             can_undo_accept=acceptance.can_undo(self._evaluator),
             skipped=self._evaluator.skipped,
             segments={
@@ -204,6 +207,9 @@ class ModelState:
     def table_figures(self, now: float) -> TableFigures | None:
         clock = self._clock_at(now)
         return self._evaluator.features.figures(clock.now, clock.offset)
+
+    def whole_table_figures(self, changes: tuple[ColumnChange, ...]) -> TableFigures | None:
+        return self._evaluator.features.whole_figures(changes)
 
     def segment_slot(self, name: str) -> int:
         return self._aggregator.segments.slots[name]

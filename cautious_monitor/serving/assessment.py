@@ -14,6 +14,7 @@ from cautious_monitor.drift.verdict import Assessment, DriftState, Level, Verdic
 from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.new_classes import new_class_findings
 from cautious_monitor.serving.status import ModelStatus
+from cautious_monitor.serving.stray_values import stray_value_findings
 from cautious_monitor.windows.figures import Figures
 
 _NAMED_SEGMENTS = 3
@@ -33,6 +34,7 @@ def assess(status: ModelStatus) -> Assessment:
     ]
     notes: tuple[str, ...] = (*budget_findings(status.snapshot.budget), *_refusals(status))
     notes = (*new_class_findings(status.snapshot.new_classes), *notes)
+    notes = (*stray_value_findings(status.snapshot.table), *notes)
     if not troubles:
         return Assessment(Level.HEALTHY, "Healthy", (*_reassurance(status), *notes))
     findings = [finding for trouble in troubles for finding in trouble.findings]

@@ -15,8 +15,8 @@ from testing.statuses import status_of
 from testing.synthetic import task_table
 
 # The budget test needs a budget, harder traffic must be familiar, and labels of known classes
-# dismiss a crowd. Their own tests hold them to the same.
-APART = ("budget", "harder", "crowd")
+# dismiss a crowd. `features` needs a table. Their own tests hold them to the same.
+APART = ("budget", "harder", "crowd", "features")
 each_test = pytest.mark.parametrize("name", [t.name for t in TESTS if t.name not in APART])
 
 

@@ -73,6 +73,7 @@ def format_2():
         "stuck": {"latch": unused, "records": 0, "copies": 0, "unfamiliar": [], "streams": {}},
         "crowd": {"latch": unused, "evidence": None, "crowds": []}
         | dict.fromkeys(("records", "searched", "first_number", "discovered"), 0),
+        "features": {"latch": unused, "watch": None},
         "budget": {"latch": unused, "evidence": None, "needed": {}, "first_rows": {}},
         "performance": {"latch": unused, "first": 0, "quiet": None, "departures": []},
         "base_rate": {"latch": unused, "first": 0, "quiet": None, "departures": []},

@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Change, ClassChange, Diagnosis
+from cautious_monitor.drift.features.change import ColumnChange
+from cautious_monitor.drift.features.naming import shortened
 from cautious_monitor.drift.performance.baseline import class_in_words
 from cautious_monitor.drift.verdict import counted, percent
 
 NAMED_CLASSES = 3
+_NAMED_COLUMNS = 5
 # Labels that are this much worse than f are said to contradict it.
 _CONTRADICTION = 0.03
 
@@ -83,11 +86,12 @@ def classes_in_words(changes: Sequence[ClassChange]) -> str:
         if own := [each for each in changes if each.change == change]:
             names = [class_in_words(each.index, each.name) for each in own[:NAMED_CLASSES]]
             names = [name.removeprefix("class ") if "“" in name else name for name in names]
-            if len(own) > len(names):
-                names.append(f"{len(own) - len(names):,} more")
-            listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-            clauses.append(f"{listed} {change}")
+            clauses.append(f"{_listed(names, len(own))} {change}")
     return ", and ".join(clauses)
+
+
+def column_names(changes: Sequence[ColumnChange]) -> str:
+    return _listed([f"`{shortened(each.name)}`" for each in changes[:_NAMED_COLUMNS]], len(changes))
 
 
 def leading_crowds(diagnosis: Diagnosis) -> tuple[Crowd, ...]:
@@ -150,6 +154,13 @@ def _answers_changed(diagnosis: Diagnosis, since: str) -> str:
         f"The answers to familiar inputs have changed{since}, and {diagnosis.share:.0%} more of "
         "them are wrong than the confidence allows"
     )
+
+
+def _listed(names: list[str], count: int) -> str:
+    """The first names of so many."""
+    if count > len(names):
+        names = [*names, f"{count - len(names):,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _range(low: float, high: float) -> str:

@@ -6,6 +6,7 @@ from typing import ClassVar, TypedDict
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats
+from cautious_monitor.drift.features.change import ColumnChange
 from cautious_monitor.drift.features.figures import TableFigures, table_figures
 from cautious_monitor.drift.features.watch import StoredWatch, Watch
 from cautious_monitor.drift.latch import Latch, StoredLatch
@@ -81,6 +82,12 @@ class FeaturesTest:
             return None
         changes = self.verdict(now).earlier_by(offset).columns
         return table_figures(self._table, watch.usual, watch.history, watch.names, changes)
+
+    def whole_figures(self, changes: tuple[ColumnChange, ...]) -> TableFigures | None:
+        """Of all records so far, in which these columns changed at some time."""
+        if not (self._table and (watch := self._watch)):
+            return None
+        return table_figures(self._table, watch.usual, watch.history, watch.names, changes, True)
 
     def accept(self, now: float) -> int:
         """Makes the changed columns' records their baseline, and says how many there were."""

@@ -14,6 +14,7 @@ from cautious_monitor.scoring.table.profile import TableProfile, distances
 
 MAX_SHOWN = 50
 _RECENT_BLOCKS = 16
+_STRAY_KINDS = {Bin.MISSING: ChangeKind.MISSING, Bin.TEXT: ChangeKind.TEXT}
 _UNSEEN = [Bin.TEXT, Bin.NEW, Bin.LOW, Bin.HIGH]
 
 
@@ -44,10 +45,21 @@ class ColumnFigures:
 
 
 @dataclass(frozen=True)
+class StrayValues:
+    """Gaps or text in a column whose baseline has none."""
+
+    name: str
+    kind: ChangeKind
+    count: int
+
+
+@dataclass(frozen=True)
 class TableFigures:
     column_count: int
     columns: tuple[ColumnFigures, ...]
     """Up to MAX_SHOWN: those that changed, then those that had a stray value, then the first."""
+    strays: tuple[StrayValues, ...]
+    """The commonest first, without those that a column's change already tells of."""
 
 
 def table_figures(
@@ -56,11 +68,22 @@ def table_figures(
     history: History,
     names: Names,
     changes: Sequence[ColumnChange],
+    whole: bool = False,
 ) -> TableFigures:
-    recent, totals = history.latest(_RECENT_BLOCKS), history.latest()
+    """With `whole`, the columns that have not changed are measured on all records."""
+    totals = history.latest()
+    recent = totals if whole else history.latest(_RECENT_BLOCKS)
     changed = {table.encoder.names.index(change.name): change for change in changes}
-    stray = ((totals > 0) & (usual == 0))[:, [Bin.MISSING, Bin.TEXT]].any(axis=1)
-    shown = list(dict.fromkeys([*changed, *np.flatnonzero(stray).tolist(), *range(len(usual))]))
+    strays = {
+        (column, kind): round(totals[column, bin])
+        for bin, kind in _STRAY_KINDS.items()
+        for column in np.flatnonzero((totals[:, bin] > 0) & (usual[:, bin] == 0)).tolist()
+        if column not in changed or changed[column].kind != kind
+    }
+    commonest = sorted(strays, key=lambda each: -strays[each])
+    shown = list(
+        dict.fromkeys([*changed, *(column for column, _ in commonest), *range(len(usual))])
+    )
 
     def figures(column: int) -> ColumnFigures:
         change, before = changed.get(column), usual[column]
@@ -86,4 +109,8 @@ def table_figures(
             text_count=round(totals[column, Bin.TEXT]),
         )
 
-    return TableFigures(len(usual), tuple(map(figures, shown[:MAX_SHOWN])))
+    return TableFigures(
+        column_count=len(usual),
+        columns=tuple(map(figures, shown[:MAX_SHOWN])),
+        strays=tuple(StrayValues(table.encoder.names[c], k, strays[c, k]) for c, k in commonest),
+    )

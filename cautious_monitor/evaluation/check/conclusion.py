@@ -9,6 +9,8 @@ from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.acceptable import AcceptableTest
 from cautious_monitor.drift.budget import BudgetTest
 from cautious_monitor.drift.diagnosis.diagnosis import Cause
+from cautious_monitor.drift.diagnosis.wording import column_names
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.performance.alarms import BaselineTest
 from cautious_monitor.drift.registry import TESTS, firing_tests, level_of
 from cautious_monitor.drift.verdict import Assessment, DriftState, Level, counted
@@ -21,11 +23,17 @@ from cautious_monitor.serving.replies.budget import budget_reply
 from cautious_monitor.serving.replies.diagnosis import DiagnosisReply, diagnosis_reply
 from cautious_monitor.serving.replies.new_classes import new_classes_reply
 from cautious_monitor.serving.replies.status import model_verdict
+from cautious_monitor.serving.replies.table import table_status
 from cautious_monitor.serving.replies.windows import drift_result, window_figures
+from cautious_monitor.serving.stray_values import stray_value_findings
 
 _LISTED_EPISODES = 3
 _OVERALL = "over the input as a whole"
 _MANY_REFUSED = "Many records could not be scored"
+_COLUMN_ADVICE = (
+    "Check where the first column named comes from. If the change is meant, fit a bundle on a "
+    "reference that has it."
+)
 _REFUSED_SHARE_TO_WARN = 0.1
 _REFUSED_SHARE_TO_ALARM = 0.5
 
@@ -39,6 +47,7 @@ def conclude(replayed: Replayed, refused: int, settings: DriftSettings) -> Asses
         (f"Refused: {counted(refused, 'record')}.",) if refused and not losses else ()
     )
     notes = (*new_class_findings(replayed.new_classes), *budget_findings(replayed.budget), *notes)
+    notes = (*stray_value_findings(replayed.table), *notes)
     if troubles:
         findings = [finding for trouble in troubles for finding in trouble.findings]
         if replayed.diagnosed.diagnosis.cause != Cause.NONE:
@@ -71,9 +80,9 @@ def one_line(replayed: Replayed, verdict: Assessment) -> str:
 
 
 def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
-    """`verdict`, `drift`, `diagnosis`, `budget` and `figures` have the forms of the status."""
+    """`verdict`, `drift`, `diagnosis`, `budget`, `figures` and `table` are as in the status."""
     start, end = replayed.span or (None, None)
-    budget = budget_reply(replayed.budget)
+    budget, table = budget_reply(replayed.budget), table_status(replayed.table)
     return {
         "verdict": model_verdict(verdict).to_dict(),
         "drift": {name: _track_json(track) for name, track in replayed.tests.items()},
@@ -87,6 +96,7 @@ def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
         },
         "budget": budget and budget.to_dict(),
         "figures": window_figures(replayed.figures).to_dict(),
+        "table": table and table.to_dict(),
         "new_classes": new_classes_reply(replayed.new_classes).to_dict(),
         "start": start,
         "end": end,
@@ -116,6 +126,9 @@ def _troubles(replayed: Replayed) -> Iterator[Assessment]:
                 finding, advice = f"{finding} {detail}", test.what_to_check
             elif test is BudgetTest:
                 finding = f"{finding} {detail}"
+            elif test is FeaturesTest:
+                names = column_names(replayed.diagnosed.diagnosis.columns)
+                finding, advice = f"{finding[:-1]}, for {names}.", _COLUMN_ADVICE
             level = level_of(test, replayed.tests[test.name].verdict)
             yield Assessment(level, test.headline, (finding,), advice)
     yield from drifting_segments(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnose import TESTS_OF_CAUSE, Diagnostician
 from cautious_monitor.drift.diagnosis.diagnosis import Diagnosis
+from cautious_monitor.drift.features.features import FeaturesTest
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.evaluation.check.episodes import Episode, Moment, Track
 from cautious_monitor.evaluation.check.timeline import Timeline
@@ -29,6 +30,10 @@ class InputDiagnostician:
     def of_model(self, tests: Mapping[str, Track], crowds: Sequence[Crowd]) -> Diagnosed:
         named = (tests.get(name) for names in TESTS_OF_CAUSE.values() for name in names)
         leading = next((track for track in named if track and track.episodes), None)
+        features = tests.get(FeaturesTest.name)
+        columns = features.strongest.columns if features else ()
+        if columns and columns[0].serious:
+            leading = features
         start, end = self._stretch(leading) if leading else (-math.inf, math.inf)
         verdicts = {
             name: verdict
@@ -37,7 +42,8 @@ class InputDiagnostician:
         }
         if any(crowd.since > end for crowd in crowds):
             end = math.inf
-        return self._dated(self._within(start, end).of_model(verdicts, crowds))
+        diagnosis = self._within(start, end).of_model(verdicts, crowds)
+        return self._dated(replace(diagnosis, columns=columns))
 
     def of_segment(self, track: Track, slot: int) -> Diagnosed:
         start, end = self._stretch(track)
@@ -46,11 +52,13 @@ class InputDiagnostician:
         return self._dated(self._within(start, end).of_segment(verdict, slot))
 
     def _stretch(self, track: Track) -> tuple[float, float]:
-        """The longest episode, with all that lies between it and the one before."""
+        """The worst column's episode, or else the longest, with all since the one before."""
         episodes = track.episodes
-        longest = max(episodes, key=lambda each: each.end.records - each.start.records)
-        before = episodes[: episodes.index(longest)]
-        return self._end(before[-1]) if before else -math.inf, self._end(longest)
+        worst = max(episodes, key=lambda each: each.end.records - each.start.records)
+        if columns := track.strongest.columns:
+            worst = next((each for each in episodes if self._end(each) >= columns[0].since), worst)
+        before = episodes[: episodes.index(worst)]
+        return self._end(before[-1]) if before else -math.inf, self._end(worst)
 
     def _verdict(self, track: Track, start: float, end: float) -> Verdict | None:
         """If the test fired within the stretch."""

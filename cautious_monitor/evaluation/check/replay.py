@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,10 +14,13 @@ from cautious_monitor.budget.status import BudgetStatus
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.budget import BudgetTest
+from cautious_monitor.drift.features.features import FeaturesTest
+from cautious_monitor.drift.features.figures import TableFigures
 from cautious_monitor.drift.harder import HarderTest
 from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.evaluation.check.by_count import TestsByCount
+from cautious_monitor.evaluation.check.columns import WorstChanges
 from cautious_monitor.evaluation.check.diagnosis import Diagnosed, InputDiagnostician
 from cautious_monitor.evaluation.check.episodes import Moment, Track
 from cautious_monitor.evaluation.check.ordering import FileRecords, TimeOrder
@@ -67,6 +70,8 @@ class Replayed:
     """Those found anywhere in the input, the clearest first."""
     new_classes: NewClassCounts
     """Of the whole input."""
+    table: TableFigures | None
+    """Columns that changed as they were at their worst, and the others over the whole input."""
     diagnosed: Diagnosed
     segments_diagnosed: dict[str, Diagnosed]
 
@@ -89,7 +94,7 @@ def replay(
     tests: dict[str, Track] = {}
     segments: dict[str, Track] = {}
     slots: dict[str, int] = {}
-    table, done, broken = None, 0, None
+    table, done, broken, changes = None, 0, None, WorstChanges()
     new_classes = NewClasses()  # the state's own forgets what is past the horizon
     # On steps this small, more threads would spend their time waiting for each other.
     with closing(state), threadpool_limits(1):
@@ -110,6 +115,8 @@ def replay(
             by_test, by_segment = state.verdicts(now)
             moment = timeline.moment(done, now)
             _follow(tests, by_test, moment)
+            if FeaturesTest.name in by_test:
+                changes.add(by_test[FeaturesTest.name].columns)
             if BudgetTest.name in by_test and by_test[BudgetTest.name].firing:
                 broken = state.budget(now)
             _follow(tests, _by_count(lately, tests), moment)
@@ -118,7 +125,10 @@ def replay(
             slots |= {name: state.segment_slot(name) for name in firing}
         repeated = state.snapshot(timeline.last).counters.repeated_records
         budget = broken or state.budget(timeline.last)
+        columns = state.whole_table_figures(changes.ranked())
 
+    if features := tests.get(FeaturesTest.name):
+        features.strongest = replace(features.strongest, columns=changes.ranked())
     crowds = tuple(sorted(found.values(), key=lambda crowd: -crowd.size))
     first, last = timeline.moment(1, timeline.first), timeline.moment(done, timeline.last)
     for name, verdict in _by_count(overall, tests).items():
@@ -143,6 +153,7 @@ def replay(
         budget=budget,
         crowds=crowds,
         new_classes=new_classes.counts(bundle.class_names),
+        table=columns,
         diagnosed=diagnose.of_model(tests, crowds),
         segments_diagnosed={n: diagnose.of_segment(t, slots[n]) for n, t in segments.items()},
     )

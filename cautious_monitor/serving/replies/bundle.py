@@ -98,11 +98,13 @@ class BundleSummary(Reply):
     unlabelled: list[str]
     """Labels that stand for no label, beside the usual ways to write a gap."""
     dimension: int | None
-    """The length of an embedding."""
+    """The length of an embedding, or a table's number of columns."""
     class_count: int | None
     """The number of classes. Null if it is not fixed."""
     scores_from: str
     """Where class scores come from: the `record`, the `backbone` or a fitted `head`."""
+    features: list[str] | None
+    """The columns that it reads, without those that `fit` left out. Null unless it has a table."""
     backbone: dict[str, Any] | None
     """The `spec` of the backbone, if any, and other details that depend on its kind."""
     columns: ColumnsSummary | None

@@ -3,6 +3,7 @@
 from cautious_monitor.drift.diagnosis import wording
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Change, Diagnosis
 from cautious_monitor.serving.replies.base import Reply
+from cautious_monitor.serving.replies.table import ChangedColumn, changed_column
 
 _CLASSES_OF_EACH_CHANGE = 100
 
@@ -66,6 +67,9 @@ class DiagnosisReply(Reply):
     """The largest changes first, and up to 100 of each kind. Empty for a segment."""
     groups: list[NewGroup]
     """Crowds of new inputs, the clearest first."""
+    features: list[ChangedColumn]
+    """A table's columns that have changed: up to 20, worst first, and last those that only moved
+    with another."""
 
 
 def diagnosis_reply(diagnosis: Diagnosis, since: str | None, timed: bool = True) -> DiagnosisReply:
@@ -109,4 +113,5 @@ def diagnosis_reply(diagnosis: Diagnosis, since: str | None, timed: bool = True)
             )
             for crowd in diagnosis.crowds
         ],
+        features=[changed_column(change, timed) for change in diagnosis.columns],
     )

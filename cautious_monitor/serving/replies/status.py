@@ -15,6 +15,7 @@ from cautious_monitor.serving.replies.diagnosis import DiagnosisReply, diagnosis
 from cautious_monitor.serving.replies.new_classes import NewClassesReply, new_classes_reply
 from cautious_monitor.serving.replies.performance import PerformanceStatus, performance_status
 from cautious_monitor.serving.replies.refits import RefitStatus, refit_status
+from cautious_monitor.serving.replies.table import TableStatus, table_status
 from cautious_monitor.serving.replies.windows import DriftResult, WindowDistributions, WindowFigures
 from cautious_monitor.serving.status import ModelStatus, WaitingStatus
 
@@ -77,6 +78,8 @@ class StatusReply(BriefStatus):
     """The counts behind the charts, by window."""
     drift: dict[str, DriftResult]
     """What each drift test says, by its name."""
+    table: TableStatus | None
+    """Its columns now, beside the reference. Null unless it reads a table."""
     performance: PerformanceStatus
     """How the model does on recent labels, beside its baseline."""
     new_classes: NewClassesReply
@@ -154,6 +157,7 @@ def full_status(status: ModelStatus) -> StatusReply:
             for window, distributions in snapshot.distributions.items()
         },
         drift={test: windows.drift_result(each) for test, each in snapshot.drift.items()},
+        table=table_status(snapshot.table),
         performance=performance_status(snapshot.performance),
         new_classes=new_classes_reply(snapshot.new_classes),
         segments={
