@@ -65,7 +65,16 @@ class Columnar:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        return cls(**{f.name: _join([getattr(p, f.name) for p in parts]) for f in fields(cls)})
+        return cls(**{f.name: _join(_with_nan(parts, f.name)) for f in fields(cls)})
+
+
+def _with_nan(parts: Sequence[Columnar], name: str) -> list[Any]:
+    """A column of numbers that only some of the parts have is NaN in the others."""
+    columns = [getattr(part, name) for part in parts]
+    if not any(isinstance(column, np.ndarray) for column in columns):
+        return columns
+    pairs = zip(parts, columns, strict=True)
+    return [np.full(len(part), np.nan) if column is None else column for part, column in pairs]
 
 
 def _take(column: Any, rows: Any) -> Any:

@@ -22,6 +22,7 @@ from cautious_monitor.client.fields import (
 )
 from cautious_monitor.client.outbox import Counts, Outbox
 from cautious_monitor.client.results import Result, one_or_all, results_of
+from cautious_monitor.client.unknown_fields import UnknownFields
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 
@@ -42,6 +43,7 @@ class Fields(TypedDict, total=False):
     features: Any
     probabilities: Any
     logits: Any
+    logprobs: Any
     probability: Any
     prediction: Any
     confidence: Any
@@ -90,6 +92,7 @@ class Client:
         self._target = url, model, token
         self._timeout_seconds = timeout_seconds
         self._max_buffer_bytes = max_buffer_bytes
+        self._unknown = UnknownFields()
         self._processes: dict[int, _Process] = {}
         # Here, so that a bad URL or token fails early, and so that httpx and Arrow finish their
         # lazy imports: a fork in the middle of another thread's import leaves the child stuck.
@@ -119,7 +122,7 @@ class Client:
         try:
             if fields.get("timestamp") is None:
                 fields["timestamp"] = time.time()  # it may wait in the buffer through an outage
-            values, truth = split_truth(fields)
+            values, truth = split_truth(self._unknown.dropped_from(fields))
             records, is_batch = to_records(values, PREDICTION_FIELDS)
             process.give_ids(records)
             if truth:
@@ -198,7 +201,7 @@ class Client:
 
     def _prepare(self, fields: Mapping[str, Any]) -> tuple[list[pa.Table], bool]:
         """Tables of records with their ids. Any truth that came with them is queued as labels."""
-        values, truth = split_truth(fields)
+        values, truth = split_truth(self._unknown.dropped_from(fields))
         tables, is_batch = to_batch(values, PREDICTION_FIELDS)
         tables = [with_ids(table) for table in tables]
         if truth:

@@ -24,13 +24,17 @@ import pyarrow.compute as pc
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.columns import row_as_json
 from cautious_monitor.records.features.frames import features_column
-from cautious_monitor.records.fields import FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
+from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
 from cautious_monitor.records.names import fill_ids
+from cautious_monitor.records.scores.batches import by_record, is_keyed
+from cautious_monitor.records.scores.forms import ENTRIES, Entry, entries_of
 
 Record = dict[str, Any]
 _Column = TypeVar("_Column", bound=Sized)
 
+_BAD_VALUES = (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error)
 _RECORD_BYTES = 500  # the dict, its id and its numbers
+_ITEM_BYTES = 150  # a choice, or a score with its class
 _PLAIN_TYPES = {str, int, float, bool}
 
 
@@ -152,6 +156,17 @@ _CONVERTERS = {
 _CONVERTER_OF = {name: _CONVERTERS[field.kind] for name, field in FIELDS.items()}
 
 
+def _scores(row: Any) -> object:
+    """Packed numbers, or entries."""
+    if not is_keyed(row) and len(row) and all(score is not None for score in row):
+        return _CONVERTERS[Kind.SCORES].copy(row.tolist() if isinstance(row, np.ndarray) else row)
+    pa.scalar(entries := entries_of(row), ENTRIES)  # raises for what could not be sent
+    return entries
+
+
+_SCORES = _Converter(_scores, "scores", ENTRIES, is_list=True)
+
+
 def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
     """The prediction's fields, and any truth that was given with them."""
     if fields.keys().isdisjoint(TRUTH_FIELDS):
@@ -209,7 +224,7 @@ def size_bytes(record: Record) -> int:
         if isinstance(value, (bytes, str)):
             size += len(value)
         elif isinstance(value, list):
-            size += sum(map(len, value))
+            size += sum(map(len, value)) + _ITEM_BYTES * len(value)
     return size
 
 
@@ -232,27 +247,55 @@ def _copy_fields(
     """The fields that hold one value, and those that hold a batch of them."""
     single: Record = {}
     columns: dict[str, _Column] = {}
+    scores: list[str] = []
     for name, given in values.items():
-        if name not in known:
-            raise InputError(f"{name}: no such field; expected one of {', '.join(known)}")
-        if given is None:
+        if given is None or name not in known:
             continue
         converter = _CONVERTER_OF[name]
+        if name in SCORE_FIELDS and not _is_numbers(given):
+            scores.append(name)
+            continue
         try:
             value = _as_rows(given) if name == "features" else _unwrapped(given)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
             else:
                 single[name] = converter.copy(value)
-        except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError, struct.error):
-            shape = getattr(given, "shape", None)
-            got = (
-                f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
-            )
-            raise InputError(
-                f"{name}: expected {converter.wanted}, or a batch, got {got}"
-            ) from None
+        except _BAD_VALUES:
+            raise _bad_value(name, given) from None
+    if columns:  # a flat list beside a batch may have a score for each record
+        scores += [name for name in SCORE_FIELDS if single.pop(name, None) is not None]
+    for name in scores:
+        given = values[name]
+        try:
+            records = max(map(len, columns.values()), default=1)
+            rows, is_batch = by_record(_unwrapped(given) if _is_tensor(given) else given, records)
+            if not is_batch:
+                single[name] = _SCORES.copy(rows[0])
+            elif isinstance(rows, np.ndarray):
+                columns[name] = copy_batch(rows, _CONVERTER_OF[name])
+            else:
+                columns[name] = copy_batch(rows, _SCORES)
+        except _BAD_VALUES:
+            raise _bad_value(name, given) from None
     return single, columns
+
+
+def _is_numbers(value: Any) -> bool:
+    """Whether scores are in the usual form, which needs no further look."""
+    if type(value) is np.ndarray:
+        return value.ndim > 0 and not value.dtype.hasobject
+    return type(value) is list and len(value) > 0 and type(value[0]) is float
+
+
+def _is_tensor(value: object) -> bool:
+    return hasattr(value, "detach")  # torch, without importing it
+
+
+def _bad_value(name: str, given: Any) -> InputError:
+    shape = getattr(given, "shape", None)
+    got = f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
+    return InputError(f"{name}: expected {_CONVERTER_OF[name].wanted}, or a batch, got {got}")
 
 
 def _count(single: Record, columns: Mapping[str, Sized]) -> int:
@@ -283,12 +326,18 @@ def _column(name: str, values: list[Any] | pa.Array) -> pa.Array:
     if not isinstance(converter.arrow_type, pa.LargeListType):
         return pa.array(values, converter.arrow_type)
     dtype = _item_dtype(converter.arrow_type)
+    if name in SCORE_FIELDS and list in set(map(type, values)):
+        return pa.array([_unpacked(v) if isinstance(v, bytes) else v for v in values], ENTRIES)
     packed = [value or b"" for value in values]
     return pa.LargeListArray.from_arrays(
         np.cumsum([0, *map(len, packed)]) // dtype.itemsize,
         np.frombuffer(b"".join(packed), dtype),
         mask=pa.array([value is None for value in values], pa.bool_()),
     )
+
+
+def _unpacked(scores: bytes) -> list[Entry]:
+    return [Entry(None, None, score) for score in np.frombuffer(scores).tolist()]
 
 
 def _item_dtype(vector_type: pa.LargeListType) -> np.dtype[Any]:
@@ -305,7 +354,7 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, (str, bytes, int, float, list, tuple)):
         return value
     if not isinstance(value, np.ndarray):
-        if hasattr(value, "detach"):  # torch, without importing it
+        if _is_tensor(value):
             is_narrow = value.element_size() < 4 and value.is_floating_point()
             value = (value.float() if is_narrow else value).numpy(force=True)
         elif hasattr(value, "__array__") or isinstance(value, range):

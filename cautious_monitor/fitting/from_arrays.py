@@ -51,6 +51,8 @@ def fit(
     labels_are: Numbers | None = None,
     unlabelled: ArrayLike | None = None,
     features: Any = None,
+    probability: ArrayLike | None = None,
+    logprobs: Any = None,
 ) -> Bundle:
     """Fits f and g on a labelled reference that the model was not trained on.
 
@@ -64,6 +66,10 @@ def fit(
 
     `features` takes the place of `embeddings`: a pandas, Polars or Arrow table of what the model
     reads, with numbers, categories and gaps as they are.
+
+    Scores may also be keyed by class: a frame with a column for each, or for each record a dict or
+    a list of {"label", "score"}, which may hold only the top k. For two classes they may be (n,),
+    of the second class, as `probability` is. `logprobs` are an LLM's, by class or by token.
 
     The decision that is judged is a record's prediction. Without one it is the top class, or with
     a `threshold`, the second of two classes wherever its probability is at least that.
@@ -83,6 +89,8 @@ def fit(
         features=features,
         probabilities=probabilities,
         logits=logits,
+        probability=probability,
+        logprobs=logprobs,
         prediction=predictions,
         confidence=confidences,
         label=labels,

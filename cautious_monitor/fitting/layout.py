@@ -11,18 +11,17 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.class_order import ReadRows, names_by_scores
+from cautious_monitor.fitting.keyed_classes import classes_of_keys
 from cautious_monitor.fitting.seen_classes import LabelOptions, SeenClasses
+from cautious_monitor.fitting.seen_scores import ODD_SHARE, SeenScores
 from cautious_monitor.fitting.table.columns import fit_encoder
 from cautious_monitor.fitting.table.sample import FeatureSample
 from cautious_monitor.records import Expected
 from cautious_monitor.records.column_map import ColumnMap
-from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.columns import NO_LABEL_LISTS, Columns
 from cautious_monitor.records.features.cells import FeatureRows
-from cautious_monitor.records.outputs import MAX_CHOICES
+from cautious_monitor.records.scores.matrix import MAX_CHOICES
 
-# If a smaller share of rows has an unusual number of scores, they are bad rows, not a sign of
-# multiple choice.
-_RAGGED_SHARE = 0.05
 _COLUMNS_NAMED = 8
 
 
@@ -35,8 +34,10 @@ class Survey:
     rows: int = 0
     columns: set[str] = field(default_factory=set)
     dimensions: Counter[int] = field(default_factory=Counter)
+    scores: SeenScores = field(default_factory=SeenScores)
     score_counts: Counter[int] = field(default_factory=Counter)
     features: FeatureSample = field(default_factory=FeatureSample)
+    label_lists: int = 0
     first_fault: str = ""
     """The first parsing error, which is the likely cause if a field seems to be absent."""
 
@@ -45,6 +46,7 @@ class Survey:
         survey = cls(read, SeenClasses(options))
         for rows in read():
             survey._add(Columns(rows))
+        survey.score_counts = survey.scores.counts(survey.classes, "confidence" in survey.columns)
         return survey
 
     def _add(self, columns: Columns) -> None:
@@ -52,13 +54,11 @@ class Survey:
         if "features" in columns:
             self.features.add(FeatureRows(columns))
         self.dimensions += _tally(columns.vectors("embedding").lengths)
-        counts = columns.vectors("probabilities").lengths
-        counts = np.where(counts > 0, counts, columns.vectors("logits").lengths)
-        self.score_counts += _tally(
-            np.where(counts > 0, counts, 2 * columns.numbers("probability")[1])
-        )
+        self.scores.add(columns)
         self.classes.add(columns)
-        if not self.first_fault and (refusals := columns.faults.refusals()):
+        refusals = columns.faults.refusals()
+        self.label_lists += sum(refusal.detail.endswith(NO_LABEL_LISTS) for refusal in refusals)
+        if refusals and not self.first_fault:
             self.first_fault = (
                 f"record {self.rows + refusals[0].position + 1}: {refusals[0].message}"
             )
@@ -67,6 +67,9 @@ class Survey:
     def check_fittable(self, *, with_backbone: bool = False) -> None:
         if self.rows == 0:
             raise InputError("the reference has no records")
+        if self.label_lists > ODD_SHARE * self.rows:
+            raise InputError(f"the reference's labels are lists; {NO_LABEL_LISTS}")
+        self.scores.check_single_label(self.classes)
         if self.first_fault and not (
             self.dimensions or self.labels or self.has_outputs or with_backbone
         ):
@@ -105,7 +108,7 @@ class Survey:
     @property
     def is_multiple_choice(self) -> bool:
         unusual = self.score_counts.total() - max(self.score_counts.values(), default=0)
-        return "choices" in self.columns or unusual > max(1, _RAGGED_SHARE * self.rows)
+        return "choices" in self.columns or unusual > max(1, ODD_SHARE * self.rows)
 
     @property
     def labels(self) -> Counter[str]:
@@ -176,11 +179,14 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
         return Layout(Expected(dimension), multiple_choice=True)
 
     if class_count := _commonest(survey.score_counts):
-        if class_count == 1 and len(survey.labels) != 1:
-            raise InputError(
-                "the reference has one class score a record, and a binary model needs two: "
-                "probabilities [1 - p, p], or logits [0, z]"
-            )
+        scores = survey.scores
+        if class_count == 2:
+            scores.check_binary(survey.classes, bool(names))
+        if scores.are_keyed and names:
+            class_count = len(names)
+        elif scores.are_keyed:
+            class_count, names = classes_of_keys(scores, survey.classes, survey.read)
+        expected = Expected(dimension, class_count, partial_scores=scores.are_partial(class_count))
         if names and len(names) != class_count:
             raise InputError(
                 f"the reference has {class_count} class scores, but {len(names)} class names"
@@ -190,8 +196,8 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
                 class_count > _COLUMNS_NAMED
             )
             note = f"The scores were taken to be of {order}, in that order; --classes sets it."
-            return Layout(Expected(dimension, class_count, names), notes=(note,))
-        return Layout(Expected(dimension, class_count, names))
+            return Layout(replace(expected, class_names=names), notes=(note,))
+        return Layout(replace(expected, class_names=names))
 
     names = names or survey.classes.names
     if survey.predictions:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected
-from cautious_monitor.records.outputs import MAX_CHOICES
+from cautious_monitor.records.scores.matrix import MAX_CHOICES
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.settings import FitSettings
 

@@ -13,12 +13,16 @@ from cautious_monitor.formats.inflating import inflates_too_far
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import FIELDS
 from cautious_monitor.records.class_labels import with_class_labels
+from cautious_monitor.records.fields import SCORE_FIELDS
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 FILE_MAGIC = b"ARROW1\0\0"
 # Numbers in a list become float32 at least, and anything else in one a Python object.
 _NUMBER_BYTES = 4
 _OBJECT_BYTES = 64
+_ENTRY_BYTES = 20
+# An OpenAI reply's `logprobs` are nested so deep.
+_KEYED_DEPTH = 6
 _VIEWS = (pa.string_view(), pa.binary_view())
 _VARIABLE = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -57,11 +61,14 @@ def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
             continue
         if name in columns:
             raise InputError(f"the body has two columns named {name}")
-        if not _is_supported(column.type):
+        are_scores = name in SCORE_FIELDS and _could_be_keyed(column.type)
+        if not (are_scores or _is_supported(column.type)):
             raise InputError(f"the column {name} cannot have the type {str(column.type)[:200]}")
         chunks = []
         for chunk in column.chunks:
             chunk.validate()
+            if are_scores and isinstance(chunk.type, pa.StructType):  # each row gets the names
+                room -= len(chunk) * sum(len(key) + _ENTRY_BYTES for key in chunk.type.names)
             # Measured first, since the full check takes time in proportion to the expanded size.
             if (room := room - _expanded_bytes(chunk)) < 0:
                 raise inflates_too_far(max_bytes)
@@ -85,6 +92,13 @@ def _is_supported(kind: pa.DataType) -> bool:
     return _is_flat(kind)
 
 
+def _could_be_keyed(kind: pa.DataType, depth: int = 0) -> bool:
+    if depth < _KEYED_DEPTH and isinstance(kind, _LISTS | pa.MapType | pa.StructType):
+        parts = (kind.field(index).type for index in range(kind.num_fields))
+        return kind.num_fields > 0 and all(_could_be_keyed(part, depth + 1) for part in parts)
+    return _is_flat(kind)
+
+
 def _is_flat(kind: pa.DataType) -> bool:
     wrapped = isinstance(kind, pa.BaseExtensionType | pa.DictionaryType)
     return not (wrapped or kind.num_fields or pa.types.is_nested(kind))
@@ -97,8 +111,8 @@ def _expanded_bytes(array: pa.Array) -> float:
         return _expanded_bytes(array.storage)
     if isinstance(kind, pa.StructType):
         return sum(_expanded_bytes(array.field(index)) for index in range(len(kind)))
-    if isinstance(kind, _LISTS):
-        return max(_item_bytes(kind) * len(array.values), _total_bytes(array.values))
+    if isinstance(kind, _LISTS | pa.MapType):
+        return max(_item_bytes(kind) * len(array.values), _expanded_bytes(array.values))
     if isinstance(kind, _LIST_VIEWS):
         items = np.abs(array.sizes.to_numpy(), dtype=float).sum()
         each = max(_item_bytes(kind), _largest_bytes(array.values))
@@ -111,7 +125,7 @@ def _expanded_bytes(array: pa.Array) -> float:
 
 
 def _item_bytes(list_kind: pa.DataType) -> int:
-    kind = list_kind.value_type
+    kind = list_kind.field(0).type
     is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
     return _NUMBER_BYTES if is_number else _OBJECT_BYTES
 

@@ -31,6 +31,8 @@ class Expected:
     embeds_all: Literal[True] | None = None
     """Set if a record's own embedding is ignored, as it could pass for the backbone's."""
     reading: ClassReading | None = None
+    partial_scores: Literal[True] | None = None
+    """Set if the reference had scores only for the likeliest classes: the top k, or rounded."""
     encoder: Encoder | None = None
     """Makes the embedding of a record's `features`, if the records are table rows."""
 
@@ -71,6 +73,8 @@ class Records(Columnar):
     """(n,) Strings, or null."""
     truth: Truth | None
     """Present when validation was asked to read it."""
+    log_masses: Floats | None = None
+    """(n,) The log of an LLM's probability for all the labels together; NaN without `logprobs`."""
     words: pa.Array | None = None
     """(n,) For a table row, its texts that the encoder has no name for. They are never stored."""
 

@@ -3,6 +3,7 @@
 import base64
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -15,13 +16,15 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.class_labels import class_labels
-from cautious_monitor.records.fields import CLASS_FIELDS, Kind
+from cautious_monitor.records.fields import CLASS_FIELDS, SCORE_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows, Unreadable
+from cautious_monitor.records.scores.forms import ENTRIES, column_entries, entries_of
 
 # Endings for the names of the columns in which `compacted` keeps what typed ones cannot hold.
 FAULTS = "\0faults"
 IS_TEXT = "\0is text"
+NO_LABEL_LISTS = "multi-label is not supported, and a label is one class's name or index"
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -36,6 +39,8 @@ class Vectors:
     values: Floats
     lengths: Ints
     present: Bools
+    entries: pa.StructArray | None = None
+    """The values with their keys, if some row's scores are keyed by class."""
 
     def dense(self, width: int, rows: Bools, dtype: type[np.floating[Any]]) -> Floats:
         """(n, width), with zeros outside `rows` and after a short row's end."""
@@ -68,10 +73,12 @@ class Columns:
     def vectors(self, name: str) -> Vectors:
         if name not in self:
             return Vectors(np.zeros(0), np.zeros(self.count, int), np.zeros(self.count, bool))
-        lists = self.typed(name, Kind.SCORES)
+        lists = self.typed(name, Kind.SCORES if name in SCORE_FIELDS else Kind.EMBEDDING)
         counts = pc.list_value_length(lists)
         lengths = (counts.fill_null(0) if counts.null_count else counts).to_numpy().astype(np.int64)
-        return Vectors(_to_numpy(lists.flatten()), lengths, is_present(lists))
+        if isinstance((items := lists.flatten()), pa.StructArray):
+            return Vectors(_to_numpy(items.flatten()[-1]), lengths, is_present(lists), items)
+        return Vectors(_to_numpy(items), lengths, is_present(lists))
 
     def numbers(self, name: str) -> tuple[Floats, Bools]:
         """The values, and which rows have one."""
@@ -141,12 +148,14 @@ class Columns:
             values = [row.get(name) for row in self._dicts]
         elif is_ready((column := self._column(name)).type):
             return column
+        elif kind is Kind.SCORES and (entries := column_entries(column)) is not None:
+            return entries
         else:
             values = self._python_values(name, column, wanted)
-        try:
-            return pa.array([None if v is None else convert(v) for v in values], arrow_type)
-        except _CONVERSION_ERRORS:
-            pass  # find the rows at fault
+        attempts = [(convert, arrow_type), *[(entries_of, ENTRIES)] * (kind is Kind.SCORES)]
+        for convert, arrow_type in attempts:
+            with suppress(*_CONVERSION_ERRORS):  # then find the rows at fault
+                return pa.array([None if v is None else convert(v) for v in values], arrow_type)
         converted: list[object] = [None] * self.count
         for position, value in enumerate(values):
             try:
@@ -154,7 +163,9 @@ class Columns:
                     pa.scalar(candidate := convert(value), arrow_type)
                     converted[position] = candidate
             except _CONVERSION_ERRORS:
-                self.faults.add(position, name, f"expected {wanted}, got {_show(value)}")
+                is_list = name == "label" and isinstance(value, list | tuple)
+                cause = f"; {NO_LABEL_LISTS}" if is_list else ""
+                self.faults.add(position, name, f"expected {wanted}, got {_show(value)}{cause}")
         return pa.array(converted, arrow_type)
 
     def _note_earlier_faults(self, name: str) -> None:
@@ -322,12 +333,13 @@ class _Reading(NamedTuple):
     wanted: str
 
 
-_VECTOR = _Reading(_is_number_list, _vector, _NUMBERS, "a list of numbers")
 _READINGS = {
     Kind.NAME: _Reading(_is_name, _name, pa.string(), "a string or an integer"),
     Kind.CLASS: _Reading(_is_class, _class, pa.string(), "a string, an integer or a boolean"),
-    Kind.EMBEDDING: _VECTOR,
-    Kind.SCORES: _VECTOR,
+    Kind.EMBEDDING: _Reading(_is_number_list, _vector, _NUMBERS, "a list of numbers"),
+    Kind.SCORES: _Reading(
+        _is_number_list, _vector, _NUMBERS, "a list of numbers, or scores by class"
+    ),
     Kind.IMAGE: _Reading(_is_binary, _binary, pa.large_binary(), "bytes, or base64 text"),
     Kind.TEXT: _Reading(_is_string, _text, pa.large_string(), "a string"),
     Kind.TEXT_LIST: _Reading(_is_string_list, _text_list, _STRINGS, "a list of strings"),

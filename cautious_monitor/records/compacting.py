@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from cautious_monitor.records.columns import FAULTS, IS_TEXT, Columns
-from cautious_monitor.records.fields import FIELDS, Kind
+from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows
+from cautious_monitor.records.scores.forms import ENTRIES, as_entries
 
 _INTEGER_IDS = "id\0integer"
 
@@ -17,6 +18,12 @@ def compacted(groups: Iterable[Sequence[object]], fields: Sequence[str]) -> Rows
     tables = [_table(rows, fields) for rows in groups if rows]
     if not tables:
         return []
+    for name in SCORE_FIELDS:  # where some groups' scores have keys, all take that type
+        holding = [at for at, table in enumerate(tables) if name in table.column_names]
+        if any(tables[at][name].type == ENTRIES for at in holding):
+            for at in holding:
+                entries = as_entries(tables[at][name].combine_chunks())
+                tables[at] = tables[at].drop_columns(name).append_column(name, entries)
     table: Rows = pa.concat_tables(tables, promote_options="default").combine_chunks()
     return table
 

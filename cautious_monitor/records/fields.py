@@ -14,7 +14,7 @@ class Kind(Enum):
     EMBEDDING = auto()
     """A list of numbers, held as float32."""
     SCORES = auto()
-    """A list with a number for each class, held as float64."""
+    """A number for each class, as a list or keyed by class, held as float64."""
     IMAGE = auto()
     """The bytes of an image file."""
     TEXT = auto()
@@ -64,7 +64,8 @@ FIELDS = {
     "probabilities": Field(
         Kind.SCORES, Role.OUTPUT, synonyms=("probs",), stems=("probability", "prob", "proba")
     ),
-    "logits": Field(Kind.SCORES, Role.OUTPUT, stems=("logit",)),
+    "logits": Field(Kind.SCORES, Role.OUTPUT, synonyms=("logit",)),
+    "logprobs": Field(Kind.SCORES, Role.OUTPUT, synonyms=("top_logprobs",), stems=("logprob",)),
     "probability": Field(Kind.NUMBER, Role.OUTPUT),
     "prediction": Field(Kind.CLASS, Role.OUTPUT, synonyms=("predictions",)),
     "confidence": Field(Kind.NUMBER, Role.OUTPUT, synonyms=("confidences",)),
@@ -85,6 +86,7 @@ def fields_of(*wanted: Kind | Role) -> tuple[str, ...]:
 PREDICTION_FIELDS = fields_of(Role.ID, Role.INPUT, Role.OUTPUT, Role.CONTEXT)
 LABEL_FIELDS = fields_of(Role.ID, Role.TRUTH, Role.SAMPLING)
 OUTPUT_FIELDS = fields_of(Role.OUTPUT)
+SCORE_FIELDS = fields_of(Kind.SCORES)
 CLASS_FIELDS = fields_of(Kind.CLASS)
 TRUTH_FIELDS = fields_of(Role.TRUTH)
 VECTOR_FIELDS = fields_of(Kind.EMBEDDING, Kind.SCORES)

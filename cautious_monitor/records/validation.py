@@ -37,7 +37,7 @@ def validate_records(
     columns.faults.where(
         needs_output & (outputs.predictions == NO_CLASS),
         "probabilities",
-        "missing; send probabilities, logits, or prediction with confidence",
+        "missing; send probabilities, logits, logprobs, or prediction with confidence",
     )
     if inputs is not None and expected.raw_input == "question":
         _check_choices(columns, inputs, np.where(needs_output, NO_CLASS, outputs.predictions))
@@ -51,6 +51,7 @@ def validate_records(
         class_counts=outputs.class_counts,
         predictions=outputs.predictions,
         raw_confidences=outputs.raw_confidences,
+        log_masses=outputs.log_masses,
         timestamps=_read_timestamps(columns),
         segments=read_names(columns, "segment"),
         truth=(
@@ -61,6 +62,13 @@ def validate_records(
         words=words,
     )
     return records.take(columns.faults.usable), columns.faults.refusals()
+
+
+def inputs_beside_embeddings(rows: Rows) -> pa.Array | None:
+    """Texts, or else images, that no backbone needs. They serve reviews, and refuse no record."""
+    columns = Columns(rows)
+    found = (_read_inputs(columns, kind) for kind in ("text", "image"))
+    return next((each for each in found if each is not None and each.null_count < len(each)), None)
 
 
 def _read_embeddings(

@@ -136,5 +136,6 @@ def _as_dataset(kept: Kept, dimension: int) -> Dataset:
         kept.raw_confidences,
         entropies_of(probabilities),
         probabilities.max(axis=1, initial=0),
+        kept.log_masses,
     )
     return Dataset(inferences, kept.entries.truth)

@@ -47,6 +47,7 @@ _SCHEMA = pa.schema(
         "probabilities": _VECTOR,
         "raw_confidence": pa.float64(),
         NEW_CLASS_COLUMN: pa.string(),
+        "logprobs": _VECTOR,
     }
 )
 _INPUTS = {
@@ -154,13 +155,19 @@ def _payload_columns(kept: Kept) -> dict[str, pa.Array]:
     filled = np.arange(kept.probabilities.shape[1]) < counts[:, None]
     offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
     embeddings = pa.FixedSizeListArray.from_arrays(kept.embeddings.ravel(), dimension)
-    return {
+    columns = {
         "embedding": embeddings.cast(_VECTOR),
         "probabilities": pa.ListArray.from_arrays(
             offsets, kept.probabilities[filled], mask=pa.array(counts == 0)
         ),
         "raw_confidence": pa.array(kept.raw_confidences, mask=kept.raw_confidences == 0),
     }
+    if kept.log_masses is not None:
+        with np.errstate(divide="ignore"):
+            logs = np.log(kept.probabilities) + kept.log_masses[:, None].astype(np.float32)
+        absent = pa.array(np.isnan(kept.log_masses))
+        columns["logprobs"] = pa.ListArray.from_arrays(offsets, logs[filled], mask=absent)
+    return columns
 
 
 def _input_columns(kept: Kept, raw_input: str | None) -> dict[str, pa.Array]:

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Expected, Refusal
+from cautious_monitor.records.columns import NO_LABEL_LISTS
 from cautious_monitor.records.features.frames import features_column
-from cautious_monitor.records.fields import CLASS_FIELDS, VECTOR_FIELDS
+from cautious_monitor.records.fields import CLASS_FIELDS, SCORE_FIELDS, VECTOR_FIELDS
+from cautious_monitor.records.scores.batches import by_record, keyed_column
 from cautious_monitor.scoring.inferences import Inferences
 
 _ROUNDING = 1e-3
@@ -20,10 +22,16 @@ _ROUNDING = 1e-3
 def rows_of_arrays(**fields: ArrayLike | None) -> pa.Table:
     """A table with a column for each field given. Numeric matrices are not copied."""
     columns = {
-        field: _column(field, values) for field, values in fields.items() if values is not None
+        field: _column(field, values)
+        for field, values in fields.items()
+        if values is not None and field not in SCORE_FIELDS
     }
     if not columns.keys() & {"embedding", "features"}:
         raise InputError("embedding: is None, expected one row of numbers per record, or features=")
+    records = len(columns["embedding" if "embedding" in columns else "features"])
+    for field in SCORE_FIELDS:
+        if fields.get(field) is not None:
+            columns[field] = _column(field, fields[field], records)
     if len({len(column) for column in columns.values()}) > 1:
         found = ", ".join(f"{field} has {len(column)}" for field, column in columns.items())
         raise InputError(f"expected the same number of rows throughout, but {found}")
@@ -63,14 +71,19 @@ def raise_first(refusals: Sequence[Refusal]) -> None:
         raise InputError(f"row {refusals[0].position}: {refusals[0].message}{others}")
 
 
-def _column(field: str, values: Any) -> pa.Array:
+def _column(field: str, values: Any, records: int = 1) -> pa.Array:
     if field == "features":
         return features_column(values)
     try:
+        if field in SCORE_FIELDS:
+            rows, _ = by_record(values, records)
+            return _vectors(rows) if (keyed := keyed_column(rows)) is None else keyed
         if field in VECTOR_FIELDS:
             return _vectors(values)
         if hasattr(values, "__array__"):
             values = np.asanyarray(values)
+        if field == "probability" and np.shape(values)[1:] in ((), (1,)):
+            values = np.ravel(values)
         return _classes(values) if field in CLASS_FIELDS else pa.array(values, from_pandas=True)
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
         wanted = "row of numbers" if field in VECTOR_FIELDS else "value"
@@ -82,7 +95,7 @@ def _classes(values: Any) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # such as NA among integers: read as in a CSV file
         if any(map(np.ndim, values)):
-            raise
+            raise ValueError(f"got lists; {NO_LABEL_LISTS}") from None
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 

@@ -30,6 +30,7 @@ from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
+from cautious_monitor.scoring.label_mass import WithLabelMass, with_unknown_mass
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.risk_curve import Certificate, RiskCurve
@@ -140,14 +141,16 @@ class Bundle:
         predictions: ArrayLike | None = None,
         confidences: ArrayLike | None = None,
         features: Any = None,
+        probability: ArrayLike | None = None,
+        logprobs: Any = None,
     ) -> Scores:
         """Scores (n, d) embeddings, or a table's rows. Each result's id is its row number.
 
-        The model's output is (n, K) `probabilities` or `logits`, or (n,) `predictions` with
-        `confidences`; a bundle with a linear head needs none. `predictions` beside scores are the
-        decisions that are judged. A bad row raises InputError.
+        The model's output is in any of the forms that `fit` takes; a bundle with a linear head
+        needs none. `predictions` beside scores are the decisions that are judged. A bad row raises
+        InputError.
         """
-        if logits is None and predictions is None and confidences is None and features is None:
+        if logits is predictions is confidences is features is probability is logprobs is None:
             inferences = fast_inferences(embeddings, probabilities, self.expected)
             if inferences is not None:
                 return self.score_inferences(inferences, np.arange(len(inferences)))
@@ -156,6 +159,8 @@ class Bundle:
             features=features,
             probabilities=probabilities,
             logits=logits,
+            probability=probability,
+            logprobs=logprobs,
             prediction=predictions,
             confidence=confidences,
         )
@@ -174,6 +179,8 @@ class Bundle:
 
     def score_inferences(self, inferences: Inferences, ids: NDArray[Any]) -> Scores:
         ood = self.discriminator.score(inferences)
+        if inferences.log_masses is not None and not isinstance(self.discriminator, WithLabelMass):
+            ood = with_unknown_mass(ood, inferences.log_masses)
         f = self.calibrator.confidence(inferences)
         g = ood_probability(ood.p_value, self.settings.alpha)
         ignorance = ignorance_levels(self.settings, inferences.class_counts, self.usual_class_count)

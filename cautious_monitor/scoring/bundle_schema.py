@@ -24,6 +24,7 @@ from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.head import LinearHead
 from cautious_monitor.scoring.inferences import Inferences
 from cautious_monitor.scoring.kept_reference import KeptReference
+from cautious_monitor.scoring.label_mass import WithLabelMass
 from cautious_monitor.scoring.p_values import NullDistribution
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.ranked import Fusion
@@ -104,6 +105,7 @@ KINDS: dict[str, Kind] = {
         "scores_from",
         _optional("threshold"),
         _optional("embeds_all"),
+        _optional("partial_scores"),
         _optional("reading"),
         _optional("encoder"),
     ),
@@ -154,6 +156,7 @@ KINDS: dict[str, Kind] = {
         "raw_confidences",
         "entropies",
         _optional("highest"),
+        _optional("log_masses"),
     ),
     "truth": _kind(Truth, "labels", "said_correct", "said_ood"),
     "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
@@ -204,6 +207,7 @@ KINDS: dict[str, Kind] = {
         "null",
         "least_confidence",
     ),
+    "with_label_mass": _kind(WithLabelMass, "discriminator", "usual", "spread", "null"),
     "curve": _kind(Curve, "knots", "values"),
     "x2": _kind(X2, "gaussians", "null"),
     "gaussians": _kind(Gaussians, "groups"),

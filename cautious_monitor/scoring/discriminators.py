@@ -8,6 +8,7 @@ import numpy as np
 from cautious_monitor.arrays import Bools, Ints
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.inferences import Inferences
+from cautious_monitor.scoring.label_mass import WithLabelMass
 from cautious_monitor.scoring.p_values import OodScores
 from cautious_monitor.scoring.ranked import Ranked
 from cautious_monitor.scoring.settings import DiscriminatorName
@@ -96,5 +97,10 @@ def fit_discriminator(
     of one record has nothing to do with class 2 of the next, as in multiple choice.
     """
     if table is not None and name == "fused":
-        return TableScore.fit(table, folds.in_null)
-    return DISCRIMINATORS[name].fit(inferences, correct, labels if fixed_classes else None, folds)
+        fitted: tuple[Discriminator, OodScores] = TableScore.fit(table, folds.in_null)
+    else:
+        spec = DISCRIMINATORS[name]
+        fitted = spec.fit(inferences, correct, labels if fixed_classes else None, folds)
+    if inferences.log_masses is None:
+        return fitted
+    return WithLabelMass.fit(*fitted, inferences.log_masses, folds.in_null)

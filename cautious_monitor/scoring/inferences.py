@@ -29,6 +29,8 @@ class Inferences(Columnar):
     """(n,) Of the class probabilities, in nats; 0 without them."""
     highest: Floats | None = None
     """(n,) The highest class probability; 0 without any. Release 1.0's bundles keep none."""
+    log_masses: Floats | None = None
+    """(n,) As in `Records`."""
 
     @property
     def top_confidences(self) -> Floats:
@@ -51,6 +53,7 @@ class Inferences(Columnar):
             records.raw_confidences,
             entropies_of(records.probabilities),
             records.probabilities.max(axis=1, initial=0),
+            records.log_masses,
         )
 
     @classmethod

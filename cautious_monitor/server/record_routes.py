@@ -31,15 +31,23 @@ _RESPONSES: Responses = {
 router = APIRouter(responses=_RESPONSES)
 
 
-def _body_like(example: dict[str, object]) -> dict[str, object]:
-    formats = {"application/json": {"example": [example]}, "application/x-ndjson": {}, ARROW: {}}
+_RECORDS: list[dict[str, object]] = [
+    {"id": "a1", "embedding": [0.3, -1.2], "probabilities": [0.9, 0.1]},
+    {"id": "a2", "embedding": [0.3, -1.2], "probability": 0.1},
+    {"id": "a3", "embedding": [0.3, -1.2], "probabilities": {"0": 0.9, "1": 0.1}},
+    {"id": "a4", "embedding": [0.3, -1.2], "logprobs": [{"token": "0", "logprob": -0.2}]},
+]
+
+
+def _body_like(*examples: dict[str, object]) -> dict[str, object]:
+    formats = {"application/json": {"example": [*examples]}, "application/x-ndjson": {}, ARROW: {}}
     return {"requestBody": {"required": True, "content": formats}}
 
 
 @router.post(
     "/v1/models/{model:path}/predictions",
     response_model=PredictionsReply,
-    openapi_extra=_body_like({"id": "a1", "embedding": [0.3, -1.2], "probabilities": [0.9, 0.1]}),
+    openapi_extra=_body_like(*_RECORDS),
 )
 async def predictions(request: Request, model: str) -> Response:
     """Scores records, and answers in input order once they are journalled."""

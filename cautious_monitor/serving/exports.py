@@ -36,7 +36,9 @@ class Exports:
             seconds = self._pipeline.settings.refit.deadline_seconds
             expected = self._pipeline.bundle.expected
             training_for = expected if for_training else None
-            arguments = self._folder, selection, expected.raw_input, path, training_for, expected
+            keeps_inputs = self._pipeline.settings.journal.keep_inputs
+            raw_input = expected.raw_input or ("text" if keeps_inputs else None)
+            arguments = self._folder, selection, raw_input, path, training_for, expected
             if warning := await self._queue.run(seconds, export_records, *arguments):
                 log.warning("export of %r: %s", self._pipeline.name, warning)
             yield path

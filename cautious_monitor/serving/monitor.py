@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Self, Unpack
 from cautious_monitor.client.client import Fields
 from cautious_monitor.client.fields import ids_of, split_truth, to_batch, with_ids
 from cautious_monitor.client.results import Result, one_or_all
+from cautious_monitor.client.unknown_fields import UnknownFields
 from cautious_monitor.config import MIB, ModelSettings, Settings, settings_from
 from cautious_monitor.errors import InputError, RetryLaterError, WrongStateError
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
@@ -55,6 +56,7 @@ class Monitor:
         clock = _checked(clock)
         given = settings_from(settings)
         self._warnings = ThrottledLog(bundle.name)
+        self._unknown = UnknownFields()
         self._lock = threading.Lock()
         self._owner_pid = None if state is None else os.getpid()
         store: ModelStore
@@ -78,7 +80,7 @@ class Monitor:
 
         Raises InputError if a single record is refused. In a batch, such a record has an `error`.
         """
-        values, truth = split_truth(fields)
+        values, truth = split_truth(self._unknown.dropped_from(fields))
         tables, is_batch = to_batch(values, PREDICTION_FIELDS, copy=False)
         tables = [with_ids(table) for table in tables]
         results: list[Result] = []

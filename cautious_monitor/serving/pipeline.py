@@ -14,6 +14,7 @@ from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
+from cautious_monitor.records.validation import inputs_beside_embeddings
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.scored import ScoredBatch
@@ -99,7 +100,7 @@ class Pipeline:
             records, refusals = validate_records(rows, bundle.expected)
         with activity.timing("score"):
             batch = await self.scorers.score(records, bundle, self._table)
-        batch = replace(self._as_kept(batch, records), refusals=[*refusals, *batch.refusals])
+        batch = replace(self._as_kept(batch, records, rows), refusals=[*refusals, *batch.refusals])
         with activity.timing("journal"), self._writing():
             answers, self._table = await self.aggregation.call(
                 ModelState.add_records, batch, self.clock()
@@ -222,11 +223,16 @@ class Pipeline:
             log.error("model %r: %s", self.name, trouble)
         self._logged = troubles
 
-    def _as_kept(self, batch: ScoredBatch, sent: Records) -> ScoredBatch:
-        if sent.inputs is None or not self.settings.journal.keep_inputs:
+    def _as_kept(self, batch: ScoredBatch, sent: Records, rows: Rows) -> ScoredBatch:
+        if not self.settings.journal.keep_inputs:
             return batch
         records = batch.scored.records
-        inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
+        if sent.inputs is not None:
+            inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
+        elif (beside := inputs_beside_embeddings(rows)) is not None:
+            inputs = beside.take(records.positions)
+        else:
+            return batch
         return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
 
     async def _stored(self, version: str) -> Bundle:

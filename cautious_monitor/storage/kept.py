@@ -20,6 +20,7 @@ class Kept(Columnar):
     raw_confidences: Floats
     inputs: Objects
     """Bytes, a string or a {question, choices} dict where raw inputs are kept, else None."""
+    log_masses: Floats | None = None
 
     @classmethod
     def empty(cls) -> "Kept":
@@ -41,4 +42,5 @@ class Kept(Columnar):
             payload["class_counts"].to_numpy(),
             payload["raw_confidences"].to_numpy(),
             raw,
+            payload["log_masses"].to_numpy() if "log_masses" in payload.schema.names else None,
         )

@@ -168,6 +168,8 @@ def _as_columns(records: Records) -> pa.RecordBatch:
         "class_counts": records.class_counts,
         "raw_confidences": records.raw_confidences,
     }
+    if records.log_masses is not None:
+        columns["log_masses"] = records.log_masses
     if records.inputs is not None:
         columns["inputs"] = records.inputs
     return pa.record_batch(columns)

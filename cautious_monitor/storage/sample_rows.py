@@ -46,6 +46,8 @@ def encode_bodies(kept: Kept) -> Iterator[bytes]:
             "widths": (kept.embeddings.shape[1], kept.probabilities.shape[1]),
             "text": text,
         }
+        if kept.log_masses is not None:
+            head["log_mass"] = float(kept.log_masses[place])
         scores = entries.packed_scores[place].tobytes()
         yield seal(b"".join([orjson.dumps(head), b"\n", scores, values[place].tobytes(), image]))
 
@@ -71,6 +73,7 @@ def decode_samples(stored: Sequence[tuple[Any, ...]]) -> Kept:
         packed_scores=np.frombuffer(b"".join(scores), SCORES),
         packed_truths=np.frombuffer(b"".join(widened(each, 1, TRUTHS) for each in truths), TRUTHS),
     )
+    log_masses = np.array([head.get("log_mass") for head in heads], float)
     return Kept(
         entries,
         _padded(embeddings),
@@ -78,6 +81,7 @@ def decode_samples(stored: Sequence[tuple[Any, ...]]) -> Kept:
         np.array([head["classes"] for head in heads]),
         np.array([head["confidence"] for head in heads], float),
         np.array(inputs, object),
+        None if np.isnan(log_masses).all() else log_masses,
     )
 
 

@@ -142,7 +142,7 @@ def test_names_reach_the_terminal_as_text(tmp_path):
     [
         (lambda table: table.drop_columns("label"), "no label or correct .* 'probabilities'"),
         (lambda table: table.drop_columns("embedding"), "no embedding column"),
-        (lambda table: table.set_column(2, "logits", [[[0.3]] * 100]), "binary model needs two"),
+        (lambda table: table.set_column(2, "logits", [[[0.3]] * 100]), "is for two classes"),
         (lambda table: table.set_column(1, "embedding", [["[1 ... 2]"] * 100]), "got '.1 ... 2.'"),
         (lambda table: pa.table({"label": [{"0": 1}]}), "record 1: label: expected a string"),
         (lambda table: table.slice(0, 0), "no records"),

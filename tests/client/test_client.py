@@ -115,7 +115,6 @@ def test_torch_tensors(stub, client):
         ({"embedding": object()}, "embedding: expected a list of numbers"),
         ({"embedding": [[1, 2]] * 3}, "embedding has 3, probabilities has 1"),
         ({"embedding": [1, 2, 3]}, "embedding: has 3 values, expected 2"),
-        ({"embeding": [1, 2]}, "embeding: no such field"),
         ({"id": "\ud800"}, "id: expected a string or an integer"),
         ({"prediction": 2**70}, "prediction: expected a class"),
     ],

@@ -175,3 +175,71 @@ def test_a_record_without_an_id_gets_its_place_in_the_topic(ids):
         rows = records_in(Message("t", 1, 7, 5.0, None, value), ModelSettings().limits)
         found = validate_records(rows, EMBEDDED)[0]
         assert (found.ids.to_pylist(), found.timestamps.tolist()) == (["t:1:7:0", "4"], [5, 5])
+
+
+TEXTS = Expected(2, 2, ("text", "Positive"), raw_input="text")
+INSTANCES = {"instances": ["a", "b"]}
+BINARY_REPLIES = {
+    "Seldon's one column": {"data": {"names": ["proba"], "ndarray": [[0.2], [0.7]]}},
+    "a number for each instance": {"predictions": [0.2, 0.7]},
+    "a named number": {"predictions": [{"probability": 0.2}, {"probability": 0.7}]},
+    "V2": {"outputs": [v2("probabilities", [2], "FP32", [0.2, 0.7])[0]]},
+    "V2, binary": request_of(v2("probabilities", [2, 1], "FP64", struct.pack("<2d", 0.2, 0.7))),
+    "KServe's Hugging Face": {"predictions": [{"0": 0.8, "1": 0.2}, {"0": 0.3, "1": 0.7}]},
+    "by name": {"predictions": [{"text": 0.8, "Positive": 0.2}, {"text": 0.3, "Positive": 0.7}]},
+    "a pipeline's best": {
+        "predictions": [{"label": "text", "score": 0.8}, {"label": "POSITIVE", "score": 0.7}]
+    },
+    "a pipeline's all": {
+        "predictions": [
+            [{"label": "LABEL_0", "score": 0.8}, {"label": "LABEL_1", "score": 0.2}],
+            [{"label": "LABEL_1", "score": 0.7}, {"label": "LABEL_0", "score": 0.3}],
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("name", BINARY_REPLIES)
+def test_each_reply_gives_the_same_scores(name):
+    found = records(INSTANCES, BINARY_REPLIES[name], TEXTS)
+    np.testing.assert_allclose(found.probabilities, [[0.8, 0.2], [0.3, 0.7]])
+    assert found.inputs.to_pylist() == ["a", "b"]
+
+
+def test_flat_numbers_beside_one_instance_are_its_scores():
+    for reply in [0.3, 0.7], [0.7], 0.7:
+        found = records({"instances": ["a"]}, {"predictions": reply}, TEXTS)
+        np.testing.assert_allclose(found.probabilities, [[0.3, 0.7]])
+
+
+def test_predicted_classes_are_not_taken_for_probabilities():
+    halves = [event("request", INSTANCES), event("response", {"predictions": [0, 1]})]
+    _, refusals = validate_records(records_of(halves, ModelSettings(), TEXTS), TEXTS)
+    assert [each.message for each in refusals] == ["confidence: missing beside prediction"] * 2
+
+
+def test_keyed_logits_are_mapped():
+    reply = {"predictions": [{"0": 2.0, "1": -1.0}, {"0": -3.0, "1": 0.0}]}
+    found = records(INSTANCES, reply, TEXTS, fields={"logits": "predictions"})
+    assert found.predictions.tolist() == [0, 1]
+
+
+def test_vllms_classify():
+    rows = [
+        {"index": at, "label": "x", "probs": [1 - p, p], "num_classes": 2}
+        for at, p in enumerate([0.2, 0.7])
+    ]
+    reply = {"id": "classify-1", "object": "list", "model": "m", "data": rows}
+    found = records({"model": "m", "input": ["a", "b"]}, reply, TEXTS)
+    np.testing.assert_allclose(found.probabilities, [[0.8, 0.2], [0.3, 0.7]])
+    assert (found.ids.to_pylist(), found.inputs.to_pylist()) == (["e:0", "e:1"], ["a", "b"])
+
+
+def test_a_chat_completion():
+    turns = [{"role": "system", "content": "Classify."}, {"role": "user", "content": "Lovely"}]
+    top = [{"token": "Pos", "logprob": -1.0, "bytes": [80]}, {"token": "I", "logprob": -2.0}]
+    choice = {"index": 0, "logprobs": {"content": [top[0] | {"top_logprobs": top}]}}
+    request = {"model": "m", "messages": turns, "logprobs": True, "top_logprobs": 2}
+    found = records(request, {"id": "chatcmpl-1", "choices": [choice]}, TEXTS)
+    assert (found.inputs.to_pylist(), found.predictions.tolist()) == (["Lovely"], [1])
+    assert found.log_masses == pytest.approx([-1])

@@ -34,7 +34,7 @@ TOP_CLASS = {"probabilities": None, "prediction": "dog", "confidence": 0.7}
         ({"embedding": None}, "embedding: missing"),
         ({"probabilities": [-0.2, 1.2]}, "probabilities: -0.2 is negative"),
         ({"probabilities": [2, 3]}, "probabilities: sum to 5"),
-        ({"probabilities": [1.0]}, "probabilities: has 1 values, expected 2"),
+        ({"probabilities": [1.0, 0, 0]}, "probabilities: has 3 values, expected 2"),
         ({"probabilities": None}, "probabilities: missing"),
         ({"probabilities": None, "logits": [float("inf"), 0]}, "logits: holds NaN"),
         (TOP_CLASS | {"prediction": "fox"}, "prediction: 'fox' is none of"),

@@ -31,7 +31,7 @@ _SCHEMA = """
 CREATE TABLE records (
     time REAL, id TEXT, segment TEXT, embedding BLOB, probabilities BLOB, class_count INTEGER,
     prediction INTEGER, confidence REAL, label INTEGER, correct INTEGER, ood INTEGER,
-    selected INTEGER, new_class TEXT, words BLOB, shuffled_place REAL
+    selected INTEGER, new_class TEXT, words BLOB, log_mass REAL, shuffled_place REAL
 )
 """
 
@@ -99,6 +99,7 @@ class TimeOrder:
             [orjson.dumps(own) if own else None for own in records.words.to_pylist()]
             if records.words is not None
             else [None] * len(records),
+            [None] * len(records) if records.log_masses is None else records.log_masses.tolist(),
             # Rows that are known to be OoD stay together at the end, where they are not diluted.
             (self._generator.random(len(records)) + truth.ood).tolist(),
         )
@@ -145,7 +146,7 @@ def _key(id: str, embedding: bytes) -> str:
 
 
 def _decoded(rows: list[Any], earliest: float) -> FileRecords:
-    times, ids, segments, embeddings, scores, *numbers, new_classes, words, _ = zip(
+    times, ids, segments, embeddings, scores, *numbers, new_classes, words, masses, _ = zip(
         *rows, strict=True
     )
     class_counts, predictions, confidences, labels, correct, ood, selected = map(np.array, numbers)
@@ -166,5 +167,6 @@ def _decoded(rows: list[Any], earliest: float) -> FileRecords:
         segments=pa.array(segments, pa.string()),
         truth=Truth(labels, correct, ood),
         words=pa.array([own and orjson.loads(own) for own in words], pa.list_(pa.string())),
+        log_masses=None if set(masses) == {None} else np.array(masses, float),
     )
     return FileRecords(records, selected.astype(bool), pa.array(new_classes, pa.string()))

@@ -11,6 +11,7 @@ from cautious_monitor.formats.files.dates import ticks_per_second
 from cautious_monitor.formats.files.feature_values import plain_column, plain_objects
 from cautious_monitor.formats.files.fields import column_positions, require_a_field
 from cautious_monitor.formats.files.text_values import TextParser
+from cautious_monitor.formats.files.top_k import with_top_k
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
@@ -33,6 +34,7 @@ _WITHOUT_VIEWS = {
 
 
 def normalise(rows: Rows, parser: TextParser) -> Rows:
+    rows = with_top_k(rows, parser)
     if isinstance(rows, pa.Table):
         columns = tuple(rows.column_names)
         require_a_field(columns)

@@ -9,7 +9,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 import orjson
 import pyarrow as pa
@@ -18,7 +18,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files import dates
 from cautious_monitor.formats.files.fields import field_of
 from cautious_monitor.records import Rows
-from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
+from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, VECTOR_FIELDS, Kind, fields_of
 
 # Never applied to ids or class names: NA is Namibia.
 _MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", r"\n"}
@@ -34,6 +34,9 @@ _GROUPED = {
 _UNGROUPED = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _NUMERAL = re.compile(f"({_UNGROUPED}|{_GROUPED['.'].pattern}|{_GROUPED[','].pattern}) ?%?")
 _WRAPPING = re.compile(r"np\.\w+|array|tensor|,\s*dtype=[\w.]+|[\[\](){}]")
+_NUMPY_NUMBER = re.compile(r"np\.float\d+\(([^()]*)\)")
+_MINUS_INFINITY = re.compile(r"(?<=:) ?-(inf|Infinity)(?= ?[,}])")
+_SAMPLED_TEXTS = 1000
 _TIGHT_COMMA = re.compile(r"\d,\d")
 _LOOSE_GAP = re.compile(r"\d,?\s+[-\d]")
 
@@ -48,7 +51,7 @@ class TextParser:
         self._read_again = read_again
         self._parsers: dict[Kind, Callable[[str], object]] = {
             Kind.EMBEDDING: _vector,
-            Kind.SCORES: _vector,
+            Kind.SCORES: self._scores,
             Kind.TEXT_LIST: _choices,
             Kind.NUMBER: self.number,
             Kind.TIME: self._time,
@@ -89,6 +92,20 @@ class TextParser:
         of_fields = (_unambiguous_mark(text.strip()) for text in texts)
         of_features = map(mark_of, filter(numeral, self._feature_texts()))
         return next(filter(None, chain(of_fields, of_features)), None)
+
+    def _scores(self, written: str) -> object:
+        text = written.strip()
+        if "{" in text and ":" in text:
+            return _keyed(text)
+        if ("," in text or "%" in text) and numeral(text) and self._has_one_score:
+            return [number] if isinstance(number := self.number(text), float) else number
+        return _vector(written)
+
+    @cached_property
+    def _has_one_score(self) -> bool:
+        """Whether 0,7 is one number, and not a list without brackets as 0,1 may be."""
+        texts = {text.strip() for text in islice(self._texts({*SCORE_FIELDS}), _SAMPLED_TEXTS)}
+        return all(numeral(t) or is_missing(t) for t in texts) and not texts <= {"0,1", "1,0"}
 
     def _time(self, written: str) -> float | str | None:
         text = written.strip()
@@ -193,6 +210,11 @@ def _vector(written: str) -> object:
         return [float(part) for part in parts]
     except ValueError:
         return written
+
+
+def _keyed(text: str) -> object:
+    """Scores by class, as JSON or as Python prints them, with a −∞ that both can read."""
+    return _choices(_MINUS_INFINITY.sub("-1e300", _NUMPY_NUMBER.sub(r"\1", text)))
 
 
 def _choices(written: str) -> object:

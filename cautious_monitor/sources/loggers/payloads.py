@@ -8,11 +8,16 @@ from typing import Any
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.json_text import as_utf8, check_size, parse_json
+from cautious_monitor.records.fields import Role, fields_of
+from cautious_monitor.records.scores.forms import is_entry
+from cautious_monitor.sources.loggers.openai_bodies import openai_payload
 from cautious_monitor.sources.loggers.protobuf import protobuf_payload
 from cautious_monitor.sources.loggers.tensors import Payload, Tensor, listed_rows, raw_rows
 
 _V1_KEYS = ("instances", "predictions", "inputs", "outputs")
+_REPLY_KEYS = ("predictions", "outputs")
 _SELDON_KEYS = ("strData", "binData", "jsonData")
+_INPUTS = fields_of(Role.INPUT)
 _MAX_NAMES = 10_000
 # Protobuf can also start with a line break and a brace, so the next character is checked too.
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*["}]')
@@ -44,11 +49,13 @@ def message_payload(
             return Payload(named, None, _name(message.get("id")), _name(message.get("model_name")))
     if isinstance(data := message.get("data"), dict) and {"ndarray", "tensor"} & data.keys():
         return _seldon_data(data, limits)
+    if (payload := openai_payload(message)) is not None:
+        return payload
     for key in (*_V1_KEYS, *_SELDON_KEYS):
         if (value := message.get(key)) is not None:
             if key == "jsonData" and isinstance(value, dict):
                 return message_payload(value, limits)
-            return _by_key(value, key)
+            return _with_keyed_scores(value, key) if key in _REPLY_KEYS else _by_key(value, key)
     return _by_key(message, "body")
 
 
@@ -116,6 +123,20 @@ def _by_key(value: Any, name: str) -> Payload:
         keys = list(dict.fromkeys(key for row in rows for key in row))[:_MAX_NAMES]
         return Payload({key: partial(_cells, rows, key) for key in keys})
     return Payload({name: lambda: value}, name)
+
+
+def _with_keyed_scores(value: Any, name: str) -> Payload:
+    """Also the whole as one tensor, which stands for the model's output if it looks like scores."""
+    payload = _by_key(value, name)
+    first = value[0] if isinstance(value, list) and value else value
+    if not _has_names(first):
+        return payload
+    tensors, whole = payload.tensors, {name: lambda: value}
+    are_shares = all(type(v) in (int, float) and 0 <= v <= 1 for v in first.values())
+    if not (are_shares or is_entry(first)):
+        return Payload(whole | tensors)
+    # A class may be called `text`.
+    return Payload(whole | {k: t for k, t in tensors.items() if k not in _INPUTS}, name)
 
 
 def _cells(rows: list[dict[str, Any]], key: str) -> list[object]:

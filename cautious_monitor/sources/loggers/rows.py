@@ -14,8 +14,10 @@ from cautious_monitor.records.fields import (
     LIST_FIELDS,
     OUTPUT_FIELDS,
     PREDICTION_FIELDS,
+    SCORE_FIELDS,
     SHARED_FIELDS,
 )
+from cautious_monitor.records.scores.batches import by_record
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.payloads import message_payload, read_payload
 from cautious_monitor.sources.loggers.tensors import Payload, Tensor
@@ -44,7 +46,16 @@ def records_of(
     columns = {
         field: _column(tensors[name], name, field, settings.limits)
         for field, name in sources.items()
+        if field not in SCORE_FIELDS
     }
+    records = max(map(len, columns.values()), default=1)
+    for field in filter(sources.__contains__, SCORE_FIELDS):
+        name = sources[field]
+        columns[field] = _column(tensors[name], name, field, settings.limits, records)
+    is_guess = sources.get("probabilities", "") == unnamed.get("response")
+    if is_guess and all(_is_class(row) for row in columns["probabilities"]):
+        sources["prediction"] = sources.pop("probabilities")
+        columns["prediction"] = list(map(_scalar, columns.pop("probabilities")))
     count = max(map(len, columns.values()))
     for field, column in columns.items():
         if len(column) == 1 and field in SHARED_FIELDS:
@@ -117,18 +128,28 @@ def _sources(
     return sources
 
 
-def _column(tensor: Tensor, name: str, field: str, limits: LimitSettings) -> list[object]:
-    """One value for each row."""
+def _column(
+    tensor: Tensor, name: str, field: str, limits: LimitSettings, records: int = 1
+) -> list[object]:
+    """One value for each row. `records` is how many the other tensors have."""
     try:
         values = tensor()
     except InputError as error:
         raise type(error)(f"the tensor {name[:100]!r} cannot be read: {error}") from None
-    if not isinstance(values, list):
+    if field in SCORE_FIELDS:
+        values = list(by_record(values, records)[0])
+    elif not isinstance(values, list):
         values = [values]
-    if field in LIST_FIELDS and not _is_row(next((row for row in values if row is not None), None)):
+    first = next((row for row in values if row is not None), None)
+    if field in LIST_FIELDS and field not in SCORE_FIELDS and not _is_row(first):
         return [values]
     check_count(len(values), limits)
     return list(map(_vector if field in LIST_FIELDS else _scalar, values))
+
+
+def _is_class(row: object) -> bool:
+    """A server that answers with the class writes 1, where a probability would be 1.0."""
+    return isinstance(row, list) and len(row) == 1 and isinstance(row[0], int | str)
 
 
 def _is_row(value: object) -> bool:

@@ -1,0 +1,1 @@
+"""Class scores, in the forms that models give them."""
