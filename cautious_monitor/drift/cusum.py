@@ -37,7 +37,8 @@ class Cusums:
     One more pools all levels, for a drift too slight to show at any one of them.
     """
 
-    def __init__(self, reference_rows: int, settings: DriftSettings) -> None:
+    def __init__(self, reference_rows: int, settings: DriftSettings, group: int = 1) -> None:
+        """So many records count as one."""
         from scipy.special import (  # here, so that the server and scorers start without
             betaincinv,
             ndtri,
@@ -61,7 +62,7 @@ class Cusums:
         # The CUSUMs share the false alarms equally, and are scaled to share one threshold.
         self.threshold = math.log(settings.run_length * len(levels))
         scale = self.threshold / _thresholds(settings.run_length * len(falls), falls)
-        self._increments = scale * np.column_stack([increments, slight])
+        self._increments = scale / group * np.column_stack([increments, slight])
         self._designs = np.column_stack([levels, null, added])
         self._slight_allowance = float(null[levels == _SLIGHT_LEVEL][0]) - _SLIGHT_LEVEL
 

@@ -17,6 +17,8 @@ from cautious_monitor.windows.counted import CountedLabels, CountedRecords
 
 # Each segment has a test of its own, and all can share the thresholds.
 _shared_cusums = lru_cache(maxsize=64)(Cusums)
+# Table rows come in groups, as of one customer or household, which are strange together.
+_TABLE_GROUP = 4
 # Novelty is looked for after this many records of a change: often at first, and then less so.
 _LOOK_GAPS = ((2048, 256), (256, 32), (32, 8), (0, 2))
 
@@ -47,7 +49,8 @@ class OodTest:
         self, context: Context, stored: StoredOodTest | None = None, stream: str = "all"
     ) -> None:
         self._context = context
-        self._cusums = _shared_cusums(context.profile.rows, context.settings)
+        group = _TABLE_GROUP if context.profile.table else 1
+        self._cusums = _shared_cusums(context.profile.rows, context.settings, group)
         self.recent = RecentRanks(context.table, f"{self.name} {stream}", context.profile)
         self._statistics = self._cusums.start(stored["statistics"] if stored else ())
         self._records = stored["records"] if stored else 0

@@ -23,6 +23,8 @@ from cautious_monitor.scoring.table.profile import (
 # The shares of the records from which a change is an alarm.
 _SERIOUS_FAULT = 0.05
 _SERIOUS_FROM = {ChangeKind.SHIFTED: 0.3, ChangeKind.STUCK: 0, ChangeKind.SCALE: 0}
+# Even if the traffic itself has changed, little is then left of what the model was tested on.
+_ALWAYS_SERIOUS = 0.8
 # From the middle of the range, as a multiple of its width.
 _CREEP = 1.5
 _STUCK_SHARE = 0.99
@@ -50,7 +52,7 @@ class Describer:
         kinds = self._stuck, self._gaps, self._scale, self._outside, self._new_values, self._spike
         kind, words, share = next(filter(None, (find() for find in kinds)), None) or self._shift()
         serious = share >= _SERIOUS_FROM.get(kind, _SERIOUS_FAULT)
-        if serious and kind in (ChangeKind.STUCK, ChangeKind.SHIFTED):
+        if serious and kind in (ChangeKind.STUCK, ChangeKind.SHIFTED) and share < _ALWAYS_SERIOUS:
             serious = not others_followed(
                 self.table, self.column, self.stretch.shares, self.baseline
             )

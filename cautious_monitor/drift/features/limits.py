@@ -24,6 +24,8 @@ _GROWTH = np.full(BINS + 1, 3.0)
 _GROWTH[[Bin.MISSING, Bin.TEXT, Bin.NEW, Bin.LOW, Bin.HIGH, MISMATCHED]] = 1.1, 1.1, 1.5, 2, 2, 2
 # A column is stuck once this share is left of the values other than its commonest.
 _LEFT_WHEN_STUCK = 0.1
+# So many records may be of one customer or household, and share a rare value.
+_GROUP_RECORDS = 20
 _REFERENCE_Z = 3
 # The log-likelihood ratio of ordinary noise, under which an alarm ends.
 _ORDINARY = 4
@@ -67,7 +69,7 @@ class Limits:
         least = np.minimum(_as_far_as(surely, rarity / records, 0.0), _LEFT_WHEN_STUCK * others)
         return cls(
             usual,
-            np.maximum(ceilings, usual + tolerance),
+            np.maximum(ceilings, usual + np.maximum(tolerance, _GROUP_RECORDS / records)[..., None]),
             np.hypot(settings.column_tolerance, noise),
             np.where((least > 0) & (others > tolerance), least, -1),
         )
