@@ -3,7 +3,7 @@
     python -m benchmarks --data DATA                    # all, which takes hours
     python -m benchmarks --data DATA peers serving      # a group, and one more
 
-DATA holds tasks/, images/, text/ and qa/, as docs/benchmarks.md describes. Without it, only the
+DATA holds tasks/, images/, text/, qa/ and tabular/, as docs/benchmarks.md describes. Without it, only the
 benchmarks that make their own data are run. The exit status is 1 if any of them fails.
 """
 
@@ -27,6 +27,7 @@ BENCHMARKS = {
         "peers.alibi_detect {data}/tasks",
         "peers.evidently {data}/tasks",
         "peers.nannyml {data}/tasks",
+        "tables {data}/tabular",
     ],
     "method": [
         "detection {data}/tasks",

@@ -69,7 +69,9 @@ class Limits:
         least = np.minimum(_as_far_as(surely, rarity / records, 0.0), _LEFT_WHEN_STUCK * others)
         return cls(
             usual,
-            np.maximum(ceilings, usual + np.maximum(tolerance, _GROUP_RECORDS / records)[..., None]),
+            np.maximum(
+                ceilings, usual + np.maximum(tolerance, _GROUP_RECORDS / records)[..., None]
+            ),
             np.hypot(settings.column_tolerance, noise),
             np.where((least > 0) & (others > tolerance), least, -1),
         )

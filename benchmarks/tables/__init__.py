@@ -1,0 +1,1 @@
+"""Tables, beside Evidently: `python -m benchmarks.tables TABULAR`."""
