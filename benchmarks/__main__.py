@@ -3,8 +3,8 @@
     python -m benchmarks --data DATA                    # all, which takes hours
     python -m benchmarks --data DATA peers serving      # a group, and one more
 
-DATA holds tasks/, images/, text/, qa/ and tabular/, as docs/benchmarks.md describes. Without it, only the
-benchmarks that make their own data are run. The exit status is 1 if any of them fails.
+DATA holds tasks/, images/, text/, qa/ and tabular/, as docs/benchmarks.md describes. Without it,
+only the benchmarks that make their own data are run. The exit status is 1 if any of them fails.
 """
 
 import argparse

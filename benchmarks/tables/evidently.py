@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks.peers.peer import Peer
 
-# With 1,000 current rows or fewer it uses p-values, and finds half of clean Adult's columns drifted.
+# With 1,000 current rows or fewer it uses p-values, and flags half of clean Adult's columns.
 ROWS = 1001
 
 

@@ -2,9 +2,9 @@
 
 Each run splits the table anew, trains a model, and sends 1,000 clean records and then 1,000 broken
 ones, in batches of 100. The column is drawn from all that the incident applies to, and so is its
-size. A stuck or renamed value is that of a random row, and so is often the commonest. Of two swapped
-columns, either may come first. Evidently is right if the column is its furthest past the threshold,
-or if it stops with an error that names the column.
+size. A stuck or renamed value is that of a random row, and so is often the commonest. Of two
+swapped columns, either may come first. Evidently is right if the column is its furthest past the
+threshold, or if it stops with an error that names the column.
 """
 
 from collections import defaultdict
