@@ -60,7 +60,6 @@ class CrowdSearch:
 
     def add_records(self, records: CountedRecords, now: float) -> None:
         fresh = np.flatnonzero(records.screened.fresh)
-        # A table's rows crowd together as it is, and the `features` test names what is new.
         if len(fresh) == 0 or records.profile.table:
             return
         places = np.arange(len(fresh))[-RECENT_RECORDS:]

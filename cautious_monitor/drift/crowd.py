@@ -88,7 +88,8 @@ class CrowdTest:
 
     def add_records(self, records: CountedRecords, now: float) -> None:
         screened, fresh = records.screened, records.screened.fresh
-        if not (count := int(np.count_nonzero(fresh))):
+        # A table's rows crowd together as it is, and the `features` test names what is new.
+        if not (count := int(np.count_nonzero(fresh))) or records.profile.table:
             return
         self._latch = self._latch.after_data(count, now)
         first, self.records = self.records, self.records + count

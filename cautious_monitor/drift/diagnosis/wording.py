@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Change, ClassChange, Diagnosis
-from cautious_monitor.drift.features.change import ColumnChange
+from cautious_monitor.drift.features.change import MAX_CHANGES, ColumnChange
 from cautious_monitor.drift.features.naming import shortened
 from cautious_monitor.drift.performance.baseline import class_in_words
 from cautious_monitor.drift.verdict import counted, percent
@@ -144,6 +144,7 @@ def _novel(diagnosis: Diagnosis, since: str) -> str:
 def _features(diagnosis: Diagnosis, since: str) -> str:
     count = len(diagnosis.columns)
     columns = "A column has" if count == 1 else f"{count} columns have"
+    columns = f"At least {columns}" if count == MAX_CHANGES else columns
     return f"{columns} changed{since}: {diagnosis.columns[0].what}"
 
 

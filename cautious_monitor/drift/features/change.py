@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+MAX_CHANGES = 20
+
 
 class ChangeKind(StrEnum):
     MISSING = "missing"

@@ -23,6 +23,7 @@ from cautious_monitor.scoring.table.profile import (
 # The shares of the records from which a change is an alarm.
 _SERIOUS_FAULT = 0.05
 _SERIOUS_FROM = {ChangeKind.SHIFTED: 0.3, ChangeKind.STUCK: 0, ChangeKind.SCALE: 0}
+_MAY_BE_TRAFFIC = (ChangeKind.SHIFTED, ChangeKind.STUCK, ChangeKind.SCALE)
 # Even if the traffic itself has changed, little is then left of what the model was tested on.
 _ALWAYS_SERIOUS = 0.8
 # From the middle of the range, as a multiple of its width.
@@ -52,10 +53,9 @@ class Describer:
         kinds = self._stuck, self._gaps, self._scale, self._outside, self._new_values, self._spike
         kind, words, share = next(filter(None, (find() for find in kinds)), None) or self._shift()
         serious = share >= _SERIOUS_FROM.get(kind, _SERIOUS_FAULT)
-        if serious and kind in (ChangeKind.STUCK, ChangeKind.SHIFTED) and share < _ALWAYS_SERIOUS:
-            serious = not others_followed(
-                self.table, self.column, self.stretch.shares, self.baseline
-            )
+        if serious and kind in _MAY_BE_TRAFFIC and share < _ALWAYS_SERIOUS:
+            all_shares = self.stretch.shares
+            serious = not others_followed(self.table, self.column, all_shares, self.baseline)
         elif serious and kind in (ChangeKind.NEW_VALUE, ChangeKind.OUT_OF_RANGE):
             serious = not self._has_crept()
         return self._as_change(self.column, (kind, words, share), serious)
@@ -105,7 +105,7 @@ class Describer:
         is_even = max(abs(low - middle), abs(high - middle)) < abs(middle) / 4
         if not (abs(middle) >= math.log(_LEAST_FACTOR) and is_even):
             return None
-        factor = number_in_words(float(f"{math.exp(abs(middle)):.2g}"))
+        factor = number_in_words(_rounded(math.exp(abs(low + 2 * middle + high) / 4)))
         size = f"{factor} times" if middle > 0 else f"1/{factor} of"
         return ChangeKind.SCALE, f"is about {size} its usual size", self._moved
 
@@ -170,11 +170,10 @@ class Describer:
 
     def _has_crept(self) -> bool:
         """Whether a number that wandered in the reference has gone on just past where it was."""
-        strays, codes = self.table.strays, self.stretch.codes
-        if strays is None or self.column not in strays.columns:
+        if not self.table.wanders(self.column):
             return False
         ends = self._numbers(self.table.model.bins.ranges[:, self.column])
-        gaps = np.abs(self._numbers(codes) - ends.mean())
+        gaps = np.abs(self._numbers(self.stretch.codes) - ends.mean())
         return len(gaps) > 0 and bool(np.quantile(gaps, 0.95) < _CREEP * np.ptp(ends))
 
     @property
@@ -197,11 +196,9 @@ class Describer:
         before = usual[list(bins)].sum()
         rise = float(self._shares[list(bins)].sum() - before)
         noise = np.sqrt(usual * (1 - usual) / records).sum() / 2
-        least = max(
-            _EXPLAINS * (self._moved - noise),
-            3 * math.sqrt((before + 1 / records) * (1 - before) / records),
-        )
-        return rise if rise >= least else None
+        explained = 0 if self.table.wanders(self.column) else _EXPLAINS * (self._moved - noise)
+        by_chance = 3 * math.sqrt((before + 1 / records) * abs(1 - before) / records)
+        return rise if rise > max(explained, by_chance) else None
 
     def _codes_in(self, bin: Bin) -> Floats:
         codes = self.stretch.codes
@@ -219,12 +216,19 @@ class Describer:
     @staticmethod
     def _commonest(codes: Floats) -> tuple[float, float]:
         """And its share of them."""
-        values, counts = np.unique(codes, return_counts=True)
-        return (
-            (float(values[counts.argmax()]), counts.max() / len(codes))
-            if len(codes)
-            else (MISSING, 0.0)
-        )
+        values, counts = np.unique(codes if len(codes) else [MISSING], return_counts=True)
+        return float(values[counts.argmax()]), counts.max() / counts.sum()
+
+
+def _rounded(factor: float) -> float:
+    """Units differ by round factors."""
+    for rounder, slack in (
+        (10.0 ** round(math.log10(factor)), 0.12),
+        (float(f"{factor:.1g}"), 0.05),
+    ):
+        if abs(factor / rounder - 1) < slack:
+            return rounder
+    return float(f"{factor:.2g}")
 
 
 def _against(share: float, usual: float) -> str:

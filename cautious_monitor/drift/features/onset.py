@@ -11,8 +11,8 @@ from cautious_monitor.scoring.table.profile import BLOCK_RECORDS, MISMATCHED, Ta
 
 _LEAST_SHARE = 1e-4
 _MIN_RECORDS = 16
-# The change is still on while the latest quarter of its records show this much of it.
-_STILL_ON = 0.75
+# The change is still on while the latest block, and the latest quarter, show this much of it.
+_STILL_ON = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,36 +28,40 @@ class Stretch:
 
 
 def since_change(
-    history: History, table: TableProfile, column: int, usual: Floats, blocks: int, paired: bool
+    history: History, table: TableProfile, column: int, usual: Floats, blocks: int, bins: list[int]
 ) -> Stretch:
-    """The likeliest start within `blocks`. If `paired`, it goes by the mismatches alone."""
-    counts = history.counts_of(column, blocks)
-    records = BLOCK_RECORDS * np.arange(1, blocks + 1)
-    shares = counts / records[:, None]
-    length = int((records * divergence(shares, usual, paired)).argmax()) + 1
+    """The likeliest start within `blocks`. Given any `bins`, it goes by their share alone."""
+    records, usual = BLOCK_RECORDS * np.arange(1, blocks + 1), _part(usual, bins)
+    shares = _part(history.counts_of(column, blocks) / records[:, None], bins)
+    length = int((records * np.vecdot(shares, _log_ratios(shares, usual))).argmax()) + 1
     since = history.began(length)
     length -= length > SAMPLE_BLOCKS  # the first block may be mostly from before
     sample = history.codes()
     whole, count = history.shares(np.array([length]))[0], int(records[length - 1])
-    if length <= SAMPLE_BLOCKS and not paired:
+    if length <= SAMPLE_BLOCKS and bins != [MISMATCHED]:
         binned = table.model.bins.of_column(sample[-count:, column], column)[::-1]
-        ratios = np.log(np.maximum(whole[column], _LEAST_SHARE) / np.maximum(usual, _LEAST_SHARE))
-        count = max(int(ratios[binned].cumsum().argmax()) + 1, _MIN_RECORDS)
+        steps = _part(np.eye(BINS + 1)[binned], bins) @ _log_ratios(shares[length - 1], usual)
+        count = max(int(steps.cumsum().argmax()) + 1, _MIN_RECORDS)
         whole = table.counts(sample[-count:]) / count
-    departure, latest = (_part(s - usual, paired) for s in (whole[column], shares[length // 4]))
-    is_on = length == 1 or latest @ departure >= _STILL_ON * (departure @ departure)
+    departure = _part(whole[column], bins) - usual
+    latest = (shares[[0, length // 4]] - usual) @ departure
+    is_on = length == 1 or latest.min() >= _STILL_ON * (departure @ departure)
     return Stretch(whole, count, sample[-count:, column], since, bool(is_on))
 
 
-def divergence(shares: Floats, usual: Floats, paired: bool = False) -> Floats:
-    """Kullback-Leibler, along the last axis."""
-    shares, usual = _part(shares, paired), _part(usual, paired)
-    if paired:
-        shares, usual = (np.concatenate([each, 1 - each], axis=-1) for each in (shares, usual))
-    ratios = np.maximum(shares, _LEAST_SHARE) / np.maximum(usual, _LEAST_SHARE)
-    total: Floats = (shares * np.log(ratios)).sum(axis=-1)
+def divergence(shares: Floats, usual: Floats) -> Floats:
+    """Kullback-Leibler, of the bins along the last axis."""
+    total: Floats = np.vecdot(shares[..., :BINS], _log_ratios(shares, usual)[..., :BINS])
     return total
 
 
-def _part(shares: Floats, paired: bool) -> Floats:
-    return shares[..., MISMATCHED:] if paired else shares[..., :BINS]
+def _log_ratios(shares: Floats, usual: Floats) -> Floats:
+    ratios: Floats = np.log(np.maximum(shares, _LEAST_SHARE) / np.maximum(usual, _LEAST_SHARE))
+    return ratios
+
+
+def _part(shares: Floats, bins: list[int]) -> Floats:
+    if not bins:
+        return shares[..., :BINS]
+    within = shares[..., bins].sum(axis=-1)
+    return np.stack([within, 1 - within], axis=-1)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Floats, Ints
-from cautious_monitor.drift.features.change import ColumnChange
+from cautious_monitor.drift.features.change import MAX_CHANGES, ColumnChange
 from cautious_monitor.drift.features.describing import Describer
 from cautious_monitor.drift.features.history import History
 from cautious_monitor.drift.features.limits import RECORDS, Limits
@@ -16,9 +16,9 @@ from cautious_monitor.drift.features.naming import Names
 from cautious_monitor.drift.features.onset import divergence, since_change
 from cautious_monitor.drift.features.ranking import blame_for_mismatches, ranked
 from cautious_monitor.drift.protocol import Context
-from cautious_monitor.scoring.table.profile import BLOCK_RECORDS, REACHES, TableProfile
+from cautious_monitor.scoring.table.bins import Bin
+from cautious_monitor.scoring.table.profile import BLOCK_RECORDS, MISMATCHED, REACHES, TableProfile
 
-MAX_CHANGES = 20
 _QUIET = -1
 # An alarm ends on no fewer than this reach, and is described again this often.
 _REACH_TO_CLEAR, _BLOCKS_PER_DESCRIPTION = 2, 4
@@ -124,6 +124,14 @@ class Watch:
             self._widened[lower] = lengths.tolist(), self._plain(lower).widened(strays, lengths)
         return self._widened[lower][1]
 
+    def _telling_bins(self, column: int, shares: Floats) -> list[int]:
+        """A column that wanders is always off its usual shares, which hides a fault's start."""
+        if not self._table.wanders(column):
+            return []
+        ceilings = self._limits(lower=False).ceilings[self._needed[column], column]
+        bins: list[int] = np.flatnonzero((shares > ceilings)[: Bin.FIRST]).tolist()
+        return bins
+
     def _describe(self, shares: Floats, alone: Bools) -> None:
         """`alone` marks the columns whose own values show the change. An old description stands
         once its change is ending, as newer records would only dilute it."""
@@ -140,7 +148,8 @@ class Watch:
         for column, counted, other in subjects[:MAX_CHANGES]:
             blocks = min(self.history.blocks - int(self._starts[counted]), int(REACHES[-1]))
             usual, old = self.usual[counted], earlier.get(table.encoder.names[column])
-            stretch = since_change(self.history, table, counted, usual, blocks, other is not None)
+            bins = self._telling_bins(column, shares[column]) if other is None else [MISMATCHED]
+            stretch = since_change(self.history, table, counted, usual, blocks, bins)
             if old and not stretch.is_on:
                 changes.append(old)
                 continue

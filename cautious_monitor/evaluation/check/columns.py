@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from cautious_monitor.drift.features.change import ColumnChange
-from cautious_monitor.drift.features.watch import MAX_CHANGES
+from cautious_monitor.drift.features.change import MAX_CHANGES, ColumnChange
 
 
 class WorstChanges:

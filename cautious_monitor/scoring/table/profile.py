@@ -67,6 +67,9 @@ class TableProfile:
                 medians[place], sizes[:, place] = np.median(numbers), quartile_sizes(numbers)
         return cls(encoder, model, shares, len(codes), held_out.binned[some], medians, sizes)
 
+    def wanders(self, column: int) -> bool:
+        return self.strays is not None and column in self.strays.columns
+
     def counts(self, codes: Floats) -> Ints:
         binned = self.model.bins.of(codes)
         return column_counts(binned, self.model.mismatched(binned))

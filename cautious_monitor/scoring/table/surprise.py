@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
-from cautious_monitor.records.features.encoder import FOLDS_PER_UNIT, FURTHEST
+from cautious_monitor.records.features.encoder import FOLDS_PER_UNIT
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.table.bins import BINS, Bin, Binned, Bins, count_bins
 from cautious_monitor.scoring.table.parents import find_parents
@@ -17,6 +17,9 @@ from cautious_monitor.scoring.table.parents import find_parents
 _BIN_PRIOR, _PARENT_PRIOR = 0.05, 10
 # Nats for each time that the distance past the range grows by e.
 _PER_FOLD = 4
+# In folds. Clean values lie this far out too, but no reference row can show that.
+_FREE_FOLDS = 0.3
+_UNSEEN = slice(Bin.NEW, Bin.HIGH + 1)
 _MISMATCH = math.log(4)
 
 
@@ -50,25 +53,26 @@ class TableModel:
     @classmethod
     def fit(cls, codes: Floats, is_numeric: Bools, folds: Folds) -> FittedTable:
         bins, binned = Bins.fit(codes, is_numeric)
-        parents = find_parents(binned)
+        parents, unseen = find_parents(binned), count_bins(binned)[:, _UNSEEN] / len(binned)
         surprises, mismatched = np.zeros(binned.shape, np.float32), np.zeros(binned.shape, bool)
         for kept, held_out in folds:
-            fold = cls._counted(bins, parents, binned[kept])
+            fold = cls._counted(bins, parents, binned[kept], unseen)
             surprises[held_out] = fold._surprises(binned[held_out])
             mismatched[held_out] = fold.mismatched(binned[held_out])
         held_out_cells = Cells(binned, surprises, mismatched)
-        return FittedTable(cls._counted(bins, parents, binned), held_out_cells)
+        return FittedTable(cls._counted(bins, parents, binned, unseen), held_out_cells)
 
     def surprises(self, codes: Floats) -> tuple[Binned, Floats]:
         """A number past the reference's range is the more surprising the further out it lies."""
         binned = self.bins.of(codes)
         surprises = self._surprises(binned)
-        rows, columns = np.nonzero(binned - np.uint8(Bin.NEW) <= Bin.HIGH - Bin.NEW)
+        rows, columns = np.nonzero((binned >= Bin.NEW) & (binned <= Bin.HIGH))
         if len(rows):
             own, (lows, highs) = codes[rows, columns], self.bins.ranges[:, columns]
-            beyond = np.maximum(lows - own, own - highs).clip(0, FURTHEST)
-            beyond *= self.bins.is_numeric[columns]
-            surprises[rows, columns] += _PER_FOLD * FOLDS_PER_UNIT * beyond
+            beyond = np.maximum(
+                FOLDS_PER_UNIT * np.maximum(lows - own, own - highs) - _FREE_FOLDS, 0
+            )
+            surprises[rows, columns] += _PER_FOLD * beyond * self.bins.is_numeric[columns]
         return binned, surprises
 
     def mismatched(self, binned: Binned) -> Bools:
@@ -76,9 +80,11 @@ class TableModel:
         return mismatched
 
     @classmethod
-    def _counted(cls, bins: Bins, parents: Ints, binned: Binned) -> Self:
+    def _counted(cls, bins: Bins, parents: Ints, binned: Binned, unseen: Floats) -> Self:
+        """A fold without the extreme or lone values has others, so `unseen` is of all rows."""
         columns = len(parents)
         counts = count_bins(binned) + _BIN_PRIOR
+        counts[:, _UNSEEN] = unseen * len(binned) + _BIN_PRIOR
         shares = counts / counts.sum(axis=1, keepdims=True)
         pairs = np.bincount(cls._pairs(binned, parents).ravel(), minlength=columns * BINS**2)
         is_child = (parents != np.arange(columns))[:, None, None]
