@@ -14,6 +14,7 @@ def status_of(state, now=NOW, **changes):
         ready=True,
         bundle=bundle().summary,
         class_names=(),
+        refit_min_labels=250,
         snapshot=state.snapshot(now),
         snapshot_age_seconds=0.5,
         aggregator=place,

@@ -32,6 +32,11 @@ class Choice:
 def certifiable_budget(max_error: object, bundle: Bundle) -> float:
     """Raises InputError unless the bundle's reference certifies it."""
     checked = checked_budget(max_error)
+    if not bundle.profile.calibrated:
+        raise InputError(
+            "max_error: the bundle is drift-only, and a budget is certified on labels; send some, "
+            "and refit"
+        )
     if bundle.risk_curve is None:
         raise InputError(
             "max_error: the bundle is from release 1.0, and lacks what a budget is certified on; "

@@ -50,6 +50,14 @@ def fit(
             "least this. A record's own prediction wins.",
         ),
     ] = None,
+    drift_only: Annotated[
+        bool,
+        typer.Option(
+            "--drift-only",
+            help="For a reference without labels: fit g and the drift tests, and leave the "
+            "confidence uncalibrated until a refit has labels.",
+        ),
+    ] = False,
     labels_are: jobs.LabelsAre = None,
     unlabelled: jobs.Unlabelled = None,
     alpha: jobs.Alpha = 0.05,
@@ -73,6 +81,7 @@ def fit(
     options: "BackboneOptions",
 ) -> None:
     """Fit f and g on a labelled reference, and save them as a bundle."""
+    from cautious_monitor.fitting.drift_only import check_no_budget
     from cautious_monitor.fitting.fit import fit_bundle
     from cautious_monitor.fitting.reading import Account, check_exist
     from cautious_monitor.fitting.reference import Source, read_reference
@@ -84,7 +93,8 @@ def fit(
         alpha, discriminator, calibrator, jobs.parse_ignorance(ignorance), max_error
     )
     columns = jobs.parse_columns(mapped, features)
-    labels = LabelOptions.of(labels_are, unlabelled)
+    labels = LabelOptions.of(labels_are, unlabelled, drift_only)
+    check_no_budget(drift_only, max_error)
     check_exist([reference])
     check_replaceable(out)
     account = Account()
@@ -133,6 +143,8 @@ def _lines(bundle: "Bundle") -> list[Line]:
         Line("ECE after", decimal(figures["ece_after"]), f"held out; {settings.calibrator}"),
         Line("Flagged", percent(figures["flagged_fraction"]), promise),
     ]
+    if not bundle.profile.calibrated:
+        lines[1:-1] = [Line("Confidence", "uncalibrated", "until a refit has labels")]
     if certificate := bundle.certificate:
         within = (
             f"with at most {certificate.max_error * 100:g}% errors, certified at 95% confidence; "
@@ -154,7 +166,8 @@ def _order_lines(reference: dict[str, Any]) -> Iterator[Line]:
     if block_rows := cycles["block_rows"]:
         found += f"; neighbours are alike, so {block_rows:,} are held out together"
     yield Line("Order", "cycles", found)
-    for name in ("ood", "shift", "class_mix", "confidence", "calibration", "accuracy"):
+    of_labels = () if reference["accuracy"] is None else ("calibration", "accuracy")
+    for name in ("ood", "shift", "class_mix", "confidence", *of_labels):
         if cycles[name] >= 0.0005:
             added = f"added to the tolerance, over {cycles['rows']:,} rows"
             yield Line(f"  {name.replace('_', ' ')}", f"+{cycles[name]:.3f}", added)

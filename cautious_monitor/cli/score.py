@@ -43,7 +43,13 @@ def score(
         for batch, scores in batches:
             positions = batch.records.positions
             answered = Answered(
-                batch.rows, positions, scores, batch.refusals, bundle.class_names, has_budget
+                batch.rows,
+                positions,
+                scores,
+                batch.refusals,
+                bundle.class_names,
+                has_budget,
+                scores.calibrated,
             )
             writer.write(answered.table())
             accepted += int(scores.decisions.accepted.sum())
@@ -51,4 +57,5 @@ def score(
     terminal.warn_about_losses(account)
     scored = account.rows - account.refused
     shares = f"{flagged / scored:.1%} flagged" + has_budget * f", {accepted / scored:.1%} accepted"
+    shares += "" if bundle.profile.calibrated else "; the confidence is uncalibrated"
     terminal.say(f"Scored {scored:,} records into {out}; {shares}")

@@ -124,13 +124,17 @@ def _report(model: dict[str, Any]) -> list["RenderableType"]:
         details.add_row("Labels", Text("\n").join(map(_text, _performance(model, performance))))
     details.add_row("Refit", _text(progress))
     details.add_row("Bundle", _text(model["bundle"]["version"]))
-    details.add_row("Budget", _text(_budget_details(budget), "" if budget else "dim"))
+    details.add_row(
+        "Budget", _text(_budget_details(budget, model["bundle"]), "" if budget else "dim")
+    )
     lead = _budget_and_verdict(model, budget) if budget else _verdict(model)
     columns = _BUDGET_COLUMNS if budget else _COLUMNS
     return [*lead, "", _windows(model["windows"], columns), "", details]
 
 
-def _budget_details(budget: dict[str, Any] | None) -> str:
+def _budget_details(budget: dict[str, Any] | None, bundle: dict[str, Any]) -> str:
+    if bundle.get("drift_only"):
+        return "none; one is possible after a refit with labels"
     if budget is None:
         return "none; fit --max-error sets one"
     parts = [f"{budget['certified_automated']:.1%} automated on the reference"]

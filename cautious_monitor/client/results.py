@@ -27,6 +27,7 @@ class Result:
     action: Literal["accept", "review"] | None = None
     audit: bool | None = None
     audit_chance: float | None = None
+    calibrated: bool | None = None
 
 
 _NAMES = tuple(field.name for field in fields(Result))

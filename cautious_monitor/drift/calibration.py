@@ -14,6 +14,7 @@ from cautious_monitor.drift.verdict import Evidence, Level, Verdict
 from cautious_monitor.drift.windowed import LabelTest
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.windows.conditional import PerClassGroup, class_departures, make_up_divergence
+from cautious_monitor.windows.counted import CountedLabels
 from cautious_monitor.windows.estimates import labelled_errors
 from cautious_monitor.windows.sums import Judged, LabelSums, Sums
 
@@ -53,7 +54,7 @@ class MakeUpSums(Sums):
         moved = make_up_divergence(labels.id_labels, usual, self.class_departures, familiar)
         # f has its error from the reference's few rows, where these records are now many.
         variance = max(float(labels.variance.sum()), 0) / count
-        error = math.sqrt(variance * moved / profile.rows)
+        error = math.sqrt(variance * moved / profile.calibration_rows)
         usual_pull = profile.alpha * abs(profile.effects.confidence - 0.5) / 4
         pull = max(self.familiar_pull / count - usual_pull, 0)
         return pull + abs(self.mix_gap) / count + _REWEIGHTED_Z * error
@@ -70,6 +71,10 @@ class CalibrationTest(LabelTest):
         ecaue, reference = verdict.statistic, recent.reference_ecaue
         figure = f": ECauE is {ecaue:.3f}, against the reference's {reference:.3f}" if ecaue else ""
         return f"Recent labels contradict the confidence{figure}."
+
+    def add_labels(self, labels: CountedLabels, now: float) -> None:
+        if self._context.profile.calibrated:  # or f has promised nothing
+            super().add_labels(labels, now)
 
     def _min_count(self) -> int:
         return self._context.settings.calibration_min_labels
@@ -99,6 +104,7 @@ def calibration_evidence(
     # ECauE strays from its mean no further than a plain sum of the same gaps would.
     rare = rarity(sums.labels, settings)
     variance = max(float(sums.variance.sum()), 0) / sums.labels
-    stray = math.sqrt(2 * variance * (rare / sums.labels + _REFERENCE_RARITY / profile.rows))
+    of_reference = _REFERENCE_RARITY / profile.calibration_rows
+    stray = math.sqrt(2 * variance * (rare / sums.labels + of_reference))
     noise = errors.ecaue_noise_floor + stray
     return Evidence(errors.ecaue, profile.ecaue + noise + settings.calibration_tolerance + leeway)

@@ -46,7 +46,7 @@ class Recent:
 
     window: str
     figures: Figures
-    reference_ecaue: float
+    reference_ecaue: float | None
 
 
 class DriftTest(Listener, Protocol):

@@ -60,6 +60,11 @@ def evaluation_lines(figures: dict[str, Any], alpha: float) -> dict[str, list[Li
             ("FPR95", percent, "fpr95", "ID flagged when 95% of OoD is caught"),
         ],
     }
+    if figures["records"] and figures["accuracy_estimate"] is None:
+        unknown = "the bundle is drift-only, so f is uncalibrated"
+        sections["Without labels"][2:] = [
+            ("Estimated accuracy", percent, "accuracy_estimate", unknown)
+        ]
     shown = {
         heading: [
             Line(name, show(figures[key]), meaning)

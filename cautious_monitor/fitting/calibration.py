@@ -7,7 +7,12 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
-from cautious_monitor.scoring.calibrators import Calibrator, WithOverruled, fit_calibrator
+from cautious_monitor.scoring.calibrators import (
+    Calibrator,
+    Uncalibrated,
+    WithOverruled,
+    fit_calibrator,
+)
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.settings import CalibratorName
 from cautious_monitor.scoring.spline import Spline
@@ -36,6 +41,9 @@ class Calibration:
 def calibrate(
     reference: Dataset, name: CalibratorName, layout: Layout, folds: Folds
 ) -> Calibration:
+    if layout.drift_only:
+        raw = reference.inferences.raw_confidences
+        return Calibration(Uncalibrated(), raw, raw, raw)
     correct, labels = reference.correct, reference.truth.labels
     outputs = replace(reference.inferences, embeddings=np.zeros((len(correct), 0)))
 

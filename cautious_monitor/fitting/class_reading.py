@@ -41,12 +41,18 @@ def settle_classes(
             notes += _about_gaps(names, seen)
     reading = _reading(names, seen, survey.read, presumed)
     if reading.labels is None and has_two_readings(names):
+        if seen.options.drift_only:
+            raise InputError(
+                "the classes are named by numbers, and nothing shows whether a later label will be "
+                "a name or an index; pass --labels-are names or --labels-are indices"
+            )
         notes.append(
             "Classes are named by numbers, and nothing shows whether a label will be a name or an "
             "index. Pass --labels-are, or an integer is taken for an index, and text for a name."
         )
     expected = replace(expected, reading=None if reading == ClassReading() else reading)
-    return replace(layout, expected=expected, notes=tuple(notes))
+    layout = replace(layout, expected=expected, notes=tuple(notes))
+    return layout.for_drift_only() if seen.options.drift_only else layout
 
 
 def _with_listed_names(expected: Expected, survey: Survey) -> Expected:

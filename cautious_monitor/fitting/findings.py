@@ -54,7 +54,7 @@ def warnings_about(
         *layout.notes,
         *_about_size(figures, settings),
         *_about_labels(figures, dataset, reference, layout),
-        *_about_model(figures, reference, layout),
+        *(() if layout.drift_only else _about_model(figures, reference, layout)),
         *(
             about_left_out(layout.left_out)
             if layout.expected.encoder

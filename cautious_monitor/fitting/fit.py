@@ -1,4 +1,4 @@
-"""From a labelled reference to a bundle. Arrays in, no I/O."""
+"""From a reference to a bundle. Arrays in, no I/O."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -10,9 +10,10 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.calibration import calibrate
 from cautious_monitor.fitting.cycles import HeldOut, find_cycles
 from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.drift_only import presumed_right, without_presumption
 from cautious_monitor.fitting.findings import ReferenceFigures, warnings_about
 from cautious_monitor.fitting.keeping import keep_reference
-from cautious_monitor.fitting.layout import Layout
+from cautious_monitor.fitting.layout import WITHOUT_LABELS, Layout
 from cautious_monitor.fitting.limits import check_size, with_affordable_sample
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.separation import Separation
@@ -60,6 +61,8 @@ def fit_bundle(
     """
     if typical is None:
         dataset, layout = without_leaks(dataset, layout)
+    if layout.drift_only:
+        dataset = presumed_right(dataset)
     fittable = fittable_rows(dataset, layout)
     whole = dataset.take(fittable)
     dimension, labels = whole.inferences.embeddings.shape[1], whole.truth.labels
@@ -123,8 +126,8 @@ def fit_bundle(
         auroc=separation.auroc if separation else None,
     )
     warnings = warnings_about(figures, dataset, whole, f, layout, settings)
-    null_rows = int(folds.in_null.sum())
-    profile = profile_of(reference, correct, f, g, null_rows, figures.ecaue, layout, settings)
+    null_rows, right = int(folds.in_null.sum()), f if layout.drift_only else correct
+    profile = profile_of(reference, right, f, g, null_rows, figures.ecaue, layout, settings)
     if order and table and table_profile:
         strays = find_strays(table_profile, table.held_out, order, whole.times)
         table_profile = replace(table_profile, strays=strays)
@@ -136,7 +139,7 @@ def fit_bundle(
         cycles, sorted_by = find_cycles(reference, held_out, profile, order)
         profile, figures = replace(profile, cycles=cycles), replace(figures, sorted_by=sorted_by)
         whole = whole.take(order.rows) if order.block_rows else whole  # a refit finds its blocks so
-    return Bundle(
+    bundle = Bundle(
         name=name,
         settings=settings,
         expected=replace(layout.expected, dimension=inferences.embeddings.shape[1]),
@@ -155,6 +158,7 @@ def fit_bundle(
         conditional=conditional,
         columns=layout.columns,
     )
+    return without_presumption(bundle) if layout.drift_only else bundle
 
 
 def fittable_rows(dataset: Dataset, layout: Layout) -> Bools:
@@ -171,9 +175,12 @@ def checked_folds(
     if len(reference) < MIN_ROWS:
         ood = offered.truth.ood.sum()
         why = f" ({ood:,} are marked OoD, or labelled as none of the classes)" if ood else ""
+        labelled = "" if layout.drift_only else "labelled "
+        remedy = f". {WITHOUT_LABELS}" if (~offered.truth.given).sum() >= MIN_ROWS else ""
         raise InputError(
-            f"the reference has {len(reference)} labelled in-distribution records among "
+            f"the reference has {len(reference)} {labelled}in-distribution records among "
             f"{len(offered):,}{why}; fitting takes at least {MIN_ROWS}, and 1,000 to do it well"
+            f"{remedy}"
         )
     folds = Folds.assign(
         layout.fold_keys(reference.inferences.embeddings), reference.truth.labels, blocks

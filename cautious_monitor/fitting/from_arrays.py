@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.class_reading import settle_classes
 from cautious_monitor.fitting.dataset import Dataset
+from cautious_monitor.fitting.drift_only import check_no_budget
 from cautious_monitor.fitting.fit import fit_bundle
 from cautious_monitor.fitting.layout import Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.limits import check_size
@@ -50,6 +51,7 @@ def fit(
     timestamps: ArrayLike | None = None,
     labels_are: Numbers | None = None,
     unlabelled: ArrayLike | None = None,
+    drift_only: bool = False,
     features: Any = None,
     probability: ArrayLike | None = None,
     logprobs: Any = None,
@@ -76,12 +78,15 @@ def fit(
 
     Given `timestamps`, or rows in time order, the drift tests allow for the reference's cycles.
 
+    `drift_only` needs no labels. f is then the model's own confidence, until a refit has some.
+
     With `max_error`, each record is accepted or sent for review, so that at most this share of
     the accepted ones is wrong.
     Raises InputError for a bad row, or a reference that cannot be fitted.
     """
     settings = FitSettings(alpha, discriminator, calibrator, ignorance, max_error)
     check_threshold(threshold)
+    check_no_budget(drift_only, max_error)
     if isinstance(classes, str | os.PathLike):
         raise InputError(f"classes: is {classes!r}, expected a list of names")
     table = rows_of_arrays(
@@ -102,7 +107,7 @@ def fit(
         start: table.slice(start, _BATCH_ROWS) for start in range(0, len(table), _BATCH_ROWS)
     }
     names = [] if classes is None else list(classes)
-    survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled))
+    survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled, drift_only))
     survey.check_fittable()
     layout = infer_layout(survey, names, multiple_choice=multiple_choice)
     # Classes that are given as numbers, as scikit-learn's are, are the labels' own values.

@@ -23,6 +23,7 @@ from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
 
 _COLUMNS_NAMED = 8
+WITHOUT_LABELS = "To do without labels, pass --drift-only, or drift_only=True in Python"
 
 
 @dataclass
@@ -74,17 +75,18 @@ class Survey:
             self.dimensions or self.labels or self.has_outputs or with_backbone
         ):
             raise InputError(self.first_fault)
-        if not self.columns & {"label", "correct"}:
+        drift_only = self.classes.options.drift_only
+        if not (drift_only or self.columns & {"label", "correct"}):
             raise InputError(
                 "the reference has no label or correct column to calibrate on; "
-                f"it has {_listed(self.columns)}"
+                f"it has {_listed(self.columns)}. {WITHOUT_LABELS}"
             )
         if "cautious_confidence" in self.columns and self.predictions and not self.score_counts:
             raise InputError(
                 "the reference holds a monitor's results, whose confidence is already calibrated; "
                 "drop them, and give the model's own prediction and confidence if there is one"
             )
-        if not (self.has_outputs or self.labels or with_backbone):
+        if not (self.has_outputs or self.labels or with_backbone or drift_only):
             raise InputError(
                 "the reference has no probabilities, logits, or prediction with confidence, "
                 "and no label to train a linear head on"
@@ -125,6 +127,7 @@ class Layout:
     multiple_choice: bool = False
     """Whether each record has classes of its own."""
     columns: ColumnMap | None = None
+    drift_only: bool = False
     notes: tuple[str, ...] = ()
     """What had to be assumed, for the user to check."""
     left_out: Mapping[str, str] = field(default_factory=dict)
@@ -133,6 +136,19 @@ class Layout:
     def fold_keys(self, embeddings: Floats) -> Floats:
         """What copies have in common. Equal rows of a table are as a rule not copies."""
         return np.arange(float(len(embeddings)))[:, None] if self.expected.encoder else embeddings
+
+    def for_drift_only(self) -> Self:
+        """Raises InputError if there is no model, since only labels could train one."""
+        if self.expected.scores_from == "head":
+            raise InputError(
+                "--drift-only watches a model, and the reference has none of its output: add "
+                "probabilities, logits, one probability, or prediction with confidence (--map "
+                "names a column), or use a backbone that gives class scores"
+            )
+        if self.expected.class_names or self.multiple_choice:
+            return replace(self, drift_only=True)
+        note = "The classes have no names, so later labels must be indices. --classes names them."
+        return replace(self, drift_only=True, notes=(*self.notes, note))
 
     def with_threshold(self, threshold: float | None) -> Self:
         """Raises InputError unless the model has two classes."""
@@ -192,9 +208,8 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
                 f"the reference has {class_count} class scores, but {len(names)} class names"
             )
         if not names and (names := names_by_scores(survey.classes, class_count, survey.read)):
-            order = ", ".join(map(repr, names[:_COLUMNS_NAMED])) + ", ..." * (
-                class_count > _COLUMNS_NAMED
-            )
+            shown = [repr(name) for name in names[:_COLUMNS_NAMED]]
+            order = ", ".join(shown + ["..."] * (class_count > len(shown)))
             note = f"The scores were taken to be of {order}, in that order; --classes sets it."
             return Layout(replace(expected, class_names=names), notes=(note,))
         return Layout(replace(expected, class_names=names))

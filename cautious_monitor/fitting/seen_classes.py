@@ -18,14 +18,15 @@ class LabelOptions:
 
     labels_are: Numbers | None = None
     unlabelled: tuple[str, ...] = ()
+    drift_only: bool = False
 
     @classmethod
-    def of(cls, labels_are: Numbers | None, unlabelled: object) -> Self:
+    def of(cls, labels_are: Numbers | None, unlabelled: object, drift_only: bool = False) -> Self:
         """`unlabelled` is one value or several."""
         if labels_are not in (None, *get_args(Numbers)):
             raise InputError(f"labels_are: is {labels_are!r}, expected names or indices")
         values = np.array(() if unlabelled is None else unlabelled, object).ravel()
-        return cls(labels_are, tuple(map(str, values)))
+        return cls(labels_are, tuple(map(str, values)), bool(drift_only))
 
 
 @dataclass

@@ -176,6 +176,8 @@ CATALOG = (
            "1 while the segment's inputs are unfamiliar or harder, else 0.", segment_drift),
 
     Metric("bundle_info", "gauge", ("version",), "The bundle that serves. Always 1.", bundle),
+    gauge("drift_only", lambda status: status.bundle["drift_only"],
+          "1 while the bundle has had no labels, so that the confidence is uncalibrated, else 0."),
     gauge("alpha", lambda status: status.bundle["alpha"],
           "The share of clean records that the bundle is meant to flag."),
     gauge("reference_ecaue", lambda status: status.bundle["reference"]["ecaue"],

@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from cautious_monitor.fitting.dataset import Dataset
-from cautious_monitor.refitting import gate
+from cautious_monitor.refitting import first_labels, gate
 from cautious_monitor.refitting.candidate import fit_candidate, recent_share
 from cautious_monitor.refitting.columns import columns_are_whole
 from cautious_monitor.refitting.data import RefitData, Request, drift_onset, gather
@@ -65,27 +65,43 @@ def _judge(
         # An order to trust the traffic must not stay armed for traffic that is yet to come.
         wanted = 0 if request.accept_unlabelled else settings.min_labels
         return None, Attempt(reason, len(usable), labels_wanted=wanted)
+    first = first_labels.labels_to_calibrate_on(serving, data, request)
+    uncalibrated = not serving.profile.calibrated
+    if uncalibrated and first is None and not (data.drifted or request.accept_unlabelled):
+        reason = f"{len(data.fair):,} labels say what was right, and are not marked selected"
+        wanted = len(usable) + settings.min_labels - len(data.fair)
+        return None, Attempt(
+            reason, len(usable), labels_wanted=wanted * (wanted <= request.max_records)
+        )
     labelled = usable.truth.labels >= 0 if serving.head else usable.truth.judged
     g_alone = request.accept_unlabelled or bool(labelled.sum() < settings.min_labels)
-    recent = (usable if g_alone else usable.take(labelled)).scored_by(
+    g_alone |= uncalibrated or first is not None
+    recent = (first or (usable if g_alone else usable.take(labelled))).scored_by(
         serving.head, serving.settings
     )
     kept = Dataset.of_kept(serving.reference)
     ood_kinds = data.ood.scored_by(serving.head, serving.settings), kept.take(kept.truth.ood)
     known_ood = Dataset.concatenate(ood_kinds)
     p_values = Answers.of(serving, recent).scores.empirical_p_value
-    share = recent_share(p_values, data.traffic_p_values)
+    share, look_new = (
+        recent_share(p_values, data.traffic_p_values),
+        drift_onset(p_values) is not None,
+    )
+    pooled = first is not None and not look_new
 
     # The candidate holds out the first part. Its twins hold out the others, so that every record
     # is judged by a fit that never saw it: one part alone is too noisy to decide on.
     parts = np.random.default_rng(0).permutation(len(recent)) % _PARTS
     trials = [recent.take(parts == part) for part in range(_PARTS)]
+    base, calibration = serving, None
+    if first:
+        base, calibration = first_labels.calibrated(serving, Dataset.concatenate(trials))
     fits = [
         fit_candidate(
-            serving,
+            base,
             recent.take(parts != part),
             known_ood,
-            share,
+            None if pooled else share,
             settings.max_reference_rows,
             g_alone=g_alone,
         )
@@ -99,13 +115,19 @@ def _judge(
         return Answers.of(serving, dataset), Answers.of(candidate, dataset)
 
     on_trial = both(trial)
-    if g_alone:
+
+    def sense() -> Check:
+        """As the new fits saw them: a new head may be right where the old one only guesses."""
+        return gate.labels_make_sense(after.dataset, kept, serving.usual_class_count, look_new)
+
+    if calibration:
+        candidate = first_labels.measured(candidate, calibration, after)
+        checks = [first_labels.labels_fit_answers(recent, serving.usual_class_count)]
+        checks += [] if uncalibrated else [sense()]
+    elif g_alone:
         checks = [gate.fewer_are_flagged(before, after, alpha)]
     else:
-        # As the new fits saw them: a new head may be right where the old one only guesses.
-        look_new = drift_onset(p_values) is not None
-        sense = gate.labels_make_sense(after.dataset, kept, serving.usual_class_count, look_new)
-        checks = [sense, gate.ecaue_no_worse(*on_trial), gate.ecaue_falls(before, after)]
+        checks = [sense(), gate.ecaue_no_worse(*on_trial), gate.ecaue_falls(before, after)]
     checks += [
         gate.flagged_near_alpha(*on_trial, alpha, share),
         gate.ood_still_caught(map(both, ood_kinds), alpha),
@@ -122,13 +144,14 @@ def _judge(
             "held_out_records": len(trial),
             "known_ood_records": len(known_ood),
             "reference_records": candidate.figures["rows"],
-        },
+        }
+        | ({first_labels.FIRST_LABELS: len(first)} if first and uncalibrated else {}),
         figures={name: float(value) for check in checks for name, value in check.figures.items()},
     )
     if all(check.passed for check in checks):
         confusion = outcomes(before, after, serving, split)
         return replace(candidate, confusion=confusion), attempt
-    may_wait = data.drifted and not request.accept_unlabelled
+    may_wait = (data.drifted or uncalibrated) and not request.accept_unlabelled
     hopeful = may_wait and all(check.passed or check.promising for check in checks)
     wanted = round(_MORE_LABELS * len(usable))
     if hopeful and wanted <= min(_MOST_LABELS * settings.min_labels, request.max_records):

@@ -39,7 +39,7 @@ def fit_candidate(
     serving: Bundle,
     recent: Dataset,
     known_ood: Dataset,
-    share: float,
+    share: float | None,
     max_rows: int,
     *,
     g_alone: bool,
@@ -48,13 +48,14 @@ def fit_candidate(
 
     f, the p-values and the drift tests' reference come from a mix of the two like today's traffic:
     pooled as they are, the old rows would drown the recent ones, and the alert would stay up.
+    `share` is the recent ones' part in that mix. None pools them, for traffic that has not changed.
     """
     kept = Dataset.of_kept(serving.reference)
     places = np.random.default_rng(0).permutation(np.flatnonzero(~kept.truth.ood))
     old, cycles = kept.take(places), serving.profile.cycles
     layout = Layout(serving.expected, serving.reference.multiple_choice, serving.columns)
     usable = places if g_alone else places[fittable_rows(old, layout)]
-    typical_old = round(len(recent) * (1 - share) / share)
+    typical_old = len(old) if share is None else round(len(recent) * (1 - share) / share)
     wanted = max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))
     if serving.head or DISCRIMINATORS[serving.settings.discriminator].needs_many_rows:
         wanted = len(old)  # these suffer more from few rows than from old ones
@@ -122,6 +123,6 @@ def _with_new_g(
         serving,
         discriminator=discriminator,
         conditional=conditional,
-        profile=replace(profile, table=table_profile),
+        profile=replace(profile, table=table_profile, labels=serving.profile.labels),
         figures=figures,
     )

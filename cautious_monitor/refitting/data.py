@@ -32,6 +32,8 @@ class RefitData:
 
     usable: Dataset
     """In-distribution records from since the drift began, oldest first."""
+    fair: Dataset
+    """Those of them that say what was right, and were not picked for how they look."""
     ood: Dataset
     """Records marked OoD, at any time."""
     traffic_p_values: Floats
@@ -91,6 +93,7 @@ def gather(reader: Reader, serving: Bundle, request: Request) -> RefitData:
     traffic = recent if len(recent) else usable  # samples may outlast every other record
     return RefitData(
         usable=novel(kept),
+        fair=novel(kept.take(kept.entries.in_windows & (serving.profile.labels is not None))),
         ood=known_ood,
         traffic_p_values=_last(traffic, _TRAFFIC_RECORDS).scores.empirical_p_value,
         drifted=onset is not None,

@@ -38,6 +38,8 @@ class Ticked:
     labels: int
     firing: tuple[str, ...]
     """The drift tests that fire."""
+    drift_only: bool = False
+    """Whether the serving bundle has had no labels."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _PROMISING = 0.2
 _FLAGGED_TOLERANCE = 0.02
 _CAUGHT_TOLERANCE = 0.1
 # Labels that are no better than chance must fail all but always, however often they are tried.
-_CHANCE_Z = 4
+CHANCE_Z = 4
 _MIN_AGREEMENT_KEPT = 0.5
 
 
@@ -144,14 +144,14 @@ def labels_make_sense(
         and labels[0] >= 0
     ):
         return Check(False, "every label names the same class", {})
-    kappa, noise = _agreement(recent, class_count)
-    usual, usual_noise = _agreement(reference, class_count)
-    if usual <= _CHANCE_Z * usual_noise:  # the model itself only guesses
-        least = usual - _CHANCE_Z * (noise + usual_noise)
+    kappa, noise = agreement(recent, class_count)
+    usual, usual_noise = agreement(reference, class_count)
+    if usual <= CHANCE_Z * usual_noise:  # the model itself only guesses
+        least = usual - CHANCE_Z * (noise + usual_noise)
     elif look_new:
-        least = _CHANCE_Z * noise
+        least = CHANCE_Z * noise
     else:  # on inputs that look as they always did, a model does not lose half of its skill
-        least = max(_CHANCE_Z * noise, _MIN_AGREEMENT_KEPT * usual)
+        least = max(CHANCE_Z * noise, _MIN_AGREEMENT_KEPT * usual)
     finding = (
         f"the labels agree with the predictions at kappa {kappa:.2f}, against {usual:.2f} usually"
     )
@@ -160,7 +160,7 @@ def labels_make_sense(
     return Check(kappa >= least, finding, {"kappa": kappa}, is_quoted=False)
 
 
-def _agreement(judged: Dataset, class_count: int) -> tuple[float, float]:
+def agreement(judged: Dataset, class_count: int) -> tuple[float, float]:
     """Cohen's kappa, and its standard error if the predictions are guesses."""
     labels, inferences = judged.truth.labels, judged.inferences
     if (labels >= 0).all():

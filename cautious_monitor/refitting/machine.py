@@ -24,6 +24,7 @@ from cautious_monitor.refitting.events import (
     Ticked,
     Uploaded,
 )
+from cautious_monitor.refitting.first_labels import FIRST_LABELS
 from cautious_monitor.refitting.progress import OUTCOMES, HistoryEntry, RefitProgress, RefitState
 from cautious_monitor.storage.lineage import Lineage
 
@@ -31,6 +32,7 @@ from cautious_monitor.storage.lineage import Lineage
 _MAX_BURST_SECONDS = 10
 _QUIET_SECONDS_TO_LAPSE = 3600
 _KEPT_HISTORY = 100
+_FIRST_LABELS = "the first labels"
 
 
 @dataclass(frozen=True)
@@ -107,12 +109,16 @@ def _ticked(state: State, event: Ticked, now: float) -> State:
     if state.progress.state != RefitState.WAITING_FOR_LABELS:
         if event.firing and state.settings.automatic:
             return _asked(state, Asked(event.labels, f"the {event.firing[0]} test"), now)
+        has_new_labels = event.labels >= state.settings.min_labels + state.labels_counted
+        if event.drift_only and has_new_labels and state.settings.automatic:
+            return _asked(state, Asked(event.labels, _FIRST_LABELS), now)
         return replace(state, labels=event.labels, last_firing=now)
 
     still_arriving = event.labels != state.labels
     last_firing = now if event.firing else state.last_firing
     state = replace(state, labels=event.labels, last_firing=last_firing)
-    if state.progress.trigger != BY_HAND and now - last_firing > _QUIET_SECONDS_TO_LAPSE:
+    needs_drift = state.progress.trigger not in (BY_HAND, _FIRST_LABELS)
+    if needs_drift and now - last_firing > _QUIET_SECONDS_TO_LAPSE:
         reason = "the drift ended before enough labels came"
         return _ended(state, _entry(state, "lapsed", reason, None, now))
     if state.job is not None or state.labels == state.labels_counted:
@@ -197,7 +203,9 @@ def _waiting(state: State, usable: int, so_far: str = "", warning: str | None = 
 
 def _promoted(state: State, entry: HistoryEntry) -> State:
     assert entry.version is not None
-    return replace(_ended(state, entry), lineage=state.lineage.refitted_to(entry.version))
+    # The first bundle to have labels is the one that later ones are compared with.
+    succeed = state.lineage.followed_by if FIRST_LABELS in entry.data else state.lineage.refitted_to
+    return replace(_ended(state, entry), lineage=succeed(entry.version))
 
 
 def _changed_by_hand(state: State, decision: str, lineage: Lineage, now: float) -> State:

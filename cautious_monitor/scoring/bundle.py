@@ -34,7 +34,7 @@ from cautious_monitor.scoring.label_mass import WithLabelMass, with_unknown_mass
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.risk_curve import Certificate, RiskCurve
-from cautious_monitor.scoring.scores import Scores, cautious_confidence
+from cautious_monitor.scoring.scores import Scores, UncalibratedScores, cautious_confidence
 from cautious_monitor.scoring.settings import FitSettings
 
 # About the most probabilities that a head makes at once.
@@ -78,7 +78,7 @@ class Bundle:
     profile: ReferenceProfile
     reference: KeptReference
     risk_curve: RiskCurve | None = None
-    """Release 1.0's bundles have none, and so cannot be given an error budget."""
+    """Release 1.0's bundles and drift-only ones have none, and so take no error budget."""
     confusion: Confusion | None = None
     """On the whole reference, or for a refit on the recent labels. Release 1.0's have none."""
     conditional: ConditionalRanks | None = None
@@ -114,6 +114,8 @@ class Bundle:
             "name": self.name,
             "version": self.version,
             **asdict(self.settings),
+            "calibrator": self.settings.calibrator if self.profile.calibrated else "none",
+            "drift_only": not self.profile.calibrated,
             "threshold": self.expected.threshold,
             "labels_are": reading.labels,
             "predictions_are": reading.predictions,
@@ -187,7 +189,7 @@ class Bundle:
         conditional = ood.empirical_p_value
         if self.conditional is not None:
             conditional = self.conditional.p_value(inferences, conditional)
-        return Scores(
+        return (Scores if self.profile.calibrated else UncalibratedScores)(
             id=ids,
             prediction=inferences.predictions,
             confidence=f,

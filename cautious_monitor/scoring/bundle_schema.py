@@ -14,7 +14,13 @@ from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.column_map import ColumnMap
 from cautious_monitor.records.features.encoder import Categorical, Encoder, Numeric
 from cautious_monitor.scoring.by_confidence import ByConfidence
-from cautious_monitor.scoring.calibrators import Histogram, Isotonic, Temperature, WithOverruled
+from cautious_monitor.scoring.calibrators import (
+    Histogram,
+    Isotonic,
+    Temperature,
+    Uncalibrated,
+    WithOverruled,
+)
 from cautious_monitor.scoring.class_directions import ClassDirections
 from cautious_monitor.scoring.class_effects import ClassEffects
 from cautious_monitor.scoring.conditional import ConditionalRanks, Curve
@@ -133,6 +139,7 @@ KINDS: dict[str, Kind] = {
         _optional("by_confidence"),
         _optional("class_directions"),
         _optional("cycles"),
+        _optional("labels"),
         _optional("table"),
     ),
     "cycles": _kind(Cycles, "lengths", "strays", _optional("block_rows"), _optional("row_seconds")),
@@ -181,6 +188,7 @@ KINDS: dict[str, Kind] = {
     "histogram": _kind(Histogram, "edges", "accuracies"),
     "isotonic": _kind(Isotonic, "raw", "calibrated"),
     "temperature": _kind(Temperature, "temperature", "fallback"),
+    "uncalibrated": _kind(Uncalibrated),
     # Discriminators
     "ranked": _kind(
         StoredRanked,

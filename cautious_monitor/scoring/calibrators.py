@@ -118,6 +118,14 @@ def _raw_if_overruled(inferences: Inferences, f: Floats) -> Floats:
     return np.where(inferences.overruled, inferences.raw_confidences, f)
 
 
+@dataclass(frozen=True)
+class Uncalibrated:
+    """For a reference without labels."""
+
+    def confidence(self, inferences: Inferences) -> Floats:
+        return inferences.raw_confidences
+
+
 TopCalibrator = Spline | Histogram | Isotonic | Temperature
 
 
@@ -140,7 +148,7 @@ class WithOverruled:
         return np.where(overruled, self.overruled.confidence(_claiming(inferences, f)), f)
 
 
-Calibrator = TopCalibrator | WithOverruled
+Calibrator = TopCalibrator | WithOverruled | Uncalibrated
 
 
 def fit_calibrator(

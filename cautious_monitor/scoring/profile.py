@@ -40,6 +40,17 @@ class ReferenceProfile:
     cycles: Cycles | None = None
     """None unless the reference is in time order, and its stretches differ."""
     table: TableProfile | None = None
+    labels: int | None = None
+    """How many labels f rests on, if the reference had none. With 0, f is the model's own word."""
+
+    @property
+    def calibrated(self) -> bool:
+        """If not, the accuracies here only repeat the confidence, and must not be shown."""
+        return self.labels != 0
+
+    @property
+    def calibration_rows(self) -> int:
+        return self.labels or self.rows
 
     @property
     def conditional(self) -> bool:

@@ -49,6 +49,10 @@ class Scores(Columnar):
     audit_chance: Floats
 
     @property
+    def calibrated(self) -> bool:
+        return not isinstance(self, UncalibratedScores)
+
+    @property
     def decisions(self) -> Decisions:
         return Decisions(*(getattr(self, field.name) for field in fields(Decisions)))
 
@@ -56,3 +60,7 @@ class Scores(Columnar):
     def action(self) -> NDArray[np.object_]:
         """`accept` or `review`, or None without an error budget."""
         return self.decisions.actions
+
+
+class UncalibratedScores(Scores):
+    """A drift-only bundle's, in which f is the model's own confidence."""

@@ -15,6 +15,7 @@ from cautious_monitor.refitting.progress import RefitState
 from cautious_monitor.serving.new_classes import new_class_findings
 from cautious_monitor.serving.status import ModelStatus
 from cautious_monitor.serving.stray_values import stray_value_findings
+from cautious_monitor.serving.uncalibrated import uncalibrated_findings
 from cautious_monitor.windows.figures import Figures
 
 _NAMED_SEGMENTS = 3
@@ -35,6 +36,7 @@ def assess(status: ModelStatus) -> Assessment:
     notes: tuple[str, ...] = (*budget_findings(status.snapshot.budget), *_refusals(status))
     notes = (*new_class_findings(status.snapshot.new_classes), *notes)
     notes = (*stray_value_findings(status.snapshot.table), *notes)
+    notes = (*uncalibrated_findings(status), *notes)
     if not troubles:
         return Assessment(Level.HEALTHY, "Healthy", (*_reassurance(status), *notes))
     findings = [finding for trouble in troubles for finding in trouble.findings]
@@ -203,7 +205,7 @@ def _reassurance(status: ModelStatus) -> Iterator[str]:
         yield f"Nothing shows the model to do worse than {baseline}."
     if (calibration := drift["calibration"]).state == DriftState.QUIET:
         yield "Recent labels bear out the model's confidence." + _age_note(calibration, status)
-    else:
+    elif not status.bundle["drift_only"]:
         yield "There are too few recent labels to check accuracy on familiar inputs."
 
 

@@ -106,8 +106,8 @@ class Pipeline:
                 ModelState.add_records, batch, self.clock()
             )
         positions = batch.scored.records.positions
-        names = bundle.class_names
-        return Answered(rows, positions, answers, batch.refusals, names, bool(self.max_error))
+        about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
+        return Answered(rows, positions, answers, batch.refusals, *about)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -198,6 +198,7 @@ class Pipeline:
             activity=self.activity,
             max_queue_bytes=self.settings.limits.max_queue_bytes,
             refit=refit,
+            refit_min_labels=self.settings.refit.min_labels,
             previous_version=self.lineage.previous,
             trouble=self.scorers.trouble,
         )

@@ -57,7 +57,8 @@ class Refits:
         if not self._changing.locked():  # loading an uploaded backbone may take minutes
             drift = self._pipeline.snapshot.drift
             firing = tuple(t.name for t in firing_tests(drift) if t.asks_for_refit)
-            await self._handle(events.Ticked(self._labels(), firing))
+            drift_only = not self._pipeline.bundle.profile.calibrated
+            await self._handle(events.Ticked(self._labels(), firing, drift_only))
 
     async def ask(self, trigger: str = events.BY_HAND, accept_unlabelled: bool = False) -> bool:
         """Whether this began a refit. One that is under way carries on."""
@@ -105,7 +106,7 @@ class Refits:
 
     async def _beside_baseline(self, attempt: Attempt) -> Attempt:
         """The gate asks only whether f and g are honest. This adds whether the model is as good."""
-        if attempt.version is None:
+        if attempt.version is None or not self._pipeline.bundle.profile.calibrated:
             return attempt
         found = await self._pipeline.aggregation.call(ModelState.compare_refit, attempt.version)
         reason, figures = f"{attempt.reason}; {found.finding}", attempt.figures | found.figures

@@ -28,6 +28,7 @@ class Answered:
     class_names: tuple[str, ...]
     has_budget: bool
     """Whether the results have a decision's columns even if no row was scored."""
+    calibrated: bool = True
 
     def table(self) -> pa.Table:
         """Fields that do not apply to a row are null."""
@@ -59,6 +60,8 @@ class Answered:
             "ood_score": scores.ood_score,
             "bundle_version": scores.bundle_version,
         }
+        if not self.calibrated:
+            columns["calibrated"] = np.zeros(len(scores), bool)
         if self.has_budget or scores.stratum.any():
             chances = scores.audit_chance.astype(np.float64)
             columns |= {"action": scores.action, "audit": scores.audit, "audit_chance": chances}

@@ -102,6 +102,7 @@ class ModelStatus:
     activity: Activity
     max_queue_bytes: int
     refit: RefitProgress
+    refit_min_labels: int
     previous_version: str | None
     """What a rollback would return to."""
     trouble: str | None = None

@@ -73,13 +73,14 @@ class Totals:
     strata: StrataSums | None = None
     label_bias: float = 0.0
     """How much higher f(1 − g) was at the labelled records' times than over the whole span."""
+    calibrated: bool = True
+    """False if a drift-only bundle scored any of the records, whose f then estimates nothing."""
 
 
 def figures_of(totals: Totals, profile: ReferenceProfile, known_ood: float = 0.0) -> Figures:
     """`known_ood` is a share that is known to be OoD by other means."""
     traffic, labels, strata = totals.traffic, totals.labels, totals.strata
     known: dict[str, Any] = {}
-    reference_rows = profile.rows
     fair, worth = strata.fair_sample(traffic.records, labels) if strata else (labels, labels.labels)
     accuracy = ecaue = None
     if errors := estimates.labelled_errors(fair):
@@ -89,18 +90,19 @@ def figures_of(totals: Totals, profile: ReferenceProfile, known_ood: float = 0.0
     conditional, grid = totals.conditional, totals.grid
     if round(conditional.records) != round(traffic.records):  # release 1.0 kept no such sums
         conditional = ranges.stand_in(traffic, grid)
-    if share := estimates.ood_fraction(traffic, conditional, reference_rows):
+    if share := estimates.ood_fraction(traffic, conditional, profile.rows):
         if _only_ood_is_labelled(labels, traffic, share):
             accuracy = ecaue = None
         if known_ood:
             share = estimates.Interval(*(max(each, known_ood) for each in astuple(share)))
         known |= {"flagged_fraction": traffic.flagged / traffic.records}
         known |= _named("ood_fraction", share)
-        if conditional.records:
+        calibrated = totals.calibrated and profile.calibrated
+        if calibrated and conditional.records:
             guess = ranges.estimated_accuracy(conditional, share, profile)
             known |= _named("accuracy_estimate", ranges.narrow(guess, accuracy, totals.label_bias))
-        if grid is not None and grid.records.any():
-            guess = ranges.estimated_ecaue(grid, share, reference_rows)
+        if calibrated and grid is not None and grid.records.any():
+            guess = ranges.estimated_ecaue(grid, share, profile.calibration_rows)
             known |= _named("ecaue_estimate", ranges.narrow(guess, ecaue, -totals.label_bias))
     if strata:
         known |= _decision_figures(strata)

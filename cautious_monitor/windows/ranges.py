@@ -31,7 +31,7 @@ def estimated_accuracy(sums: ConditionalSums, ood: Interval, profile: ReferenceP
     # f holds at the reference's mix of classes. At another, the reweighted reference does.
     mix_gap = (sums.mix_accuracy - sums.mix_confidence) / records + sums.confidence - confidence
     mix_weight = max(1 - abs(sums.confidence_fall) / _MIX_MISFIT, 0)
-    sampling = 1 / records + 1 / sums.effective_rows(profile.rows)
+    sampling = 1 / records + 1 / sums.effective_rows(profile.calibration_rows)
     noise = _Z * math.sqrt((sums.variance + 1) / (records + 4) * sampling)
 
     def lost_to(ood_share: float) -> float:

@@ -59,6 +59,11 @@ class Windows:
             length = (slots.max() + 1) * STRATA
             return np.bincount(slots * STRATA + stratum, stratum > 0, length).astype(np.float64)
 
+        def uncalibrated(rows: Ints) -> Floats:
+            return np.bincount(records.slots[rows]).astype(np.float64)
+
+        if not profile.calibrated:
+            self._buckets.add("uncalibrated", times, uncalibrated, now)
         if records.answers.stratum.any():
             self._buckets.add("strata", times, strata, now)
         self._buckets.add("traffic", times, traffic, now)

@@ -18,6 +18,7 @@ _WIDTHS = {
     "traffic": TrafficSums.width(),
     "conditional": ConditionalSums.width(),
     "strata": STRATA,
+    "uncalibrated": 1,
 } | dict.fromkeys(("labels", *STRATUM_LABELS), LabelSums.width())
 """The sums that are kept for each segment's slot, end to end."""
 SUM_NAMES = (*_WIDTHS, "grid", "predictions")
@@ -94,6 +95,7 @@ class Span:
             GridSums.unpack(self._totals["grid"]) if slot is None else None,
             strata,
             self._label_bias,
+            not of("uncalibrated").any(),
         )
 
     def predictions(self, class_count: int) -> Floats:

@@ -112,7 +112,8 @@ class Diagnostician:
         span = self._from(worst.since)
         diagnosis = replace(diagnosis, cause=Cause.FEATURES, since=worst.since)
         diagnosis = replace(self._measured(diagnosis, span, None), share=worst.share)
-        if worst.serious and (seen := diagnosis.observed) and seen.labels < _RECORDS_TO_QUOTE:
+        seen = diagnosis.observed
+        if worst.serious and seen and seen.accuracy and seen.labels < _RECORDS_TO_QUOTE:
             low = min(seen.accuracy.low, seen.accuracy.value * (1 - worst.share))
             observed = replace(seen, accuracy=replace(seen.accuracy, low=low))
             return replace(diagnosis, observed=observed)
@@ -121,7 +122,7 @@ class Diagnostician:
     def _as_new_answers(self, diagnosis: Diagnosis, span: Span | None) -> Diagnosis:
         """The model itself has changed, so f says nothing, and each moved answer may be wrong."""
         observed = diagnosis.observed
-        if span and observed and observed.labels < _RECORDS_TO_QUOTE:
+        if span and observed and observed.accuracy and observed.labels < _RECORDS_TO_QUOTE:
             usual = self.baseline.class_mix
             lost = moved_share(span.predictions(len(usual)), usual) or 0
             value = max(self.profile.effects.accuracy - lost, 0)
@@ -143,7 +144,7 @@ class Diagnostician:
     def _none(self) -> Diagnosis:
         effects = self.profile.effects
         flagged = float(self.profile.alpha)
-        accuracy = self.usual_accuracy or effects.accuracy
+        accuracy = self.usual_accuracy or (effects.accuracy if self.profile.calibrated else None)
         return Diagnosis(Cause.NONE, accuracy, effects.confidence, flagged)
 
     def _behind(
@@ -211,7 +212,7 @@ def _fired(verdict: Verdict) -> float:
 
 def _observed(totals: Totals, figures: Figures) -> Observed | None:
     ood, accuracy = (_interval(figures, name) for name in ("ood_fraction", "accuracy_estimate"))
-    if ood is None or accuracy is None or not totals.conditional.records:
+    if ood is None or not totals.conditional.records:
         return None
     labels = totals.labels
     familiar = round(labels.id_labels.sum())

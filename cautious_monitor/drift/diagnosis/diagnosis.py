@@ -42,7 +42,8 @@ class Observed:
     ood_fraction: Interval
     confidence: float
     """Mean f."""
-    accuracy: Interval
+    accuracy: Interval | None
+    """None if f is uncalibrated."""
     labels: int
     ood_labels: int
     familiar_accuracy: float | None
@@ -53,7 +54,8 @@ class Observed:
 @dataclass(frozen=True)
 class Diagnosis:
     cause: Cause
-    usual_accuracy: float
+    usual_accuracy: float | None
+    """None for a drift-only bundle."""
     usual_confidence: float
     usual_flagged_fraction: float
     tests: tuple[str, ...] = ()

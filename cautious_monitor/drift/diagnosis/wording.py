@@ -27,7 +27,7 @@ def summary(diagnosis: Diagnosis, since: str | None) -> str:
         Cause.FEATURES: _features,
         Cause.ANSWERS_CHANGED: _answers_changed,
     }[diagnosis.cause](diagnosis, since)
-    if observed is None:
+    if observed is None or observed.accuracy is None or diagnosis.usual_accuracy is None:
         return f"{what}."
     accuracy = _range(observed.accuracy.low, observed.accuracy.high)
     return f"{what}; accuracy is {accuracy}, against the usual {diagnosis.usual_accuracy:.0%}."
@@ -47,8 +47,9 @@ def evidence(diagnosis: Diagnosis) -> Iterator[str]:
         f"against {diagnosis.usual_flagged_fraction:.0%} of the reference. Allowing for class and "
         f"confidence, {ood} are out of distribution."
     )
+    kind = "" if observed.accuracy else "uncalibrated "
     yield (
-        f"Mean confidence is {observed.confidence:.0%}, against "
+        f"Mean {kind}confidence is {observed.confidence:.0%}, against "
         f"{diagnosis.usual_confidence:.0%} on the reference."
     )
     if diagnosis.cause == Cause.CLASS_MIX:  # the summary has named them
@@ -66,8 +67,8 @@ def evidence(diagnosis: Diagnosis) -> Iterator[str]:
     if observed.familiar_accuracy is not None:
         yield (
             f"Of {counted(observed.labels - observed.ood_labels, 'record')} labelled in "
-            f"distribution, {observed.familiar_accuracy:.0%} were right, where the confidence "
-            f"promised {observed.familiar_confidence:.0%}."
+            f"distribution, {observed.familiar_accuracy:.0%} were right, where the "
+            f"{kind}confidence promised {observed.familiar_confidence:.0%}."
         )
     elif not observed.labels:
         yield "There are no labels, so a change in the right answers would not show."

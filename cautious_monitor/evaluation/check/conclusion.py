@@ -26,6 +26,7 @@ from cautious_monitor.serving.replies.status import model_verdict
 from cautious_monitor.serving.replies.table import table_status
 from cautious_monitor.serving.replies.windows import drift_result, window_figures
 from cautious_monitor.serving.stray_values import stray_value_findings
+from cautious_monitor.serving.uncalibrated import UNCALIBRATED
 
 _LISTED_EPISODES = 3
 _OVERALL = "over the input as a whole"
@@ -48,6 +49,7 @@ def conclude(replayed: Replayed, refused: int, settings: DriftSettings) -> Asses
     )
     notes = (*new_class_findings(replayed.new_classes), *budget_findings(replayed.budget), *notes)
     notes = (*stray_value_findings(replayed.table), *notes)
+    notes = notes if replayed.calibrated else (UNCALIBRATED, *notes)
     if troubles:
         findings = [finding for trouble in troubles for finding in trouble.findings]
         if replayed.diagnosed.diagnosis.cause != Cause.NONE:
@@ -101,6 +103,7 @@ def as_json(replayed: Replayed, verdict: Assessment) -> dict[str, Any]:
         "start": start,
         "end": end,
         "repeated": replayed.repeated,
+        "drift_only": not replayed.calibrated,
     }
 
 
@@ -181,7 +184,7 @@ def _ood_share(replayed: Replayed) -> Iterator[str]:
 def _unchecked(replayed: Replayed) -> Iterator[str]:
     lacking = {DriftState.TOO_FEW_RECORDS: "records", DriftState.TOO_FEW_LABELS: "labels"}
     for name, track in replayed.tests.items():
-        if what := lacking.get(track.verdict.state):
+        if (what := lacking.get(track.verdict.state)) and (replayed.calibrated or what != "labels"):
             yield f"There are too few {what} for the {name} test."
 
 

@@ -74,6 +74,7 @@ class Replayed:
     """Columns that changed as they were at their worst, and the others over the whole input."""
     diagnosed: Diagnosed
     segments_diagnosed: dict[str, Diagnosed]
+    calibrated: bool
 
 
 def replay(
@@ -156,6 +157,7 @@ def replay(
         table=columns,
         diagnosed=diagnose.of_model(tests, crowds),
         segments_diagnosed={n: diagnose.of_segment(t, slots[n]) for n, t in segments.items()},
+        calibrated=bundle.profile.calibrated,
     )
 
 

@@ -23,6 +23,7 @@ def check_report(
     replayed: Replayed, verdict: Assessment, bundle: Bundle, inputs: Sequence[Path]
 ) -> Page:
     files = ", ".join(path.name for path in inputs)
+    has_accuracy = replayed.calibrated or replayed.figures.labels > 0
     return Page(
         title=one_line(replayed, verdict),
         subtitle=f"{bundle.name}, version {bundle.version}, checked on {files}",
@@ -30,7 +31,7 @@ def check_report(
         notes=[*verdict.findings, *([f"What to do: {verdict.advice}"] if verdict.advice else [])],
         cards={},
         tables=list(_diagnosis_grids(replayed.diagnosed.diagnosis)),
-        charts=[_ood_chart(replayed), _accuracy_chart(replayed)],
+        charts=[_ood_chart(replayed), *[_accuracy_chart(replayed)] * has_accuracy],
         appendix=[_tests_grid(replayed), _figures_grid(replayed, bundle)],
     )
 

@@ -29,9 +29,11 @@ export function drawCharts(status, window, history) {
     draw("automated-chart", has("automated_fraction") && automatedChart(shown, changes, status.budget), lack);
     draw("error-chart", has("accepted_error") && errorChart(shown, changes, status.budget), unlabelled);
   }
-  draw("accuracy-chart", hasPoints && accuracyChart(shown, changes, status.diagnosis), lack);
+  const isUnknown = status.bundle.drift_only && !status.windows[window].labels;
+  const unknown = isUnknown ? "No labels in this window, and a drift-only bundle estimates nothing." : lack;
+  draw("accuracy-chart", hasPoints && !isUnknown && accuracyChart(shown, changes, status.diagnosis), unknown);
   draw("ood-chart", hasPoints && oodChart(shown, changes), lack);
-  draw("ecaue-chart", hasPoints && ecaueChart(shown, changes), lack);
+  draw("ecaue-chart", hasPoints && !isUnknown && ecaueChart(shown, changes), unknown);
   const hasLabels = reliability.some((bin) => bin.labels);
   draw("reliability-chart", hasLabels && reliabilityChart(reliability), "No labels in this window.");
   draw("grid-chart", status.windows[window].records && gridChart(grid), NO_RECORDS);
@@ -167,7 +169,7 @@ function rangeBand(history, figure, name, tone) {
 
 function accuracyChart(history, changes, { reference_accuracy }) {
   const traces = [
-    level(history, reference_accuracy, "Usual", "muted"),
+    ...(reference_accuracy === null ? [] : [level(history, reference_accuracy, "Usual", "muted")]),
     { ...rangeBand(history, "accuracy_estimate", "Range", "teal"), showlegend: false },
     line(history, "accuracy", "Labelled", "blue"),
     line(history, "accuracy_estimate", "Estimated", "teal"),

@@ -7,6 +7,11 @@ const SHOWN_CLASSES = 5;
 const RATES = { recall: "Recall", precision: "Precision", share: "Share" };
 
 export function showPerformance({ performance: { labels, accuracy, expected_accuracy, baseline, classes } }) {
+  if (baseline.accuracy === null) {
+    show("baseline", "There is no baseline yet. The first refit with labels sets it.");
+    const measured = `Accuracy is ${percent(accuracy)} on ${counted(labels, "label")}.`;
+    return show("performance", labels ? element("p", {}, measured) : nothing("No recent labels."));
+  }
   const accepted = baseline.since ? `the level accepted at ${moment(baseline.since)}` : "the level that was accepted";
   const source = baseline.source === "accepted" ? accepted : `the reference of ${baseline.version}`;
   show("baseline", `The baseline is ${source}. No refit changes it.`);

@@ -44,7 +44,7 @@ export function showFigures(status, window) {
   const tests = Object.entries(status.drift);
   show("tests", tests.map(test));
   show("segments", segments(status.segments, window));
-  show("about", about(status.bundle), !status.budget && ` ${BUDGET_HINT}`);
+  show("about", about(status.bundle), !status.budget && !status.bundle.drift_only && ` ${BUDGET_HINT}`);
 }
 
 function tiles({ bundle: { reference }, drift }, figures) {
@@ -55,8 +55,10 @@ function tiles({ bundle: { reference }, drift }, figures) {
   const range = (name, format) => format(figures[`${name}_low`], figures[`${name}_high`]);
   const ood = figures.records ? `Best estimate ${percent(figures.ood_fraction)}` : "No records";
   // Labels may cover only a part of the window, so the estimate, which covers it all, leads.
-  const beside = (name, format) =>
-    figures[name] === null ? `${format(reference[name])} on the reference` : `${format(figures[name])} on the labelled`;
+  const beside = (name, format) => {
+    if (figures[name] !== null) return `${format(figures[name])} on the labelled`;
+    return reference[name] === null ? "Needs a refit with labels" : `${format(reference[name])} on the reference`;
+  };
   return [
     tile("Records", count(figures.records), `${count(figures.labels)} with a label`),
     tile("OoD fraction", range("ood_fraction", percentRange), ood, "ood"),
@@ -94,10 +96,11 @@ function segments(byName, window) {
   return table(["Segment", "Records", "OoD", "Accuracy", "ECauE", "Test"], rows.map(cells));
 }
 
-function about({ version, discriminator, alpha, reference }) {
+function about({ version, discriminator, alpha, reference, drift_only }) {
+  const f = drift_only ? "the model's own confidence, uncalibrated" : "the calibrated confidence";
   return (
     `Bundle ${version}: ${discriminator}, α = ${alpha}, fitted on ${counted(reference.rows, "row")}. ` +
-    "f is the calibrated confidence, g the probability that an input is out of distribution (OoD), " +
+    `f is ${f}, g the probability that an input is out of distribution (OoD), ` +
     "and h the cautious confidence: f, pulled towards ignorance by g. ECauE is the calibration error of h."
   );
 }

@@ -32,20 +32,20 @@ class ReferenceSummary(Reply):
     """What was measured on the reference when the bundle was fitted."""
 
     rows: int
-    """The labelled in-distribution records that were fitted."""
+    """The in-distribution records that were fitted."""
     distinct_rows: int
     """The same, with copies counted once."""
     ood_rows: int
     """The records that were marked as out of distribution."""
     unlabelled_rows: int
     """The records that were left out for having no label."""
-    accuracy: float
-    """The model's accuracy."""
-    ece_before: float
+    accuracy: float | None
+    """The model's accuracy. This and the next three are null for a drift-only bundle."""
+    ece_before: float | None
     """The expected calibration error of the model's own confidence."""
-    ece_after: float
+    ece_after: float | None
     """The expected calibration error once calibrated, on held-out records."""
-    ecaue: float
+    ecaue: float | None
     """The expected cautiousness error, on held-out records."""
     flagged_fraction: float
     """The share of held-out records with an OoD probability above 0."""
@@ -82,7 +82,9 @@ class BundleSummary(Reply):
     discriminator: str
     """The method that scores how far out of distribution a record is."""
     calibrator: str
-    """The method that calibrates the model's confidence."""
+    """The method that calibrates the model's confidence: `none` for a drift-only bundle."""
+    drift_only: bool
+    """Whether it has had no labels, so that the confidence is the model's own."""
     ignorance: float | Literal["chance"]
     """The cautious confidence of a surely OoD record. `chance` is one over the class count."""
     max_error: float | None

@@ -56,13 +56,14 @@ class DiagnosisReply(Reply):
     records: int
     """How many records since then these figures rest on."""
     accuracy: float | None
-    """Their estimated accuracy. Null if there are none."""
+    """Their estimated accuracy. Null if there are none, or their confidence is uncalibrated."""
     accuracy_low: float | None
     """The lower end of its range, which labels narrow."""
     accuracy_high: float | None
     """The upper end of its range."""
-    reference_accuracy: float
-    """The accuracy on the reference that a person last supplied, or at the level they accepted."""
+    reference_accuracy: float | None
+    """The accuracy on the reference that a person last supplied, or at the level they accepted.
+    Null for a drift-only bundle."""
     classes: list[ChangedClass]
     """The largest changes first, and up to 100 of each kind. Empty for a segment."""
     groups: list[NewGroup]
@@ -75,6 +76,7 @@ class DiagnosisReply(Reply):
 def diagnosis_reply(diagnosis: Diagnosis, since: str | None, timed: bool = True) -> DiagnosisReply:
     """`since` is its start in words. Times are left out unless they are real ones."""
     observed = diagnosis.observed
+    accuracy = observed.accuracy if observed else None
     kept = {
         each.index
         for change in Change
@@ -88,9 +90,9 @@ def diagnosis_reply(diagnosis: Diagnosis, since: str | None, timed: bool = True)
         since=diagnosis.since if timed else None,
         share=diagnosis.share,
         records=observed.records if observed else 0,
-        accuracy=observed.accuracy.value if observed else None,
-        accuracy_low=observed.accuracy.low if observed else None,
-        accuracy_high=observed.accuracy.high if observed else None,
+        accuracy=accuracy.value if accuracy else None,
+        accuracy_low=accuracy.low if accuracy else None,
+        accuracy_high=accuracy.high if accuracy else None,
         reference_accuracy=diagnosis.usual_accuracy,
         classes=[
             ChangedClass(

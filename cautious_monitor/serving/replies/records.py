@@ -30,6 +30,8 @@ class ScoredRecord(Reply):
     """The raw score, which is higher for records further out of distribution."""
     bundle_version: str
     """The bundle that scored it."""
+    calibrated: bool | None = None
+    """False from a drift-only bundle, whose f is the model's own confidence. Otherwise absent."""
     action: Literal["accept", "review"] | None = None
     """Whether to act on the prediction, or have a person decide. Absent without an error budget."""
     audit: bool | None = None
