@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cautious_monitor import Client, fit
 from testing.server import Server
@@ -24,6 +25,7 @@ CLASSES = 10
 TARGET_MICROSECONDS = 20
 RECORDS_PER_SECOND = 4000
 BURST = 64
+TABLE = "15 columns"
 
 
 @contextmanager
@@ -33,7 +35,10 @@ def monitor_up(rng: np.random.Generator) -> Iterator[str]:
         probabilities = rng.dirichlet(np.ones(CLASSES), 2500)
         labels = rng.integers(CLASSES, size=2500)
         fit(embeddings, probabilities, labels, name="m").save(Path(folder, "m"))
-        with Server(folder, Path(folder, "m")) as server:
+        columns = {f"n{n}": embeddings[:, n] for n in range(8)}
+        columns |= {f"c{n}": [f"word {k}" for k in rng.integers(7, size=2500)] for n in range(7)}
+        fit(None, probabilities, labels, features=columns).save(Path(folder, "table"))
+        with Server(folder, Path(folder, "m"), Path(folder, "table")) as server:
             yield server.url
 
 
@@ -48,6 +53,11 @@ def inputs(rng: np.random.Generator) -> dict[str, tuple[int, dict[str, object]]]
         "lists": (1, {name: rows[0].tolist() for name, rows in batch.items()}),
         f"NumPy, {BURST} a call": (BURST, batch),
     }
+    row = {f"n{n}": float(n) / 7 for n in range(8)} | {f"c{n}": f"word {n}" for n in range(7)}
+    scores = batch["probabilities"]
+    cases[f"{TABLE}, dict"] = 1, {"features": row, "probabilities": scores[0]}
+    frame = {"features": pd.DataFrame([row] * BURST), "probabilities": scores}
+    cases[f"{TABLE}, pandas, {BURST} a call"] = BURST, frame
     if find_spec("torch"):
         import torch
 
@@ -82,7 +92,7 @@ def main() -> None:
     for state, monitor, settings in ("up", monitor_up(rng), {}), ("down", refusing_url(), outage):
         with monitor as url:
             for name, (size, fields) in cases.items():
-                with Client(url, "m", **settings) as client:
+                with Client(url, "table" if "features" in fields else "m", **settings) as client:
                     start = time.process_time()
                     costs = measure(client, size, fields, seconds)
                 cpu = (time.process_time() - start) * 1e6 / (len(costs) * size)

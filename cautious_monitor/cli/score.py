@@ -50,6 +50,7 @@ def score(
                 bundle.class_names,
                 has_budget,
                 scores.calibrated,
+                bundle.find_strange(batch.records, scores),
             )
             writer.write(answered.table())
             accepted += int(scores.decisions.accepted.sum())

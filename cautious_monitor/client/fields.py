@@ -22,8 +22,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.records.columns import row_as_json
-from cautious_monitor.records.features.frames import features_column
+from cautious_monitor.records.features.cells import as_values
+from cautious_monitor.records.features.frames import read_features
+from cautious_monitor.records.features.objects import row_as_json
 from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
 from cautious_monitor.records.names import fill_ids
 from cautious_monitor.records.scores.batches import by_record, is_keyed
@@ -256,11 +257,13 @@ def _copy_fields(
             scores.append(name)
             continue
         try:
-            value = _as_rows(given) if name == "features" else _unwrapped(given)
+            value = read_features(given) if name == "features" else _unwrapped(given)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
             else:
                 single[name] = converter.copy(value)
+        except InputError:
+            raise
         except _BAD_VALUES:
             raise _bad_value(name, given) from None
     if columns:  # a flat list beside a batch may have a score for each record
@@ -344,14 +347,9 @@ def _item_dtype(vector_type: pa.LargeListType) -> np.dtype[Any]:
     return np.dtype(f"f{vector_type.value_type.byte_width}")
 
 
-def _as_rows(table: Any) -> Any:
-    is_one = isinstance(table, Mapping) and not any(np.ndim(each) for each in table.values())
-    return dict(table) if is_one else features_column(table)
-
-
 def _unwrapped(value: Any) -> Any:
     """Tensors and series as NumPy arrays, and arrays of no dimension as Python values."""
-    if isinstance(value, (str, bytes, int, float, list, tuple)):
+    if isinstance(value, (str, bytes, int, float, list, tuple, dict)):
         return value
     if not isinstance(value, np.ndarray):
         if _is_tensor(value):
@@ -393,7 +391,8 @@ def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object]
 
 def _copy_each(values: Any, converter: _Converter) -> list[object]:
     if isinstance(values, pa.Array):
-        values = values.to_pylist()
+        names, columns = values.type.names, map(as_values, values.flatten())
+        values = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(values, np.ndarray) and not converter.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]

@@ -1,7 +1,7 @@
 """What `score` gives back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, make_dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
 from itertools import repeat
 from typing import Any, Literal
 
@@ -28,9 +28,10 @@ class Result:
     audit: bool | None = None
     audit_chance: float | None = None
     calibrated: bool | None = None
+    strange_columns: list[dict[str, str]] | None = field(default=None, hash=False)
 
 
-_NAMES = tuple(field.name for field in fields(Result))
+_NAMES = tuple(each.name for each in fields(Result))
 _Unfrozen = make_dataclass("Unfrozen", _NAMES)
 
 
@@ -61,6 +62,8 @@ def one_or_all(results: list[Result], is_batch: bool) -> Result | list[Result]:
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
     # NumPy makes Python values faster than Arrow does, but would turn a null number into NaN.
+    if pa.types.is_list(column.type):
+        return list(column.to_pylist())
     keeps_nulls = column.null_count == 0 or pa.types.is_string(column.type)
     values: list[Any] = column.to_numpy().tolist() if keeps_nulls else column.to_pylist()
     return values

@@ -97,7 +97,7 @@ class JournalSettings(Section):
     max_sample_bytes: NonNegativeInt = 256 * MIB
     """For a sample of older ones, labelled first. It is part of `max_record_bytes`, up to 25%."""
     keep_inputs: bool = False
-    """Keep raw images and texts with their embeddings, to show on the status page."""
+    """Keep raw images, texts and table rows, to show on the status page and to export."""
     max_waiting_labels: NonNegativeInt = 100_000
     """How many labels may wait for a record that has not arrived."""
     label_wait_seconds: PositiveFloat = 86400

@@ -156,7 +156,7 @@ def fit_bundle(
             reference.truth, inferences.predictions, layout.expected.class_count
         ),
         conditional=conditional,
-        columns=layout.columns,
+        columns=layout.column_map,
     )
     return without_presumption(bundle) if layout.drift_only else bundle
 

@@ -133,6 +133,13 @@ class Layout:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The table's columns that the encoder lacks, with what they hold."""
 
+    @property
+    def column_map(self) -> ColumnMap | None:
+        """A later file may have a table's columns at its top level, however the reference came."""
+        if self.columns or self.expected.encoder is None:
+            return self.columns
+        return ColumnMap(features=self.expected.encoder.names)
+
     def fold_keys(self, embeddings: Floats) -> Floats:
         """What copies have in common. Equal rows of a table are as a rule not copies."""
         return np.arange(float(len(embeddings)))[:, None] if self.expected.encoder else embeddings

@@ -1,5 +1,6 @@
 """An Arrow IPC stream to a table of plain columns, which can be merged with other requests'."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from cautious_monitor.formats.inflating import inflates_too_far
 from cautious_monitor.formats.limits import check_count
 from cautious_monitor.records import FIELDS
 from cautious_monitor.records.class_labels import with_class_labels
+from cautious_monitor.records.features.cells import holds_texts, short_texts
+from cautious_monitor.records.features.values import NESTED
 from cautious_monitor.records.fields import SCORE_FIELDS
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
@@ -23,6 +26,8 @@ _OBJECT_BYTES = 64
 _ENTRY_BYTES = 20
 # An OpenAI reply's `logprobs` are nested so deep.
 _KEYED_DEPTH = 6
+# Allows as many values in table rows as a JSON body may have.
+_ROW_VALUE_BYTES = 8
 _VIEWS = (pa.string_view(), pa.binary_view())
 _VARIABLE = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -54,32 +59,80 @@ def _check_headers(body: bytes, limits: LimitSettings, max_bytes: int) -> None:
             raise inflates_too_far(max_bytes)
 
 
+@dataclass
+class _Room:
+    max_bytes: int
+    taken: float = 0
+
+    def take(self, size: float) -> None:
+        self.taken += size
+        if self.taken > self.max_bytes:
+            raise inflates_too_far(self.max_bytes)
+
+
 def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
-    columns, room = {}, float(max_bytes)
+    columns, room = {}, _Room(max_bytes)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name not in FIELDS:
             continue
         if name in columns:
             raise InputError(f"the body has two columns named {name}")
         are_scores = name in SCORE_FIELDS and _could_be_keyed(column.type)
-        if not (are_scores or _is_supported(column.type)):
+        if not (are_scores or name == "features" or _is_supported(column.type)):
             raise InputError(f"the column {name} cannot have the type {str(column.type)[:200]}")
         chunks = []
         for chunk in column.chunks:
             chunk.validate()
             if are_scores and isinstance(chunk.type, pa.StructType):  # each row gets the names
-                room -= len(chunk) * sum(len(key) + _ENTRY_BYTES for key in chunk.type.names)
-            # Measured first, since the full check takes time in proportion to the expanded size.
-            if (room := room - _expanded_bytes(chunk)) < 0:
-                raise inflates_too_far(max_bytes)
-            chunk.validate(full=True)  # or a wrong offset would read beyond its buffer
-            chunks.append(_plain(chunk))
+                room.take(len(chunk) * sum(len(key) + _ENTRY_BYTES for key in chunk.type.names))
+            chunks.append(_table_rows(chunk, room) if name == "features" else _checked(chunk, room))
         columns[name] = pa.chunked_array(chunks) if chunks else pa.nulls(0)
     ids = columns.get("id", pa.nulls(len(table), pa.string()))
     # Integer ids come back as integers only if none is missing, in any request of the batch.
     has_gaps = pa.types.is_integer(ids.type) and ids.null_count
     plain = pa.table(columns | {"id": ids.cast(pa.string()) if has_gaps else ids})
     return with_class_labels(plain, table)
+
+
+def _checked(array: pa.Array, room: _Room) -> pa.Array:
+    # Measured first, since the full check takes time in proportion to the expanded size.
+    room.take(_expanded_bytes(array))
+    array.validate(full=True)  # or a wrong offset would read beyond its buffer
+    return _plain(array)
+
+
+def _table_rows(rows: pa.Array, room: _Room) -> pa.Array:
+    if not isinstance(rows.type, pa.StructType):
+        plain = _checked(rows, room) if _is_supported(rows.type) else _cells(rows, room)
+        room.take(_ROW_VALUE_BYTES * _values_in(plain))
+        return plain
+    if not (fields := [_cells(rows.field(index), room) for index in range(len(rows.type))]):
+        return pa.nulls(len(rows))
+    return pa.StructArray.from_arrays(fields, rows.type.names, mask=rows.is_null())
+
+
+def _cells(cells: pa.Array, room: _Room) -> pa.Array:
+    """A table's column may have any type. A long or nested value costs the others nothing."""
+    kind = cells.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _cells(cells.storage, room)
+    is_encoded = isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType)
+    if not _is_flat(kind.value_type if is_encoded else kind):
+        # They all read alike, and until a full check only their bitmap is safe to read.
+        buffers = [cells.buffers()[0], pa.py_buffer(bytes(cells.offset + len(cells)))]
+        zeros = pa.Array.from_buffers(pa.int8(), len(cells), buffers, offset=cells.offset)
+        cells = pa.DictionaryArray.from_arrays(zeros, [NESTED], safe=False)
+    elif isinstance(kind, pa.DictionaryType) and holds_texts(cells):
+        texts = short_texts(_checked(cells.dictionary, room))
+        cells = pa.DictionaryArray.from_arrays(cells.indices, texts, safe=False)
+    return _checked(cells, room)
+
+
+def _values_in(rows: pa.Array) -> int:
+    """Of table rows that are lists, or JSON text."""
+    if isinstance(rows.type, _LISTS):
+        return len(rows.values)
+    return pc.sum(pc.count_substring(rows, ",")).as_py() or 0 if holds_texts(rows) else 0
 
 
 def _is_supported(kind: pa.DataType) -> bool:

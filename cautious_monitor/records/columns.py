@@ -10,12 +10,12 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.class_labels import class_labels
+from cautious_monitor.records.features.objects import Row, as_object, row_as_json
 from cautious_monitor.records.fields import CLASS_FIELDS, SCORE_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows, Unreadable
@@ -123,6 +123,24 @@ class Columns:
 
     def binaries(self, name: str) -> pa.Array:
         return self.typed(name, Kind.IMAGE).cast(pa.large_binary())
+
+    def objects(self, name: str) -> pa.StructArray | list[Row | None]:
+        """Like `typed`, without the detour through JSON text."""
+        wanted = _READINGS[Kind.ROW].wanted
+        self._note_earlier_faults(name)
+        if self._table is None or name not in self:
+            values = [row.get(name) for row in self._dicts]
+        elif pa.types.is_struct((column := self._column(name)).type):
+            return column
+        else:
+            values = self._python_values(name, column, wanted)
+        objects: list[Row | None] = [None] * self.count
+        for position, value in enumerate(values):
+            try:
+                objects[position] = None if value is None else as_object(value)
+            except _CONVERSION_ERRORS:
+                self.faults.add(position, name, f"expected {wanted}, got {_show(value)}")
+        return objects
 
     def _as_dicts(self, rows: Sequence[object]) -> list[dict[str, Any]]:
         for position, row in enumerate(rows):
@@ -312,18 +330,6 @@ def _binary(value: object) -> bytes:
     if isinstance(value, bytes):
         return value
     return base64.b64decode("".join(_text(value).split()), validate=True)
-
-
-def row_as_json(value: Any) -> str:
-    """JSON is the one type that holds rows whose values differ in type."""
-    if isinstance(value, str):
-        value = orjson.loads(value)
-    elif isinstance(value, list):  # an Arrow map
-        value = dict(value)
-    if not isinstance(value, dict):
-        raise TypeError
-    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-    return orjson.dumps(value, default=str, option=options).decode()
 
 
 class _Reading(NamedTuple):

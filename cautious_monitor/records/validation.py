@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected, RawInput, Records
 from cautious_monitor.records.columns import Columns, is_present
-from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.records.names import NO_CLASS, fill_ids, read_names
 from cautious_monitor.records.outputs import read_outputs
@@ -100,10 +99,15 @@ def _read_embeddings(
 
 def _encode_features(columns: Columns, encoder: Encoder) -> tuple[Floats, pa.Array]:
     """A bad value is part of what is watched, so only a row with no known column is refused."""
-    rows, such_as = FeatureRows(columns), f"such as {encoder.names[0]!r}"
+    rows, such_as = encoder.rows_in(columns), f"such as {encoder.names[0]!r}"
     columns.faults.where(~rows.present, "features", f"missing; send the row's columns, {such_as}")
-    strangers = ~rows.having_any(encoder.name_set)
-    columns.faults.where(strangers, "features", f"has none of the model's columns, {such_as}")
+
+    def lacking(row: int) -> str:
+        if count := rows.unnamed_values(row):
+            return f"has {count} values without names, expected {len(encoder.given)} as at fit"
+        return f"has none of the model's columns, {such_as}"
+
+    columns.faults.where(~rows.having_any(encoder.name_set), "features", lacking)
     return encoder.encode(rows)
 
 

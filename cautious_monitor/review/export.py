@@ -1,7 +1,9 @@
 """The kept records as Parquet, with their scores and labels, for retraining the user's model."""
 
 import math
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from cautious_monitor.records import Expected
 from cautious_monitor.records.fields import CLASS_FIELDS
 from cautious_monitor.records.names import NEW_CLASS_COLUMN
 from cautious_monitor.review.training_set import TrainingSet
+from cautious_monitor.review.typed_features import TypedFeatures
 from cautious_monitor.scoring.decisions import Stratum
 from cautious_monitor.storage.entries import Entries
 from cautious_monitor.storage.kept import Kept
@@ -23,7 +26,7 @@ from cautious_monitor.storage.store import ModelStore
 
 PARQUET = "application/vnd.apache.parquet"
 WARNING_KEY = b"cautious_monitor.warning"
-"""In the file's metadata, if stored embeddings were found damaged."""
+"""In the file's metadata, if stored embeddings were found damaged, or no table row is kept."""
 _ROW_GROUP_BYTES = 32 << 20
 _ROW_GROUP_BATCHES = 2000
 _SCORES = ("confidence", "ood_probability", "cautious_confidence", "p_value", "ood_score")
@@ -54,6 +57,7 @@ _INPUTS = {
     "image": {"image": pa.large_binary()},
     "text": {"text": pa.large_string()},
     "question": {"question": pa.large_string(), "choices": pa.list_(pa.string())},
+    "features": {"features": pa.large_string()},
 }
 
 
@@ -91,19 +95,28 @@ def export_records(
     indices, unless the model that it is `replayed_to` would read those as names.
     """
     schema = pa.schema([*_SCHEMA, *_INPUTS.get(raw_input or "", {}).items()])
+    encoder = replayed_to and replayed_to.encoder
+    if encoder:  # its codes mean nothing to anyone else
+        schema = schema.remove(schema.get_field_index("embedding"))
     training = training_for and TrainingSet(schema, training_for)
     written = training.schema if training else _as_sent(schema.empty_table(), replayed_to).schema
     try:
-        with store.reading() as reader, pq.ParquetWriter(path, written) as writer:
+        with store.reading() as reader, ExitStack() as stack:
             tables = _tables(reader, selection, raw_input, schema)
             sent = (_as_sent(table, replayed_to) for table in tables)
-            for table in _row_groups(training.tables(tables) if training else sent):
+            groups, no_rows = _row_groups(training.tables(tables) if training else sent), None
+            if encoder:
+                spool = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
+                typed = TypedFeatures(groups, written, encoder.given, spool)
+                groups, written, no_rows = typed.tables(), typed.schema, typed.warning
+            writer = stack.enter_context(pq.ParquetWriter(path, written))
+            for table in groups:
                 writer.write_table(table)
             if training:
                 writer.add_key_value_metadata(training.metadata())
-            if reader.warning:
-                writer.add_key_value_metadata({WARNING_KEY: reader.warning})
-            return reader.warning
+            if warning := reader.warning or no_rows:
+                writer.add_key_value_metadata({WARNING_KEY: warning})
+            return warning
     except OSError as error:
         raise RetryLaterError(f"cannot write the export in {path.parent}: {error}") from None
 

@@ -12,7 +12,7 @@ from cautious_monitor.records import Expected
 from cautious_monitor.records.names import NEW_CLASS_COLUMN
 from cautious_monitor.storage.new_classes import MIN_CLASS_LABELS
 
-_INPUTS = ("embedding", "image", "text", "question", "choices")
+_INPUTS = ("embedding", "features", "image", "text", "question", "choices")
 _COLUMNS = ("id", "timestamp", "segment", "label", "ood", "selected", *_INPUTS)
 
 
@@ -39,7 +39,8 @@ class TrainingSet:
             # Whether a new name is OoD is for the model that reads the file to say.
             ood = pc.if_else(pc.is_valid(new), None, table["ood"])
             known = pc.or_(pc.is_valid(labels), ood.fill_null(False))
-            wanted = pc.and_(known, pc.is_valid(table["embedding"]))
+            kept = table["features" if "features" in table.column_names else "embedding"]
+            wanted = pc.and_(known, pc.is_valid(kept))
             columns = {name: table[name] for name in self.schema.names}
             chosen = pa.table(columns | {"label": labels, "ood": ood}, self.schema).filter(wanted)
             self._new_classes.update(new.filter(wanted).drop_null().to_pylist())

@@ -34,8 +34,14 @@ from cautious_monitor.scoring.label_mass import WithLabelMass, with_unknown_mass
 from cautious_monitor.scoring.p_values import ood_probability
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.risk_curve import Certificate, RiskCurve
-from cautious_monitor.scoring.scores import Scores, UncalibratedScores, cautious_confidence
+from cautious_monitor.scoring.scores import (
+    Scores,
+    TableScores,
+    UncalibratedScores,
+    cautious_confidence,
+)
 from cautious_monitor.scoring.settings import FitSettings
+from cautious_monitor.scoring.table.strange import strange_columns
 
 # About the most probabilities that a head makes at once.
 _HEAD_VALUES = 1 << 22
@@ -150,7 +156,7 @@ class Bundle:
 
         The model's output is in any of the forms that `fit` takes; a bundle with a linear head
         needs none. `predictions` beside scores are the decisions that are judged. A bad row raises
-        InputError.
+        InputError. A table's scores also have `strange_columns`.
         """
         if logits is predictions is confidences is features is probability is logprobs is None:
             inferences = fast_inferences(embeddings, probabilities, self.expected)
@@ -168,7 +174,15 @@ class Bundle:
         )
         records, refusals = validate_records(rows, replace(self.expected, raw_input=None))
         raise_first(refusals)
-        return replace(self.score_records(records), id=np.arange(len(records)))
+        scores = replace(self.score_records(records), id=np.arange(len(records)))
+        strange = self.find_strange(records, scores)
+        return scores if strange is None else TableScores.of(scores, strange)
+
+    def find_strange(self, records: Records, answers: Scores) -> NDArray[np.object_] | None:
+        """None unless the records are table rows."""
+        if (table := self.profile.table) is None:
+            return None
+        return strange_columns(table, records.embeddings, answers.ood_probability > 0)
 
     def score_records(self, records: Records) -> Scores:
         """Scores records that are validated and have their embeddings."""

@@ -169,7 +169,7 @@ KINDS: dict[str, Kind] = {
     "risk_curve": _kind(RiskCurve, "thresholds", "accepted", "errors", "expected_errors"),
     "confusion": _kind(Confusion, "labels", "predictions", "counts"),
     # Tables
-    "encoder": _kind(Encoder, "columns"),
+    "encoder": _kind(Encoder, "columns", "given"),
     "numeric": _kind(Numeric, "name", "knots"),
     "categorical": _kind(Categorical, "name", "common"),
     "bins": _kind(Bins, "edges", "bins", "is_numeric", "ranges"),

@@ -64,3 +64,20 @@ class Scores(Columnar):
 
 class UncalibratedScores(Scores):
     """A drift-only bundle's, in which f is the model's own confidence."""
+
+
+@dataclass(frozen=True)
+class TableScores(Scores):
+    """What `Bundle.score` gives for a table."""
+
+    strange_columns: NDArray[np.object_]
+    """For each row, a list of dicts with a column's `name` and the `reason`."""
+
+    @staticmethod
+    def of(scores: Scores, strange_columns: NDArray[np.object_]) -> "TableScores":
+        kind = TableScores if scores.calibrated else _UncalibratedTableScores
+        return kind(**vars(scores), strange_columns=strange_columns)
+
+
+class _UncalibratedTableScores(TableScores, UncalibratedScores):
+    pass

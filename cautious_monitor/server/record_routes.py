@@ -36,6 +36,7 @@ _RECORDS: list[dict[str, object]] = [
     {"id": "a2", "embedding": [0.3, -1.2], "probability": 0.1},
     {"id": "a3", "embedding": [0.3, -1.2], "probabilities": {"0": 0.9, "1": 0.1}},
     {"id": "a4", "embedding": [0.3, -1.2], "logprobs": [{"token": "0", "logprob": -0.2}]},
+    {"id": "a5", "features": {"age": 41, "job": "nurse", "region": None}, "probability": 0.1},
 ]
 
 

@@ -15,6 +15,7 @@ from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
 from cautious_monitor.formats.alerts import drifting_models
 from cautious_monitor.refitting.events import BY_HAND
 from cautious_monitor.review import queue as review
+from cautious_monitor.review.cards import Described
 from cautious_monitor.review.export import PARQUET, Selection
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
@@ -182,11 +183,11 @@ async def _change(
 
 
 async def _look_up(
-    request: Request, model: str, function: Callable[..., review.Described], *more: object
-) -> review.Described:
+    request: Request, model: str, function: Callable[..., Described], *more: object
+) -> Described:
     served = serving_model(request, model)
     seconds, bundle = served.settings.limits.request_deadline_seconds, served.bundle
-    arguments = served.folder, bundle.version, bundle.class_names, *more
+    arguments = served.folder, bundle.version, bundle.class_names, *more, bundle.profile.table
     return await models_of(request).reviews.run(seconds, function, *arguments)
 
 

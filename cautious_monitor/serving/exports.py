@@ -38,7 +38,8 @@ class Exports:
             training_for = expected if for_training else None
             keeps_inputs = self._pipeline.settings.journal.keep_inputs
             raw_input = expected.raw_input or ("text" if keeps_inputs else None)
-            arguments = self._folder, selection, raw_input, path, training_for, expected
+            kind = "features" if expected.encoder else raw_input
+            arguments = self._folder, selection, kind, path, training_for, expected
             if warning := await self._queue.run(seconds, export_records, *arguments):
                 log.warning("export of %r: %s", self._pipeline.name, warning)
             yield path

@@ -14,6 +14,8 @@ from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import Records, Rows, validate_labels, validate_records
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.records.validation import inputs_beside_embeddings
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
@@ -100,14 +102,17 @@ class Pipeline:
             records, refusals = validate_records(rows, bundle.expected)
         with activity.timing("score"):
             batch = await self.scorers.score(records, bundle, self._table)
-        batch = replace(self._as_kept(batch, records, rows), refusals=[*refusals, *batch.refusals])
+        if self.settings.journal.keep_inputs:
+            batch = _with_inputs(batch, rows, records, bundle.expected.encoder)
+        batch = replace(batch, refusals=[*refusals, *batch.refusals])
         with activity.timing("journal"), self._writing():
             answers, self._table = await self.aggregation.call(
                 ModelState.add_records, batch, self.clock()
             )
-        positions = batch.scored.records.positions
+        scored = batch.scored.records
         about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
-        return Answered(rows, positions, answers, batch.refusals, *about)
+        strange = bundle.find_strange(scored, answers)
+        return Answered(rows, scored.positions, answers, batch.refusals, *about, strange)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -224,17 +229,21 @@ class Pipeline:
             log.error("model %r: %s", self.name, trouble)
         self._logged = troubles
 
-    def _as_kept(self, batch: ScoredBatch, sent: Records, rows: Rows) -> ScoredBatch:
-        if not self.settings.journal.keep_inputs:
-            return batch
-        records = batch.scored.records
-        if sent.inputs is not None:
-            inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
-        elif (beside := inputs_beside_embeddings(rows)) is not None:
-            inputs = beside.take(records.positions)
-        else:
-            return batch
-        return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
-
     async def _stored(self, version: str) -> Bundle:
         return replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)
+
+
+def _with_inputs(
+    batch: ScoredBatch, rows: Rows, sent: Records, encoder: Encoder | None
+) -> ScoredBatch:
+    records = batch.scored.records
+    if encoder is not None:
+        texts = encoder.rows_in(Columns(rows)).as_json(encoder.given, records.positions)
+        inputs = pa.StructArray.from_arrays([pa.array(texts, pa.large_string())], ["features"])
+    elif sent.inputs is not None:
+        inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
+    elif (beside := inputs_beside_embeddings(rows)) is not None:
+        inputs = beside.take(records.positions)
+    else:
+        return batch
+    return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))

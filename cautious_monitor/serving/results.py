@@ -16,6 +16,8 @@ from cautious_monitor.records import Labels, Refusal, Rows
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.scoring.scores import Scores
 
+_TYPES = {"strange_columns": pa.list_(pa.struct({"name": pa.string(), "reason": pa.string()}))}
+
 
 @dataclass(frozen=True)
 class Answered:
@@ -29,11 +31,15 @@ class Answered:
     has_budget: bool
     """Whether the results have a decision's columns even if no row was scored."""
     calibrated: bool = True
+    strange_columns: NDArray[np.object_] | None = None
+    """Beside `scores`, for table rows."""
 
     def table(self) -> pa.Table:
         """Fields that do not apply to a row are null."""
         columns = {
-            name: pa.array(column, pa.string() if column.dtype.hasobject else None)
+            name: pa.array(
+                column, _TYPES.get(name, pa.string()) if column.dtype.hasobject else None
+            )
             for name, column in self._columns().items()
         }
         return _in_input_order(self.rows, pa.table(columns), self.positions, self.refusals)
@@ -65,6 +71,8 @@ class Answered:
         if self.has_budget or scores.stratum.any():
             chances = scores.audit_chance.astype(np.float64)
             columns |= {"action": scores.action, "audit": scores.audit, "audit_chance": chances}
+        if self.strange_columns is not None:
+            columns["strange_columns"] = self.strange_columns
         return columns
 
 

@@ -19,7 +19,7 @@ class Kept(Columnar):
     class_counts: Ints
     raw_confidences: Floats
     inputs: Objects
-    """Bytes, a string or a {question, choices} dict where raw inputs are kept, else None."""
+    """Bytes, a string, {question, choices} or {features: JSON text}, or None if not kept."""
     log_masses: Floats | None = None
 
     @classmethod

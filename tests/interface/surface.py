@@ -29,7 +29,7 @@ _INTERNAL = {
     cautious_monitor.Bundle: {
         *("settings", "expected", "backbone", "figures", "usual_class_count", "head"),
         *("calibrator", "discriminator", "profile", "reference", "risk_curve", "certificate"),
-        *("score_records", "score_inferences", "to_files", "from_files"),
+        *("score_records", "find_strange", "score_inferences", "to_files", "from_files"),
     },
     Scores: {
         *("empirical_p_value", "ignorance", "take", "split", "concatenate", "decisions"),

@@ -12,7 +12,7 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.table.sample import FeatureSample
 from cautious_monitor.records.features.cells import plain_numbers
 from cautious_monitor.records.features.encoder import Categorical, Column, Encoder, Numeric
-from cautious_monitor.records.features.values import number_of, word_of
+from cautious_monitor.records.features.values import NESTED, number_of, word_of
 
 _KNOTS = 33
 _NAMED_VALUES, _COPIES_TO_NAME = 40, 5
@@ -36,7 +36,7 @@ def fit_encoder(sample: FeatureSample) -> tuple[Encoder, dict[str, str]]:
     left_out = {name: why for name, why in found.items() if isinstance(why, str)}
     columns = tuple(column for column in found.values() if not isinstance(column, str))
     check_some_left(columns, left_out)
-    return Encoder(columns), left_out
+    return Encoder(columns, tuple(found)), left_out
 
 
 def check_some_left(columns: Sequence[Column], left_out: Mapping[str, str]) -> None:
@@ -56,7 +56,7 @@ def about_left_out(left_out: Mapping[str, str]) -> list[str]:
 
 def _column(name: str, values: list[Any], rows: int) -> Column | str:
     """The column, or what it holds that makes it of no use."""
-    if any(isinstance(value, list | dict) for value in values):
+    if any(isinstance(value, list | dict) or value == NESTED for value in values):
         return "lists or objects"
     if (numbers := plain_numbers(values)) is None:
         words = Counter(filter(None, map(word_of, values)))

@@ -8,7 +8,6 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.table.columns import check_some_left
-from cautious_monitor.records.features.encoder import Encoder
 
 _SAMPLE_ROWS = 5000
 # A leak leaves less than this share of the mistakes that chance makes, and that the model makes.
@@ -42,7 +41,8 @@ def without_leaks(dataset: Dataset, layout: Layout) -> tuple[Dataset, Layout]:
     columns = tuple(column for column, leak in named if not leak)
     check_some_left(columns, left_out)
     inferences = replace(dataset.inferences, embeddings=dataset.inferences.embeddings[:, ~leaks])
-    expected = replace(layout.expected, encoder=Encoder(columns), dimension=len(columns))
+    encoder = replace(encoder, columns=columns)
+    expected = replace(layout.expected, encoder=encoder, dimension=len(columns))
     layout = replace(layout, expected=expected, left_out=left_out)
     return replace(dataset, inferences=inferences), layout
 

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.features.cells import Cells, FeatureRows, distinct, plain_numbers
 from cautious_monitor.records.features.values import hash_of, number_of, word_of
 
@@ -125,6 +126,11 @@ Column = Numeric | Categorical
 @dataclass(frozen=True, eq=False)
 class Encoder:
     columns: tuple[Column, ...]
+    given: tuple[str, ...]
+    """The reference's columns in their order, with those that were left out."""
+
+    def rows_in(self, columns: Columns) -> FeatureRows:
+        return FeatureRows(columns, self.given)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

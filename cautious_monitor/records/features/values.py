@@ -3,21 +3,33 @@
 import math
 import unicodedata
 import zlib
+from datetime import timedelta
 from functools import lru_cache
+
+import numpy as np
 
 MAX_VALUE_CHARACTERS = 256
 """Longer text is cut."""
+NESTED = "(a list or an object)"
+"""Stands for any such value, however large."""
 
 _GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"])
 # "None" is a gap among numbers, but may well be a category.
 _NUMBERS = {"true": 1.0, "false": 0.0, "none": math.nan}
 _HASH_BITS = 23
+_CONTAINERS = (list, dict, tuple, set, np.ndarray)
 
 
 def word_of(value: object) -> str | None:
     """The value as a category, or None for a gap."""
+    if type(value) is str:
+        return _tidied(value[:MAX_VALUE_CHARACTERS])
     if value is None:
         return None
+    if isinstance(value, _CONTAINERS):
+        return NESTED
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     elif isinstance(value, bytes):

@@ -9,6 +9,15 @@ from typing import Literal
 from cautious_monitor.serving.replies.base import Reply
 
 
+class StrangeColumn(Reply):
+    """A column whose value stands out in one table row."""
+
+    name: str
+    """The column's name."""
+    reason: str
+    """What is strange about the value, in words that follow the name."""
+
+
 class ScoredRecord(Reply):
     """The answer to one record."""
 
@@ -38,6 +47,8 @@ class ScoredRecord(Reply):
     """Whether the monitor asks for its label. Absent without an error budget."""
     audit_chance: float | None = None
     """The chance that it had of being picked for that. Absent without an error budget."""
+    strange_columns: list[StrangeColumn] | None = None
+    """Up to three, the strangest first. Absent unless the model takes `features`."""
 
 
 class AcceptedLabel(Reply):

@@ -1,6 +1,7 @@
 """Replies that show records to a person. `review/queue.py` finds them, as plain dicts."""
 
 from cautious_monitor.serving.replies.base import Absent, Reply
+from cautious_monitor.serving.replies.records import StrangeColumn
 
 
 class ShownRecord(Reply):
@@ -30,6 +31,10 @@ class ShownRecord(Reply):
     """An excerpt of its text, if that was kept."""
     thumbnail: str | Absent = None
     """A small PNG of its image as a data URL, if that was kept."""
+    strange_columns: list[StrangeColumn] | Absent = None
+    """For a table row, as in its result."""
+    features: dict[str, str | bool | int | float | None] | Absent = None
+    """Its row, if that was kept: the strange columns and the first others, 30 at most."""
 
 
 class ReviewGroup(Reply):

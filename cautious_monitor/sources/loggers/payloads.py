@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from cautious_monitor.config import LimitSettings
@@ -16,6 +16,7 @@ from cautious_monitor.sources.loggers.tensors import Payload, Tensor, listed_row
 
 _V1_KEYS = ("instances", "predictions", "inputs", "outputs")
 _REPLY_KEYS = ("predictions", "outputs")
+_MLFLOW_KEYS = ("dataframe_records",)
 _SELDON_KEYS = ("strData", "binData", "jsonData")
 _INPUTS = fields_of(Role.INPUT)
 _MAX_NAMES = 10_000
@@ -25,7 +26,7 @@ _REGISTRY_HEADER_BYTES = 5
 
 
 def read_payload(body: bytes, limits: LimitSettings) -> Payload:
-    """Reads KServe V1, V2 (JSON, binary or protobuf) or a Seldon message.
+    """Reads KServe V1, V2 (JSON, binary or protobuf) or a Seldon or MLflow message.
 
     Any other JSON object is read as one tensor for each key.
     """
@@ -49,9 +50,11 @@ def message_payload(
             return Payload(named, None, _name(message.get("id")), _name(message.get("model_name")))
     if isinstance(data := message.get("data"), dict) and {"ndarray", "tensor"} & data.keys():
         return _seldon_data(data, limits)
+    if isinstance(split := message.get("dataframe_split"), dict):
+        return _matrix(partial(split.get, "data"), split.get("columns"))
     if (payload := openai_payload(message)) is not None:
         return payload
-    for key in (*_V1_KEYS, *_SELDON_KEYS):
+    for key in (*_V1_KEYS, *_MLFLOW_KEYS, *_SELDON_KEYS):
         if (value := message.get(key)) is not None:
             if key == "jsonData" and isinstance(value, dict):
                 return message_payload(value, limits)
@@ -101,12 +104,15 @@ def _seldon_data(data: dict[str, Any], limits: LimitSettings) -> Payload:
             return listed_rows(tensor.get("values"), tensor.get("shape"), limits)
         return data.get("ndarray")
 
+    return _matrix(cache(rows), data.get("names"))
+
+
+def _matrix(rows: Tensor, names: object) -> Payload:
     def column(index: int) -> list[object]:
         if not isinstance(table := rows(), list):
             raise InputError("it is no list of rows")
         return [row[index] if isinstance(row, list) and index < len(row) else None for row in table]
 
-    names = data.get("names")
     names = names[:_MAX_NAMES] if isinstance(names, list) else []
     # With a prefix, since a response's names are its classes, and one may be called `text`.
     tensors: dict[str, Tensor] = {"data": rows}

@@ -20,6 +20,7 @@ from cautious_monitor.records.fields import (
 from cautious_monitor.records.scores.batches import by_record
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.payloads import message_payload, read_payload
+from cautious_monitor.sources.loggers.tables import with_features
 from cautious_monitor.sources.loggers.tensors import Payload, Tensor
 
 # A confidence alone is no output, since it does not say the class.
@@ -42,6 +43,9 @@ def records_of(
         for name, tensor in payload.tensors.items()
     }
     unnamed = {kind: f"{kind}.{p.unnamed}" for kind, p in payloads.items() if p.unnamed}
+    if expected.encoder:
+        tensors = with_features(tensors, expected.encoder, settings)
+        unnamed.pop("request", None)
     sources = _sources(list(tensors), unnamed, settings, expected)
     columns = {
         field: _column(tensors[name], name, field, settings.limits)
@@ -106,6 +110,9 @@ def _sources(
             if name in names:
                 sources[field] = name
     inputs = [expected.raw_input, "embedding"] if expected.raw_input else ["embedding"]
+    if expected.encoder:
+        sources.pop("embedding", None)
+        inputs = ["features"]
     if expected.embeds_all:
         sources.pop("embedding", None)
         inputs.remove("embedding")
