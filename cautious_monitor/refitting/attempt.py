@@ -70,9 +70,8 @@ def _judge(
     if uncalibrated and first is None and not (data.drifted or request.accept_unlabelled):
         reason = f"{len(data.fair):,} labels say what was right, and are not marked selected"
         wanted = len(usable) + settings.min_labels - len(data.fair)
-        return None, Attempt(
-            reason, len(usable), labels_wanted=wanted * (wanted <= request.max_records)
-        )
+        wanted = wanted if wanted <= request.max_records else 0
+        return None, Attempt(reason, len(usable), labels_wanted=wanted)
     labelled = usable.truth.labels >= 0 if serving.head else usable.truth.judged
     g_alone = request.accept_unlabelled or bool(labelled.sum() < settings.min_labels)
     g_alone |= uncalibrated or first is not None
@@ -83,10 +82,8 @@ def _judge(
     ood_kinds = data.ood.scored_by(serving.head, serving.settings), kept.take(kept.truth.ood)
     known_ood = Dataset.concatenate(ood_kinds)
     p_values = Answers.of(serving, recent).scores.empirical_p_value
-    share, look_new = (
-        recent_share(p_values, data.traffic_p_values),
-        drift_onset(p_values) is not None,
-    )
+    share = recent_share(p_values, data.traffic_p_values)
+    look_new = drift_onset(p_values) is not None
     pooled = first is not None and not look_new
 
     # The candidate holds out the first part. Its twins hold out the others, so that every record

@@ -58,6 +58,8 @@ class Request:
     """Where this refit found the drift to begin before. Labels that counted then still do."""
     max_error: float | None = None
     """The error budget in force."""
+    by_hand: bool = True
+    """Whether a person asked for it, and not an alarm."""
 
     @property
     def max_records(self) -> int:

@@ -29,9 +29,11 @@ def labels_to_calibrate_on(serving: Bundle, data: RefitData, request: Request) -
     Those that were picked for how their records look would make a baseline that is too low.
     """
     had = serving.profile.labels
-    if had is None or request.accept_unlabelled or (had and data.drifted):
+    if had is None or request.accept_unlabelled:
         return None
-    return data.fair if len(data.fair) >= max(request.settings.min_labels, had) else None
+    if had and (data.drifted or not request.by_hand):  # an alarm is for the usual refit to end
+        return None
+    return data.fair if len(data.fair) >= max(request.settings.min_labels, had + 1) else None
 
 
 def calibrated(serving: Bundle, labelled: Dataset) -> tuple[Bundle, Calibration]:

@@ -240,4 +240,5 @@ def _entry(
 
 def _request(state: State, accept_unlabelled: bool = False) -> Request:
     serving, first_row = state.lineage.serving, state.progress.first_row
-    return Request(serving, state.settings, accept_unlabelled, first_row)
+    by_hand = state.progress.trigger == BY_HAND
+    return Request(serving, state.settings, accept_unlabelled, first_row, by_hand=by_hand)

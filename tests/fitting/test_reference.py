@@ -13,6 +13,7 @@ from cautious_monitor.backbones import BackboneOptions
 from cautious_monitor.backbones.backbone import Embedded
 from cautious_monitor.fitting.reading import Account
 from cautious_monitor.fitting.reference import Source, read_reference
+from cautious_monitor.fitting.seen_classes import LabelOptions
 from testing.prerequisites import require_model, require_module
 from tests.cli.file_commands import refusal, saved, succeeded
 
@@ -40,6 +41,13 @@ def read(tmp_path, columns, **options):
     path = saved(pa.table({"text": HEAD_NAMES} | columns), tmp_path / "animals.parquet")
     source = Source("hf:animals", BackboneOptions(**options))
     return read_reference(path, source, Account(), keep_probabilities=False, load=Animals)
+
+
+def test_a_drift_only_reference_of_raw_inputs_takes_the_backbones_scores(tmp_path):
+    path = saved(pa.table({"text": HEAD_NAMES}), tmp_path / "animals.parquet")
+    source = Source("hf:animals", labels=LabelOptions(drift_only=True))
+    layout = read_reference(path, source, Account(), keep_probabilities=False, load=Animals).layout
+    assert (layout.drift_only, layout.expected.scores_from) == (True, "backbone")
 
 
 EMBEDDED = {"embedding": list(np.eye(4))}

@@ -229,6 +229,24 @@ def test_new_inputs_are_learnt_with_labels_or_without(bundle, tmp_path):
         assert (scores.ood_probability > 0).mean() < 0.12
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"calibrator": "temperature"}, {"multiple_choice": True, "ignorance": "chance"}, {}],
+    ids=["temperature", "multiple choice", "no class scores"],
+)
+def test_each_kind_of_bundle_is_calibrated_on_correct_alone(tmp_path, options):
+    scores, table = matrix(reference := traffic(1000, 0), "probabilities"), traffic(400, 1)
+    decided = {"predictions": scores.argmax(axis=1), "confidences": scores.max(axis=1)}
+    outputs = {"probabilities": scores} if options else decided
+    bundle = fit(matrix(reference, "embedding"), drift_only=True, **outputs, **options)
+    (monitor := Journalled(tmp_path, bundle)).send(table)
+    correct = matrix(table, "probabilities").argmax(axis=1) == table["label"].to_numpy()
+    monitor.label(pa.table({"id": table["id"], "correct": correct}))
+    figures = monitor.refit()[1].summary["reference"]
+    assert figures["accuracy"] == correct.mean()
+    assert figures["ece_after"] < figures["ece_before"] / 2
+
+
 def test_more_labels_later_certify_more(bundle, tmp_path):
     automated = []
     for count in 300, 3000:

@@ -118,9 +118,11 @@ def test_minus_one_is_ood_unless_it_is_said_to_mean_unlabelled(tmp_path):
         figures(sample(SCHEMES["signs"]), classes=[-1, 1], unlabelled=[-1])
 
 
-@pytest.mark.parametrize("values", [("<=50K", ">50K"), ("yes", "no"), ("no", "yes")])
+@pytest.mark.parametrize(
+    "values", [("<=50K", ">50K"), ("yes", "no"), ("no", "yes"), (-1, 1), (1, 2)]
+)
 def test_text_labels_beside_one_probability_get_the_order_that_the_scores_show(values, tmp_path):
-    data = sample(Scheme(values))
+    data, values = sample(Scheme(values)), tuple(map(str, values))
     table = table_of(data, label=data.labels, probability=data.probabilities[:, 1])
     path = saved(table.drop_columns("probabilities"), tmp_path / "r.parquet")
     finished = succeeded("fit", path, "--out", tmp_path / "b")
