@@ -6,6 +6,7 @@ from dashboards.frame import board
 from dashboards.panels import (
     BUDGET_STATES,
     CAUSES,
+    COLUMN_CHANGES,
     COUNT,
     ERROR,
     GREY,
@@ -38,6 +39,7 @@ def build() -> Any:
         "Does the error budget hold?": _budget(),
         "Is data arriving?": _traffic(),
         "Has the traffic changed?": _drift(),
+        "Which column of the table?": _columns(),
         "Is confidence still honest?": _calibration(),
         "Is the model as good as it was?": _performance(),
         "Which segment?": _segments(),
@@ -236,8 +238,8 @@ def _drift() -> list[Any]:
             "ood is unfamiliar inputs, harder familiar ones that the model doubts more, "
             "shift a changed make-up, calibration dishonest confidence, "
             "stuck one input that keeps arriving, budget too many errors among the accepted, "
-            "performance a worse model, base_rate a changed share of a class, and crowd a new "
-            "kind of input.",
+            "performance a worse model, base_rate a changed share of a class, crowd a new "
+            "kind of input, and features a changed column.",
             Line("{{test}}", ONE.drift()),
             TEST_STATES,
         ),
@@ -265,6 +267,49 @@ def _drift() -> list[Any]:
             Line("{{test}}", evidence),
             Line("Threshold", f"max({evidence}) * 0 + 1", "red", dashed=True),
         ),
+    ]
+
+
+def _columns() -> list[Any]:
+    def of_column(name: str, figure: str, unit: str = SHARE) -> Column:
+        return Column(name, gauge(f"column_{figure}", "column"), unit)
+
+    def of_bin(name: str, figure: str, colour: str) -> Column:
+        expression = gauge(f"column_bin_{figure}", "column", "values")
+        return Column(name, expression, SHARE, bar_colour=colour)
+
+    return [
+        grid(
+            "Columns against the reference",
+            "Rank 1 has changed worst. Unseen values are new categories, numbers out of range and "
+            "text among numbers. The status page says more, in words.",
+            "column",
+            "Moved",
+            Column("Rank", gauge("diagnosis_column_rank", "column"), COUNT),
+            Column("Change", ONE.column_change(), states=COLUMN_CHANGES),
+            of_column("Moved", "distance"),
+            of_column("Missing", "missing_fraction"),
+            of_column("Usually missing", "missing_usual_fraction"),
+            of_column("Unseen", "unseen_fraction"),
+            of_column("Usually unseen", "unseen_usual_fraction"),
+            of_column("Gaps so far", "missing_values_total", COUNT),
+            of_column("Texts so far", "text_values_total", COUNT),
+        ),
+        grid(
+            "Values of the changed columns",
+            "The share of the records in each bin, in the reference and since the change.",
+            "column, values",
+            "column",
+            of_bin("Usual", "usual_fraction", GREY),
+            of_bin("Now", "fraction", "blue"),
+            rising=True,
+        ).span(12),
+        graph(
+            "Share that has moved, by column",
+            "The line that rose first and furthest is where to look. Chance moves a few percent.",
+            SHARE,
+            Line("{{column}}", gauge("column_distance", "column")),
+        ).no_value("The model reads no table"),
     ]
 
 

@@ -45,7 +45,8 @@ CAUSES: States = {
     1: ("The class mix changed", "yellow"),
     2: ("Harder inputs", "orange"),
     3: ("Unfamiliar inputs", "red"),
-    4: ("The answers changed", "red"),
+    4: ("A column changed", "red"),
+    5: ("The answers changed", "red"),
 }
 """In the order of `Cause`."""
 VERDICTS: States = {
@@ -58,12 +59,25 @@ VERDICTS: States = {
     5: ("The make-up changed", "orange"),
     6: ("Harder traffic", "orange"),
     7: ("Worse, but tolerated", "orange"),
-    8: ("A new kind of input", "orange"),
-    9: ("Drifting", "red"),
-    10: ("Worse than baseline", "red"),
-    11: ("Budget broken", "dark-red"),
-    12: ("Not ready", "purple"),
+    8: ("A column changed", "orange"),
+    9: ("A new kind of input", "orange"),
+    10: ("Drifting", "red"),
+    11: ("A column broke", "red"),
+    12: ("Worse than baseline", "red"),
+    13: ("Budget broken", "dark-red"),
+    14: ("Not ready", "purple"),
 }
+COLUMN_CHANGES: States = {
+    0: ("Missing", "orange"),
+    1: ("Not a number", "orange"),
+    2: ("New values", "orange"),
+    3: ("Out of range", "orange"),
+    4: ("Another scale", "orange"),
+    5: ("Stuck", "orange"),
+    6: ("Mismatched", "orange"),
+    7: ("Shifted", "orange"),
+}
+"""In the order of `ChangeKind`."""
 BUDGET_STATES: States = {
     0: ("No budget", "transparent"),
     1: ("Holds", "green"),
@@ -88,6 +102,8 @@ class Column:
     expression: str
     unit: str = ERROR
     states: States | None = None
+    bar_colour: str | None = None
+    """In a table, a share then shows as a bar too."""
 
 
 def graph(title: str, reading: str, unit: str, *lines: Line, stacked: bool = False) -> Any:
@@ -178,7 +194,7 @@ def bars(title: str, reading: str, unit: str, label: str, *columns: Column) -> A
 def grid(
     title: str, reading: str, label: str, sort_by: str, *columns: Column, rising: bool = False
 ) -> Any:
-    """A table with a row for each value of `label`."""
+    """A table with a row for each value of `label`, which may be several with commas."""
     panel = _joined(_panel(table.Panel(), title, reading, 24, 8), label, columns).no_value("–")
     for column in columns:
         style: dict[str, Any] = {"unit": column.unit, "decimals": _decimals(column.unit)}
@@ -187,6 +203,9 @@ def grid(
                 "mappings": [_mapping(column.states)],
                 "custom.cellOptions": {"type": "color-background"},
             }
+        if column.bar_colour:
+            style |= {"custom.cellOptions": {"type": "gauge", "mode": "basic"}, "min": 0, "max": 1}
+            style["color"] = {"mode": "fixed", "fixedColor": column.bar_colour}
         panel.override_by_name(column.name, _properties(style))
     return panel.sort_by([common.TableSortByFieldState().display_name(sort_by).desc(not rising)])
 

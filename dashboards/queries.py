@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cautious_monitor.drift.diagnosis.diagnosis import Cause
+from cautious_monitor.drift.features.change import ChangeKind
 from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.verdict import Level
 from cautious_monitor.metrics.catalog import CATALOG, PREFIX
@@ -56,6 +57,13 @@ class Scope:
             for value, cause in enumerate(Cause)
         )
 
+    def column_change(self) -> str:
+        """For each column that has changed, one of the keys of panels.COLUMN_CHANGES."""
+        return " or ".join(
+            f"{self.gauge('diagnosis_column_fraction', 'column', kind=kind)} * 0 + {value}"
+            for value, kind in enumerate(ChangeKind)
+        )
+
     def since(self, name: str = "diagnosis", *by: str) -> str:
         """In milliseconds, as Grafana takes a time."""
         return f"1000 * {self.gauge(f'{name}_start_timestamp_seconds', *by)}"
@@ -71,11 +79,13 @@ class Scope:
     def verdict(self) -> str:
         """One of the keys of panels.VERDICTS. The first that applies stands."""
         troubles = {
-            12: f"(max by (model) ({self.series('ready')} == 0) + 1)",
-            11: self.gauge("drift", test="budget"),
-            10: f"max by (model) {self._alarms('performance')}",
-            9: f"max by (model) {self._alarms(_ALARM_TESTS)}",
-            8: self.gauge("drift", test="crowd"),
+            14: f"(max by (model) ({self.series('ready')} == 0) + 1)",
+            13: self.gauge("drift", test="budget"),
+            12: f"max by (model) {self._alarms('performance')}",
+            11: f"max by (model) {self._alarms('features')}",
+            10: f"max by (model) {self._alarms(_ALARM_TESTS)}",
+            9: self.gauge("drift", test="crowd"),
+            8: self.gauge("drift", test="features"),
             7: self.gauge("drift_tolerated"),
             6: self.gauge("drift", test="harder"),
             5: self.gauge("drift", test="shift"),

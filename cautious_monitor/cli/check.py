@@ -10,6 +10,7 @@ from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_run_a_bundle
 from cautious_monitor.drift.verdict import Assessment, Level
+from cautious_monitor.evaluation.column_wording import column_lines
 from cautious_monitor.evaluation.wording import evaluation_lines
 
 if TYPE_CHECKING:
@@ -97,6 +98,7 @@ def check(
 
 def _print(bundle: "Bundle", replayed: "Replayed", verdict: Assessment) -> None:
     from cautious_monitor.drift.diagnosis.wording import evidence
+    from cautious_monitor.evaluation.check.conclusion import as_json
 
     level = f" ({verdict.level})" if verdict.level in (Level.WARNING, Level.ALARM) else ""
     terminal.say(f"{bundle.name}: {verdict.headline}{level}")
@@ -106,6 +108,10 @@ def _print(bundle: "Bundle", replayed: "Replayed", verdict: Assessment) -> None:
         terminal.say(f"What to do: {verdict.advice}")
     if verdict.level == Level.UNKNOWN:  # so few records give figures that would mislead
         return
+    if (described := as_json(replayed, verdict))["diagnosis"]["features"]:
+        print("\nColumns, each at its worst")
+        for line in column_lines(described["table"], described["diagnosis"]):
+            terminal.say(f"  {line}")
     if facts := list(evidence(replayed.diagnosed.diagnosis)):
         print("\nEvidence")
         for fact in facts:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cautious_monitor.cli import file_jobs as jobs
 from cautious_monitor.cli import terminal
 from cautious_monitor.cli.backbone_options import BackboneSpec, with_options_to_choose_a_backbone
+from cautious_monitor.drift.verdict import counted
 from cautious_monitor.evaluation.wording import Line, decimal, percent
 from cautious_monitor.scoring.settings import DiscriminatorName, FitSettings
 
 if TYPE_CHECKING:
     from cautious_monitor.backbones import BackboneOptions
+    from cautious_monitor.records import Expected
     from cautious_monitor.scoring.bundle import Bundle
 
 
@@ -137,7 +139,7 @@ def _lines(bundle: "Bundle") -> list[Line]:
         whose += f", at a threshold of {expected.threshold:g}"
     promise = f"held out; {settings.discriminator} at alpha {settings.alpha:g}"
     lines = [
-        Line("Records", f"{figures['rows']:,}", f"{expected.dimension:,} dimensions{classes}"),
+        Line("Records", f"{figures['rows']:,}", _inputs(expected) + classes),
         Line("Accuracy", percent(figures["accuracy"]), whose),
         Line("ECE before", decimal(figures["ece_before"]), "of the raw confidence"),
         Line("ECE after", decimal(figures["ece_after"]), f"held out; {settings.calibrator}"),
@@ -154,12 +156,31 @@ def _lines(bundle: "Bundle") -> list[Line]:
     if figures["auroc"] is not None:
         against = f"against the reference's {figures['ood_rows']:,} OoD records"
         lines.append(Line("AUROC", decimal(figures["auroc"]), against))
-    return [*lines, *_order_lines(bundle.summary["reference"])]
+    return [*lines, *_stray_lines(bundle), *_order_lines(bundle)]
 
 
-def _order_lines(reference: dict[str, Any]) -> Iterator[Line]:
+def _inputs(expected: "Expected") -> str:
+    if (encoder := expected.encoder) is None:
+        return f"{expected.dimension:,} dimensions"
+    count, numeric = len(encoder.names), int(encoder.is_numeric.sum())
+    return f"{counted(count, 'column')} ({numeric:,} numeric, {count - numeric:,} categorical)"
+
+
+def _stray_lines(bundle: "Bundle") -> Iterator[Line]:
+    from cautious_monitor.drift.diagnosis.wording import column_names
+
+    if (table := bundle.profile.table) and table.strays:
+        furthest = table.strays.columns[(-table.strays.distances.max(axis=0)).argsort()]
+        names = column_names([table.encoder.names[column] for column in furthest])
+        wider = f"vary along the reference, and get a wider tolerance: {names}"
+        yield Line("Wandering columns", f"{len(furthest):,}", wider)
+
+
+def _order_lines(bundle: "Bundle") -> Iterator[Line]:
+    reference, table = bundle.summary["reference"], bundle.profile.table
     if sorted_by := reference["sorted_by"]:
-        yield Line("Order", "sorted", f"by {sorted_by}, so no tolerance is widened")
+        other = "other " if table and table.strays else ""
+        yield Line("Order", "sorted", f"by {sorted_by}, so no {other}tolerance is widened")
     if not (cycles := reference["cycles"]):
         return
     found = "by the timestamps" if cycles["timestamps"] else "in the rows' order"

@@ -9,6 +9,7 @@ import typer
 from cautious_monitor.cli.remote import Url, connect
 from cautious_monitor.drift.verdict import counted
 from cautious_monitor.errors import DeploymentError
+from cautious_monitor.evaluation.column_wording import column_lines
 from cautious_monitor.evaluation.wording import budget_percent, percent, percent_range
 
 if TYPE_CHECKING:
@@ -119,6 +120,9 @@ def _report(model: dict[str, Any]) -> list["RenderableType"]:
     details = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     if evidence := model.get("diagnosis", {}).get("evidence"):
         details.add_row("Evidence", Text("\n").join(map(_text, evidence)))
+    if table := model.get("table"):
+        lines = column_lines(table, model["diagnosis"])
+        details.add_row("Columns", Text("\n").join(map(_text, lines)))
     details.add_row("Tests", Text(", ").join(tests))
     if performance and performance["labels"]:
         details.add_row("Labels", Text("\n").join(map(_text, _performance(model, performance))))

@@ -37,7 +37,7 @@ class ShiftTest(AcceptableTest):
 
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
-        return verdict.detail or "The mean embedding or the class mix has moved from its baseline."
+        return verdict.detail or "The inputs or the class mix have moved from their baseline."
 
     @property
     def baseline(self) -> ReferenceProfile:

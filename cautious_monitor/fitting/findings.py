@@ -52,7 +52,7 @@ def warnings_about(
 ) -> list[str]:
     return [
         *layout.notes,
-        *_about_size(figures, settings),
+        *_about_size(figures, layout, settings),
         *_about_labels(figures, dataset, reference, layout),
         *(() if layout.drift_only else _about_model(figures, reference, layout)),
         *(
@@ -73,7 +73,7 @@ def about_unknown_labels(truth: Truth) -> Iterator[str]:
         )
 
 
-def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[str]:
+def _about_size(figures: ReferenceFigures, layout: Layout, settings: FitSettings) -> Iterator[str]:
     empirical = DISCRIMINATORS[settings.discriminator].empirical
     if figures.distinct_rows < _FEW_ROWS:
         yield (
@@ -86,7 +86,8 @@ def _about_size(figures: ReferenceFigures, settings: FitSettings) -> Iterator[st
             f"Aim for {math.ceil(5 / settings.alpha):,} or more."
         )
     if (copies := figures.rows - figures.distinct_rows) > figures.rows / 10:
-        yield f"{copies:,} records repeat another's embedding. Each counts once in the p-values."
+        inputs = "features" if layout.expected.encoder else "embedding"
+        yield f"{copies:,} records repeat another's {inputs}. Each counts once in the p-values."
 
 
 def _about_labels(
@@ -124,10 +125,11 @@ def _about_model(figures: ReferenceFigures, reference: Dataset, layout: Layout) 
     elif counts.all() and counts.max() > 1:
         chance = float((1 / counts).mean())
         if figures.accuracy <= chance + 2 * math.sqrt(chance * (1 - chance) / figures.rows):
+            inputs = "other columns" if layout.expected.encoder else "another embedding"
             remedy = {
                 "record": "Check that the labels follow the order of the score columns.",
                 "backbone": "If its classes are not the backbone's, pass --no-own-head.",
-                "head": "Check the labels, or try another embedding.",
+                "head": f"Check the labels, or try {inputs}.",
             }[layout.expected.scores_from]
             yield (
                 f"The reference's accuracy, {figures.accuracy:.1%}, is no better than chance."

@@ -4,6 +4,13 @@ from operator import attrgetter
 
 from cautious_monitor.drift.diagnosis.wording import NAMED_CLASSES, leading_crowds, quoted_share
 from cautious_monitor.metrics import diagnosis, distributions
+from cautious_monitor.metrics.columns import (
+    BINNED_COLUMNS,
+    changed_ranks,
+    changed_shares,
+    per_column,
+    per_column_bin,
+)
 from cautious_monitor.metrics.sampling import (
     Metric,
     budget,
@@ -97,6 +104,24 @@ CATALOG = (
     per_changed_class("fraction", "share",
                       f"Share of the predictions, for {NAMED_CLASSES} classes of each change."),
     per_changed_class("usual_fraction", "usual_share", "That class's share in the baseline."),
+    Metric("diagnosis_column_rank", "gauge", ("column",),
+           "1 for the column that has changed worst, and so on.", changed_ranks),
+    Metric("diagnosis_column_fraction", "gauge", ("column", "kind"),
+           "Share of the records that a column's change affects.", changed_shares),
+
+    per_column("distance", "distance", "Share of a column's values that has moved to other bins."),
+    per_column("missing_fraction", "missing.now", "Share of a column's values that are missing."),
+    per_column("missing_usual_fraction", "missing.usual", "That share in the baseline."),
+    per_column("unseen_fraction", "unseen.now",
+               "Share that are new categories, out of range, or text among numbers."),
+    per_column("unseen_usual_fraction", "unseen.usual", "That share in the baseline, held out."),
+    per_column("missing_values_total", "missing_count",
+               "Missing values since the bundle began to serve.", "counter"),
+    per_column("text_values_total", "text_count",
+               "Texts in a numeric column since the bundle began to serve.", "counter"),
+    per_column_bin("fraction", "now",
+                   f"Share of the values in each bin, for the {BINNED_COLUMNS} worst changes."),
+    per_column_bin("usual_fraction", "usual", "That bin's share in the baseline."),
 
     Metric("window_length_seconds", "gauge", ("window",), "The window's length.", window_lengths),
     per_window("window_records", "records", "Records in the window."),

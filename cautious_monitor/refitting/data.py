@@ -117,7 +117,7 @@ def drift_onset(p_values: Floats, level: float = 0.05) -> int | None:
 def _too_late(recent: Entries, kept: Kept) -> str | None:
     labelled = recent.rows[recent.truth.given & ~recent.truth.ood]
     if lacking := len(np.setdiff1d(labelled, kept.entries.rows)):
-        return f"the embeddings of {lacking:,} of the labelled records are no longer kept"
+        return f"the inputs of {lacking:,} of the labelled records are no longer kept"
     return None
 
 

@@ -58,12 +58,16 @@ class Refits:
             drift = self._pipeline.snapshot.drift
             firing = tuple(t.name for t in firing_tests(drift) if t.asks_for_refit)
             drift_only = not self._pipeline.bundle.profile.calibrated
+            if self._has_broken_column():
+                firing, drift_only = (), False
             await self._handle(events.Ticked(self._labels(), firing, drift_only))
 
     async def ask(self, trigger: str = events.BY_HAND, accept_unlabelled: bool = False) -> bool:
         """Whether this began a refit. One that is under way carries on."""
         if not self._pipeline.snapshot_is_current:
             await self._pipeline.refresh()
+        if trigger != events.BY_HAND and self._has_broken_column():
+            return False
         return await self._handle(events.Asked(self._labels(), trigger, accept_unlabelled))
 
     async def approve(self) -> None:
@@ -147,6 +151,10 @@ class Refits:
             needed.add(progress.candidate.version)
         lineage = self._state.lineage
         self._pipeline.store.keep_bundles(needed.union(lineage.versions, lineage.origins))
+
+    def _has_broken_column(self) -> bool:
+        """A refit would take it for normal, which only a person may decide."""
+        return any(change.serious for change in self._pipeline.snapshot.diagnosis.columns)
 
     def _labels(self) -> int:
         counters = self._pipeline.snapshot.counters

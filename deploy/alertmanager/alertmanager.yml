@@ -17,13 +17,22 @@ route:
       repeat_interval: 15m
 
 inhibit_rules:
+  # A broken column sets these off too. That answers have got worse is still news.
+  - source_matchers: [alertname = "CautiousMonitorColumnBroken"]
+    target_matchers:
+      - alertname =~ "CautiousMonitor((Ood|Shift|Calibration|Segment)Drift|TrafficHarder|InputStuck)"
+    equal: [job, namespace, model]
+  # So does a mild change in a column, and its own alert has the same text.
+  - source_matchers: [alertname = "CautiousMonitorColumnChanged"]
+    target_matchers: [alertname =~ "CautiousMonitor(ShiftDrift|TrafficHarder)"]
+    equal: [job, namespace, model]
   # When all traffic drifts, so does every segment.
   - source_matchers: [alertname = "CautiousMonitorOodDrift"]
     target_matchers: [alertname = "CautiousMonitorSegmentDrift"]
     equal: [job, namespace, model]
-  # A crowd that is large enough to page needs no warning as well.
+  # A crowd or a column's change that is large enough to page needs no warning as well.
   - source_matchers: [alertname = "CautiousMonitorOodDrift"]
-    target_matchers: [alertname = "CautiousMonitorNewCrowd"]
+    target_matchers: [alertname =~ "CautiousMonitor(NewCrowd|ColumnChanged)"]
     equal: [job, namespace, model]
   # Unfamiliar or harder inputs move the traffic's make-up too, and the text would be the same.
   - source_matchers: [alertname =~ "CautiousMonitor(OodDrift|TrafficHarder)"]

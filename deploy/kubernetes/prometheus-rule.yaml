@@ -29,6 +29,18 @@ spec:
               {{ if $i }}{{ if or $more (slice $named $i | len | lt 1) }},{{ else }} and{{ end }} {{ end }}“{{ label "class" $class }}”
               {{- end }}{{ with $more }} and {{ first . | value }} more{{ end }}
               {{ $change }}{{ end }}{{ end }}{{ end -}}
+              {{ define "column" }}{{ $of := . -}}
+              {{ range print "100 * cautious_monitor_diagnosis_column_fraction" $of | query -}}
+              {{ $kind := label "kind" . }}{{ $share := value . | printf "%.0f%%" }}`{{ label "column" . }}`
+              {{ if eq $kind "missing" }}is missing in {{ template "percent" print "cautious_monitor_column_missing_fraction" $of }},
+              against {{ template "percent" print "cautious_monitor_column_missing_usual_fraction" $of }}
+              {{- else if eq $kind "text" }}is not a number in {{ $share }}
+              {{- else if eq $kind "new_value" }}has new values in {{ $share }}
+              {{- else if eq $kind "out_of_range" }}is outside its range in {{ $share }}
+              {{- else if eq $kind "scale" }}has another scale, as if its units had changed
+              {{- else if eq $kind "stuck" }}is stuck at one value
+              {{- else if eq $kind "mismatched" }}does not go with the other columns in {{ $share }}
+              {{- else }}has shifted in {{ $share }}{{ end }}{{ end }}{{ end -}}
               {{ $model := printf "job=%q, namespace=%q, model=%q" $labels.job $labels.namespace $labels.model -}}
               {{ $name := "cautious_monitor_diagnosis" }}{{ $of := printf "{%s, segment=%q}" $model $labels.segment -}}
               {{ $labels.model }}{{ with $labels.segment }}{{ $name = "cautious_monitor_segment_diagnosis" }}, in the segment “{{ . }}”{{ end }}:
@@ -37,7 +49,9 @@ spec:
               {{ $share = value . | printf "%.0f%%" }}{{ if lt (value .) 2.0 }}{{ $share = value . | printf "%.1f%%" }}{{ end }}{{ end -}}
               {{ $crowds := print "cautious_monitor_diagnosis_crowds" $of " > 0" | query -}}
               {{ $classes := print "cautious_monitor_diagnosis_classes" $of " > 0" | query -}}
-              {{ if $crowds }}{{ $count := first $crowds | value -}}
+              {{ $columns := printf "sort(cautious_monitor_diagnosis_column_rank{%s})" $model | query -}}
+              {{ if eq $cause "features" }}{{ if eq (len $columns) 1 }}A column has{{ else }}{{ if eq (len $columns) 20 }}At least {{ end }}{{ len $columns }} columns have{{ end }} changed
+              {{- else if $crowds }}{{ $count := first $crowds | value -}}
               {{ if eq $count 1.0 }}A new kind of input makes{{ else }}{{ $count }} new kinds of input make{{ end }} up {{ $share }} of traffic
               {{- else if and (eq $cause "novel") $share }}Unfamiliar inputs make up about {{ $share }}
               ({{ template "percent" print $name "_ood_fraction_low" $of }} to {{ template "percent" print $name "_ood_fraction_high" $of }}) of traffic
@@ -49,7 +63,9 @@ spec:
               {{- else }}The make-up of the traffic has changed{{ end -}}
               {{ with print $name "_start_timestamp_seconds" $of | query }}
               since {{ first . | value | humanizeTimestamp | printf "%.16s" }} UTC{{ end -}}
-              {{ if $crowds }}, with examples up for review
+              {{ if eq $cause "features" }}:
+              {{ template "column" printf "{%s, column=%q}" $model (first $columns | label "column") }}
+              {{- else if $crowds }}, with examples up for review
               {{- else if and $classes (eq $cause "class_mix") }}: {{ template "classes" $model }}
               {{- else if eq $cause "class_mix" }}, though its inputs are familiar
               {{- else if and $share (eq $cause "harder") }}, with mean confidence down from
@@ -58,9 +74,37 @@ spec:
               {{ if print $name "_accuracy_low" $of | query }}; accuracy is
               {{ template "percent" print $name "_accuracy_low" $of }} to {{ template "percent" print $name "_accuracy_high" $of }},
               against the usual {{ template "percent" printf "cautious_monitor_diagnosis_usual_accuracy{%s}" $model }}{{ end }}.
+              {{- if eq $cause "features" }}{{ with slice $columns 1 }} Also changed:
+              {{ range $i, $column := . }}{{ if lt $i 4 }}{{ if $i }}, {{ end }}`{{ label "column" $column }}`{{ end }}{{ end -}}
+              {{ if gt (len .) 4 }} and {{ slice . 4 | len }} more{{ end }}.{{ end }}{{ end }}
               {{- if and $classes (ne $cause "class_mix") }} Among the predictions, {{ template "classes" $model }}.{{ end -}}
               {{ else }}The monitor gives no diagnosis at the moment.{{ end }}
             runbook_url: docs/runbooks.md#cautiousmonitorooddrift
+
+        # A refit would take the broken column for normal, so neither this nor the next asks for one.
+        - alert: CautiousMonitorColumnBroken
+          expr: |
+            max by (job, namespace, model) (
+              last_over_time(cautious_monitor_drift{test="features"}[5m]) == 1
+                unless last_over_time(cautious_monitor_drift_tolerated[5m]) == 1
+            )
+          for: 10s
+          labels:
+            severity: critical
+          annotations:
+            summary: A column of the model's table has broken.
+            description: *diagnosis
+            runbook_url: docs/runbooks.md#cautiousmonitorcolumnbroken
+
+        - alert: CautiousMonitorColumnChanged
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift_tolerated{test="features"}[5m])) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A column has changed a little, or together with the rest of the traffic.
+            description: *diagnosis
+            runbook_url: docs/runbooks.md#cautiousmonitorcolumnchanged
 
         # No refit makes traffic easier, so this one's name has no "Drift" to ask for one.
         - alert: CautiousMonitorTrafficHarder
@@ -87,7 +131,7 @@ spec:
             summary: The make-up of the model's traffic has changed.
             description: *diagnosis
             evidence: >-
-              The mean embedding or the class mix of {{ $labels.model }} has moved from its baseline
+              The inputs or the class mix of {{ $labels.model }} have moved from their baseline
               {{- with printf "cautious_monitor_drift_statistic{model=%[1]q, test='shift'} / cautious_monitor_drift_threshold" $labels.model | query -}}
               , {{ . | first | value | printf "%.1f" }} times as far as is tolerated
               {{- end }}.
@@ -194,7 +238,7 @@ spec:
 
         # In place of the test's critical alert, while a harmless change in the traffic explains it.
         - alert: CautiousMonitorAlarmTolerated
-          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift_tolerated[5m])) == 1
+          expr: max by (job, namespace, model) (last_over_time(cautious_monitor_drift_tolerated{test!="features"}[5m])) == 1
           for: 2m
           labels:
             severity: warning
@@ -250,12 +294,13 @@ spec:
 
         # For the monitor's webhook, not for people. An Alertmanager route that matches an alert hides
         # the root receiver from it, so the refit route must not match the alerts above.
+        # A broken column sets off the other tests too, and they outlast its repair a little.
         - alert: CautiousMonitorRefitOnDrift
           expr: |
             max by (job, namespace, model, cause) (label_replace(
               ALERTS{alertstate="firing", alertname=~"CautiousMonitor((Ood|Shift|Calibration)Drift|BudgetBroken)"},
               "cause", "$1", "alertname", "(.+)"
-            ))
+            )) unless on (job, namespace, model) last_over_time(ALERTS{alertname="CautiousMonitorColumnBroken"}[15m])
           for: 0s
           labels:
             severity: none

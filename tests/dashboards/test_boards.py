@@ -5,8 +5,9 @@ import re
 import pytest
 
 from cautious_monitor.drift.diagnosis.diagnosis import Cause
+from cautious_monitor.drift.features.change import ChangeKind
 from dashboards.generate import generated
-from dashboards.panels import BUDGET_STATES, CAUSES, TEST_STATES, VERDICTS
+from dashboards.panels import BUDGET_STATES, CAUSES, COLUMN_CHANGES, TEST_STATES, VERDICTS
 from dashboards.queries import ONE, Scope
 from tests.dashboards.boards import BOARDS, panels
 from tests.deploy.test_rules import inputs, promtool
@@ -79,6 +80,8 @@ def test_panels_tile_the_board(name):
         ({'drift test="shift"': 1, 'drift test="harder"': 1}, "Harder traffic"),
         ({'drift test="harder"': 1} | TOLERATED, "Worse, but tolerated"),
         ({'drift test="calibration"': 1} | TOLERATED, "Drifting"),
+        ({'drift test="features"': 1, 'drift test="ood"': 1}, "A column broke"),
+        ({'drift test="features"': 1, 'drift_tolerated test="features"': 1}, "A column changed"),
         ({'drift test="performance"': 1, 'drift test="ood"': 1}, "Worse than baseline"),
         ({'drift test="performance"': 1, 'drift test="budget"': 1}, "Budget broken"),
         ({'drift test="budget"': 1, "ready": 0}, "Not ready"),
@@ -117,7 +120,7 @@ def test_a_test_is_red_only_if_it_pages(tmp_path):
 
 def test_each_cause_has_its_words(tmp_path):
     words = {"none": "No change", "class_mix": "class mix", "novel": "Unfamiliar"}
-    words |= {"harder": "Harder", "answers_changed": "answers"}
+    words |= {"harder": "Harder", "answers_changed": "answers", "features": "column"}
     tests = {}
     for cause in map(str, Cause):
         series = {f'diagnosis cause="{each}"': int(each == cause) for each in Cause}
@@ -126,6 +129,18 @@ def test_each_cause_has_its_words(tmp_path):
         expected = {"expr": Scope('model="m"').cause(), "exp_samples": samples}
         tests[cause] = inputs(series, 1), [expected], []
     promtool(tmp_path, 10, tests)
+
+
+def test_each_change_of_a_column_has_its_words(tmp_path):
+    words = {"text": "Not a number", "new_value": "New values", "scale": "Another scale"}
+    values = {shown: value for value, (shown, _) in COLUMN_CHANGES.items()}
+    series, samples = {}, []
+    for kind in map(str, ChangeKind):
+        series[f'diagnosis_column_fraction column="{kind}", kind="{kind}"'] = 0.3
+        value = values[words.get(kind, kind.replace("_", " ").capitalize())]
+        samples.append({"labels": f'{{model="m", column="{kind}"}}', "value": value})
+    expected = {"expr": Scope('model="m"').column_change(), "exp_samples": samples}
+    promtool(tmp_path, 10, {"changes": (inputs(series, 1), [expected], [])})
 
 
 def test_the_budgets_state_shows_only_where_there_is_one(tmp_path):

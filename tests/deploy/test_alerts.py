@@ -3,6 +3,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 
 import cautious_monitor
@@ -10,8 +11,10 @@ from cautious_monitor.formats.alerts import drifting_models
 from dashboards.panels import VERDICTS
 from deploy.programs import free_ports
 from testing.alerting import Alerting, Receiver
+from testing.loans import as_table, loan_bundle, loan_task
 from testing.server import Server, eventually
 from testing.synthetic import task
+from testing.tables import nulled
 from testing.traffic import Traffic
 from tests.dashboards.boards import BOARDS, answers, variable_values
 
@@ -30,6 +33,9 @@ ONLY_AFTER_A_CHANGE = (
     "model: Drifting segments",
     "model: Segments B",
     "overview: Diagnoses C",
+)
+ONLY_FOR_A_TABLE = tuple(
+    f"model: {title}" for title in ("Columns against", "Values of the", "Share that has moved")
 )
 
 
@@ -87,6 +93,29 @@ def test_alerts_follow_the_traffic_and_the_boards_fill(tmp_path):
         assert variable_values(BOARDS["model"], "window", early) == ["8s", "1h"]
 
 
+def test_a_broken_column_is_one_page_that_names_it_and_asks_for_no_refit(tmp_path):
+    loan_bundle().save(tmp_path / "bundle")
+    rows = nulled(loan_task().fresh(1500, rng := np.random.default_rng(1)), "job", rng)
+    with (
+        Receiver() as refit,
+        Server(tmp_path / "serve", tmp_path / "bundle", backend="local") as server,
+        Alerting(tmp_path / "alerting", server.url, refit_url=refit.url) as alerting,
+    ):
+        server.results("loans", "predictions", as_table(loan_task(), rows).to_pylist())
+        alert = eventually(lambda: alerting.on_call.delivered("CautiousMonitorColumnBroken"))
+        assert "UTC: `job` is missing in 100%, against 0%;" in alert["annotations"]["description"]
+        # This outlasts the wait of the warnings, and that of their group.
+        eventually(lambda: alerting.query('count_over_time(ALERTS{severity="critical"}[1m]) > 15'))
+        assert DRIFT in alerting.active()
+        assert {each["labels"]["alertname"] for each in alerting.on_call.alerts} == {
+            "CautiousMonitorColumnBroken"
+        }
+        assert refit.alerts == []
+        found = answers(alerting, "loans", "5m")
+        assert all(numbers for p, numbers in found.items() if p.startswith(ONLY_FOR_A_TABLE))
+        assert VERDICTS[found["model: Verdict A"][0]][0] == "A column broke"
+
+
 def check_no_data_is_no_healthy_zero(prometheus):
     eventually(lambda: prometheus.query("cautious_monitor_ready == 1"))
     found = answers(prometheus, MODEL, "8s")
@@ -113,4 +142,5 @@ def check_every_panel_has_data(prometheus):
 
 
 def empty_panels(prometheus):
-    return [place for place, numbers in answers(prometheus, MODEL, "8s").items() if not numbers]
+    found = answers(prometheus, MODEL, "8s").items()
+    return [p for p, numbers in found if not (numbers or p.startswith(ONLY_FOR_A_TABLE))]

@@ -63,7 +63,7 @@ def with_diagnosis(status, **changes):
 
 
 def check(folder, status, segment=""):
-    """Returns the text. Another job watches a model of the same name, with another diagnosis."""
+    """Returns the text."""
     snapshot = status.snapshot
     diagnosis = snapshot.segments[segment].diagnosis if segment else snapshot.diagnosis
     since = f"{datetime.fromtimestamp(diagnosis.since, UTC):%Y-%m-%d %H:%M} UTC"
@@ -73,6 +73,12 @@ def check(folder, status, segment=""):
         text += f" Among the predictions, {classes_in_words(diagnosis.classes)}."
 
     alert = "CautiousMonitor" + ("SegmentDrift" if segment else ALERTS[diagnosis.cause])
+    is_told(folder, status, alert, text, segment)
+    return text
+
+
+def is_told(folder, status, alert, text, segment=""):
+    """Another job watches a model of the same name, with another diagnosis."""
     rule = RULES[alert] | {"annotations": {"text": RULES[alert]["annotations"]["description"]}}
     rule["expr"] = f'({rule["expr"]}) and on (job) cautious_monitor_ready{{job="a"}}'
     (rules := folder / "rules.yml").write_text(
@@ -81,10 +87,9 @@ def check(folder, status, segment=""):
     labels = {"job": "a", "model": MODEL} | ({"segment": segment} if segment else {})
     fired = {"exp_labels": labels | rule["labels"], "exp_annotations": {"text": text}}
     expected = {"alertname": alert, "eval_time": "120s", "exp_alerts": [fired]}
-    other = with_diagnosis(status, cause=Cause.NONE, since=0, share=0.9, classes=())
+    other = with_diagnosis(status, cause=Cause.NONE, since=0, share=0.9, classes=(), columns=())
     series = [*scraped(status, "a"), *scraped(other, "b")]
     promtool(folder, 60, {alert: (series, [], [expected])}, rules)
-    return text
 
 
 @pytest.mark.parametrize("cause", ALERTS)

@@ -50,6 +50,13 @@ CROWD = {
     "diagnosis_accuracy_high": 0.9,
     "diagnosis_usual_accuracy": 0.91,
 }
+GAPS = {
+    'diagnosis cause="features"': 1,
+    r'diagnosis_column_rank column="a\"b"': 1,
+    r'diagnosis_column_fraction column="a\"b", kind="missing"': 0.94,
+    r'column_missing_fraction column="a\"b"': 1,
+    r'column_missing_usual_fraction column="a\"b"': 0.06,
+}
 FLOW = {
     "records_total": "0+1000",
     "queue_records": 10,
@@ -80,6 +87,13 @@ CASES = [
          "m: A new kind of input makes up 4% of traffic since 2027-01-15 09:10 UTC, with examples "
          "up for review; accuracy is 86% to 90%, against the usual 91%.",
          outlives_its_series=True),
+    Case("ColumnBroken", GAPS | {'drift test="features"': 0, 'drift test="ood"': 1},
+         {'drift test="features"': 1}, 1,
+         "m: A column has changed: `a\"b` is missing in 100%, against 6%.",
+         outlives_its_series=True),
+    Case("ColumnChanged", {'drift test="features"': 1, 'drift_tolerated test="features"': 0,
+                           'drift_tolerated test="performance"': 1},
+         {'drift_tolerated test="features"': 1}, 12, UNDIAGNOSED, outlives_its_series=True),
     Case("TrafficHarder", {'drift test="harder"': 0, 'drift_statistic test="harder"': 0.123},
          {'drift test="harder"': 1}, 12, UNDIAGNOSED, outlives_its_series=True,
          evidence="Mean confidence is lower than the class mix explains, by 12.3 points."),
@@ -87,7 +101,7 @@ CASES = [
          {'drift test="shift"': 0, 'drift test="ood"': 1,
           'drift_statistic test="shift"': 0.3, 'drift_threshold test="shift"': 0.1},
          {'drift test="shift"': 1}, 12, UNDIAGNOSED, outlives_its_series=True,
-         evidence="The mean embedding or the class mix of m has moved from its baseline, "
+         evidence="The inputs or the class mix of m have moved from their baseline, "
          "3.0 times as far as is tolerated."),
     Case("CalibrationDrift",
          {'drift test="calibration"': 0, 'drift_statistic test="calibration"': 0.25},
@@ -284,6 +298,7 @@ def test_each_drift_of_the_whole_model_asks_for_a_refit_once_it_fires(tmp_path):
     [
         ("stuck", "InputStuck"),
         ("crowd", "NewCrowd"),
+        ("features", "ColumnBroken"),
         ("harder", "TrafficHarder"),
         ("performance", "PerformanceDropped"),
         ("base_rate", "BaseRateChanged"),
@@ -301,10 +316,26 @@ def test_what_no_refit_mends_raises_its_own_alert_and_cannot_ask_for_one(tmp_pat
     assert drifting_models(json.dumps({"alerts": [misrouted]}).encode()) == {}
 
 
+def test_what_a_broken_column_sets_off_asks_for_no_refit_unless_it_long_outlasts_it(tmp_path):
+    alert = "CautiousMonitorRefitOnDrift"
+    series = [
+        *inputs({'drift test="features"': 1}, 10, "0x30"),
+        *inputs({'drift test="ood"': 1}, 40),
+    ]
+    states = {1: None, 10: None, 24: None, 27: "firing"}
+    expected = [in_state(alert, 60 * minute, state) for minute, state in states.items()]
+    promtool(tmp_path, 60, {"mended after ten minutes": (series, expected, [])})
+
+
 @pytest.mark.parametrize(
-    ("test", "alert"), [("performance", "PerformanceDropped"), ("calibration", "CalibrationDrift")]
+    ("test", "warning", "alert"),
+    [
+        ("performance", "AlarmTolerated", "PerformanceDropped"),
+        ("calibration", "AlarmTolerated", "CalibrationDrift"),
+        ("features", "ColumnChanged", "ColumnBroken"),
+    ],
 )
-def test_a_tolerated_test_only_warns_until_it_is_no_longer_tolerated(tmp_path, test, alert):
+def test_a_tolerated_test_only_warns_until_it_no_longer_is(tmp_path, test, warning, alert):
     def raised(seconds, name, severity):
         labels = f'{{alertname="CautiousMonitor{name}", severity="{severity}"}}'
         expression = 'count by (alertname, severity) (ALERTS{model="m", severity!="none"})'
@@ -313,7 +344,7 @@ def test_a_tolerated_test_only_warns_until_it_is_no_longer_tolerated(tmp_path, t
 
     fires, tolerated = {f'drift test="{test}"': 1}, {f'drift_tolerated test="{test}"': 1}
     other = {'drift_tolerated test="ood"': 0}
-    warned = [raised(seconds, "AlarmTolerated", "warning") for seconds in (0, 200, 300, 490)]
+    warned = [raised(seconds, warning, "warning") for seconds in (0, 200, 300, 490)]
     no_refit = in_state("CautiousMonitorRefitOnDrift", 200, None)
     tests = {
         "the monitor goes": (
@@ -327,7 +358,7 @@ def test_a_tolerated_test_only_warns_until_it_is_no_longer_tolerated(tmp_path, t
         ),
         "it turns harmful": (
             [*inputs(fires | other, 30), *inputs(tolerated, 20, then="0x9")],
-            [raised(200, "AlarmTolerated", "warning"), raised(250, alert, "critical")],
+            [raised(200, warning, "warning"), raised(250, alert, "critical")],
             [],
         ),
     }

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -11,7 +12,11 @@ HEAVY = {"ray", "scipy", "sklearn", "torch", "fastapi", "plotly"}
 
 
 def test_every_promise_is_kept():
-    assert sorted(set(promised()) - set(surface())) == [], "a released name has gone or changed"
+    now = set(surface())
+    # A sole argument that is no longer required still takes the same calls.
+    relaxed = (re.fullmatch(r"(python \S+) takes (\w+)=.* at 1", line) for line in now)
+    now |= {f"{match[1]}({match[2]})" for match in list(relaxed) if match}
+    assert sorted(set(promised()) - now) == [], "a released name has gone or changed"
 
 
 def test_nothing_becomes_public_by_accident():

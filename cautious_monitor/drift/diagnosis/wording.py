@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from cautious_monitor.crowds.crowd import Crowd
 from cautious_monitor.drift.diagnosis.diagnosis import Cause, Change, ClassChange, Diagnosis
-from cautious_monitor.drift.features.change import MAX_CHANGES, ColumnChange
+from cautious_monitor.drift.features.change import MAX_CHANGES
 from cautious_monitor.drift.features.naming import shortened
 from cautious_monitor.drift.performance.baseline import class_in_words
 from cautious_monitor.drift.verdict import counted, percent
@@ -91,8 +91,8 @@ def classes_in_words(changes: Sequence[ClassChange]) -> str:
     return ", and ".join(clauses)
 
 
-def column_names(changes: Sequence[ColumnChange]) -> str:
-    return _listed([f"`{shortened(each.name)}`" for each in changes[:_NAMED_COLUMNS]], len(changes))
+def column_names(names: Sequence[str]) -> str:
+    return _listed([f"`{shortened(name)}`" for name in names[:_NAMED_COLUMNS]], len(names))
 
 
 def leading_crowds(diagnosis: Diagnosis) -> tuple[Crowd, ...]:

@@ -130,7 +130,7 @@ def _troubles(replayed: Replayed) -> Iterator[Assessment]:
             elif test is BudgetTest:
                 finding = f"{finding} {detail}"
             elif test is FeaturesTest:
-                names = column_names(replayed.diagnosed.diagnosis.columns)
+                names = column_names([each.name for each in replayed.diagnosed.diagnosis.columns])
                 finding, advice = f"{finding[:-1]}, for {names}.", _COLUMN_ADVICE
             level = level_of(test, replayed.tests[test.name].verdict)
             yield Assessment(level, test.headline, (finding,), advice)

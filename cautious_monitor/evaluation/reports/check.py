@@ -11,9 +11,12 @@ from cautious_monitor.drift.verdict import Assessment
 from cautious_monitor.evaluation.check.conclusion import one_line, when
 from cautious_monitor.evaluation.check.episodes import Moment, Track
 from cautious_monitor.evaluation.check.replay import Replayed
+from cautious_monitor.evaluation.column_wording import columns_grid
+from cautious_monitor.evaluation.reports.columns import column_charts
 from cautious_monitor.evaluation.reports.page import BLUE, GREY, ORANGE, Chart, Json, Page, axes
 from cautious_monitor.evaluation.wording import Grid, evaluation_lines, percent
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.replies.table import table_status
 
 _LISTED_EPISODES = 20
 _CLASSES_OF_EACH_CHANGE = 8
@@ -24,6 +27,9 @@ def check_report(
 ) -> Page:
     files = ", ".join(path.name for path in inputs)
     has_accuracy = replayed.calibrated or replayed.figures.labels > 0
+    over_time = [_ood_chart(replayed), *[_accuracy_chart(replayed)] * has_accuracy]
+    table = table_status(replayed.table)
+    columns = [columns_grid(table.to_dict())] if table else []
     return Page(
         title=one_line(replayed, verdict),
         subtitle=f"{bundle.name}, version {bundle.version}, checked on {files}",
@@ -31,8 +37,8 @@ def check_report(
         notes=[*verdict.findings, *([f"What to do: {verdict.advice}"] if verdict.advice else [])],
         cards={},
         tables=list(_diagnosis_grids(replayed.diagnosed.diagnosis)),
-        charts=[_ood_chart(replayed), *[_accuracy_chart(replayed)] * has_accuracy],
-        appendix=[_tests_grid(replayed), _figures_grid(replayed, bundle)],
+        charts=[*column_charts(replayed.table), *over_time],
+        appendix=[*columns, _tests_grid(replayed), _figures_grid(replayed, bundle)],
     )
 
 

@@ -5,7 +5,7 @@ import { attempt, byId, element, muted, pill, show, table, toast } from "./dom.j
 import { counted, moment, percent, sentence } from "./format.js";
 import { reviewShortcut } from "./review.js";
 
-const HARMLESS = ["class_mix", "harder"];
+const HARMLESS = ["class_mix", "harder", "features"];
 const CHANGES = ["vanished", "shrank", "swelled"];
 
 const hasCause = ({ diagnosis }) => diagnosis.cause !== "none";

@@ -2,6 +2,7 @@
 
 import { hasToken } from "./api.js";
 import { show } from "./dom.js";
+import { counted } from "./format.js";
 
 const inShell = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const inPython = JSON.stringify;
@@ -9,7 +10,7 @@ const inPython = JSON.stringify;
 export function showFirstRecord({ name, bundle }) {
   const url = new URL(".", location).href.slice(0, -1);
   const token = hasToken() ? "# with the token in CAUTIOUS_MONITOR_TOKEN\n" : "";
-  const fields = [["embedding", `${bundle.dimension} numbers`]];
+  const fields = [bundle.features ? ["features", `a row of ${counted(bundle.dimension, "column")}, by name`] : ["embedding", `${bundle.dimension} numbers`]];
   if (bundle.scores_from !== "head") fields.push(["probabilities", "one for each class"]);
   const client = [
     "from cautious_monitor import Client",

@@ -11,6 +11,7 @@ import { showPerformance } from "./performance.js";
 import { showRefit } from "./refit.js";
 import { offerReview, reviewShortcut } from "./review.js";
 import { showFigures, showVerdict } from "./summary.js";
+import { showTable } from "./table.js";
 import { updateUnusual } from "./unusual.js";
 
 const REFRESH_MS = 3000;
@@ -84,6 +85,7 @@ function showNews({ models, status, window, history }) {
   showDiagnosis(status, verdict.findings);
   showFirstRecord(status);
   showFigures(status, window);
+  showTable(status);
   showPerformance(status);
   showRefit(status, refresh);
   if (hasRecords) {

@@ -5,7 +5,7 @@ import { count, counted, duration, error, errorRange, moment, percent, percentRa
 
 const SIGNS = { healthy: "✓", warning: "!", alarm: "!", unknown: "?" };
 const TONES = { firing: "alarm", quiet: "healthy" };
-const ALARM_TESTS = ["ood", "calibration", "budget", "performance"];
+const ALARM_TESTS = ["ood", "calibration", "budget", "performance", "features"];
 const OLD_SECONDS = 300;
 const BUDGET_HINT = "To have each record accepted or sent for review, set an error budget with fit --max-error.";
 const TESTS = {
@@ -18,6 +18,7 @@ const TESTS = {
   performance: ["Performance", "Is the model worse than its baseline?"],
   base_rate: ["Base rate", "Is a class commoner or rarer?"],
   crowd: ["Crowd", "Is a new kind of input arriving?"],
+  features: ["Features", "Has a column changed?"],
 };
 
 const toneOf = (state, onlyWarns) => (state === "firing" && onlyWarns ? "warning" : (TONES[state] ?? "unknown"));
@@ -70,7 +71,7 @@ function tiles({ bundle: { reference }, drift }, figures) {
 function test([key, { state, statistic, threshold, firing_since, tolerated, evidence_age_seconds: age }]) {
   const [name, question] = TESTS[key] ?? [stateName(key), ""];
   const tone = toneOf(state, tolerated || !ALARM_TESTS.includes(key));
-  const words = firing_since ? `${tolerated ? "Tolerated" : "Firing"} since ${moment(firing_since)}` : stateName(state);
+  const words = firing_since ? `${tolerated && key !== "features" ? "Tolerated" : "Firing"} since ${moment(firing_since)}` : stateName(state);
   return element(
     `li.${tone}`,
     {},

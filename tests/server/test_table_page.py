@@ -1,0 +1,98 @@
+"""A table's columns on the status page and in the terminal."""
+
+import numpy as np
+import pytest
+
+from testing.aggregation import bundle
+from testing.browser import chromium, visit
+from testing.command import succeed
+from testing.loans import ODD_NAME, ODD_VALUE, as_table, odd_bundle, odd_task
+from testing.server import Server
+from testing.tables import with_value
+from testing.traffic import batch, send
+
+pytestmark = pytest.mark.slow
+
+NEW_VALUE = "<img src=y onerror=alert(3)>" + "W" * 100
+PHONE = {"viewport": {"width": 360, "height": 740}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def server(tmp_path):
+    odd_bundle().save(tmp_path / "loans")
+    bundle().save(tmp_path / "plain")
+    with Server(tmp_path, tmp_path / "loans", tmp_path / "plain", backend="local") as server:
+        yield server
+
+
+def send_rows(server, rows):
+    server.results("loans", "predictions", as_table(odd_task(), rows).to_pylist())
+
+
+def test_the_columns_go_from_quiet_to_broken_and_stay_text_on_a_phone(server, browser):
+    rng = np.random.default_rng(1)
+    rows = odd_task().fresh(1500, rng)
+    with visit(browser, f"{server.url}/#model=loans", **PHONE) as page:
+        page.get_by_text("features=features").wait_for()
+        send_rows(server, rows[:600])
+        section = page.get_by_role("region", name="Columns")
+        section.get_by_text("Of 8 columns, no change is seen").wait_for()
+        assert "Crowd" not in page.inner_text("#tests")
+        section.locator("summary", has_text="region").click()
+
+        send_rows(server, with_value(rows[600:], ODD_NAME, NEW_VALUE, rng, share=0.4))
+        (card := section.locator("article")).wait_for()
+        (change,) = server.status("loans")["diagnosis"]["features"]
+        assert card.locator("h3").inner_text() == ODD_NAME
+        assert change["what"] in card.inner_text()
+        assert NEW_VALUE[:40] in change["what"]
+        labels = card.locator("dt").all_inner_texts()
+        usual, now = card.locator("dd").nth(labels.index("new values")).locator("i").all()
+        assert usual.bounding_box()["width"] < 1 < 100 < now.bounding_box()["width"]
+        assert ODD_VALUE in labels
+        assert section.get_by_text("north").is_visible()  # the row that was opened
+        assert section.bounding_box()["y"] < page.locator("#tiles").bounding_box()["y"]
+        assert page.locator("main :is(img, script)").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.get_by_role("button", name="Accept as normal").count() == 0
+
+        send(server, "plain", batch(100))
+        page.locator("nav a", has_text="plain").click()
+        section.wait_for(state="hidden")
+        assert page.errors == []
+
+    text = " ".join(succeed("status", "--url", server.url, "--model", "loans").stdout.split())
+    assert f"Columns `{ODD_NAME}` has the new value" in text
+    assert "new values: " in text
+    assert "features firing" in text
+
+    alert = {"status": "firing", "labels": {"alertname": "OodDrift", "model": "loans"}}
+    assert server.http.post("/v1/alertmanager", json={"alerts": [alert]}).json()["started"] == []
+    assert server.status("loans")["refit"]["state"] == "idle"
+    server.post("loans", "refit", None).raise_for_status()
+    assert server.status("loans")["refit"]["state"] == "waiting_for_labels"
+
+
+def test_other_people_are_a_warning_with_followers_set_apart_and_can_be_accepted(server, browser):
+    live = odd_task().live
+    send_rows(server, live[:600])
+    older = live[600:][live[600:].status == "retired"][:350]
+    working = live[600:][live[600:].status == "working"][:650]
+    send_rows(
+        server, live.loc[np.random.default_rng(0).permutation([*older.index, *working.index])]
+    )
+    with visit(browser, f"{server.url}/#model=loans") as page:
+        followers = page.locator("h3:text('Only moved with another column') + div article")
+        followers.first.wait_for()
+        changes = server.status("loans")["diagnosis"]["features"]
+        names = [each["name"] for each in changes if each["moved_with"]]
+        assert followers.locator("h3").all_inner_texts() == names
+        page.get_by_role("button", name="Accept as normal").click()
+        page.get_by_text("Of 8 columns, no change is seen").wait_for()
+        assert page.errors == []
