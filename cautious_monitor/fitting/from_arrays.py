@@ -1,7 +1,7 @@
 """`fit` for Python callers."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from cautious_monitor.fitting.class_reading import settle_classes
 from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.drift_only import check_no_budget
 from cautious_monitor.fitting.fit import fit_bundle
+from cautious_monitor.fitting.from_frame import with_mapped_columns
 from cautious_monitor.fitting.layout import Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.seen_classes import LabelOptions
@@ -53,6 +54,7 @@ def fit(
     unlabelled: ArrayLike | None = None,
     drift_only: bool = False,
     features: Any = None,
+    map: Mapping[str, str | Sequence[str]] | None = None,
     probability: ArrayLike | None = None,
     logprobs: Any = None,
 ) -> Bundle:
@@ -67,7 +69,9 @@ def fit(
     the "indices". It is needed only if both fit. `unlabelled` lists labels that mean none, as -1.
 
     `features` takes the place of `embeddings`: a pandas, Polars or Arrow table of what the model
-    reads, with numbers, categories and gaps as they are.
+    reads, with numbers, categories and gaps as they are. With `map`, such as {"label": "churned"},
+    it is read like a file: mapped columns and those named like a record field are those fields,
+    and the rest are the features.
 
     Scores may also be keyed by class: a frame with a column for each, or for each record a dict or
     a list of {"label", "score"}, which may hold only the top k. For two classes they may be (n,),
@@ -103,9 +107,10 @@ def fit(
         ood=ood,
         timestamp=timestamps,
     )
-    batches = {
-        start: table.slice(start, _BATCH_ROWS) for start in range(0, len(table), _BATCH_ROWS)
-    }
+    columns = None
+    if map is not None:
+        table, columns = with_mapped_columns(table, features, map)
+    batches = {at: table[at : at + _BATCH_ROWS] for at in range(0, len(table), _BATCH_ROWS)}
     names = [] if classes is None else list(classes)
     survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled, drift_only))
     survey.check_fittable()
@@ -113,7 +118,7 @@ def fit(
     # Classes that are given as numbers, as scikit-learn's are, are the labels' own values.
     presumed: Numbers | None = None if all(isinstance(name, str) for name in names) else "names"
     layout = settle_classes(layout, survey, names_given=bool(names), presumed=presumed)
-    layout = layout.with_threshold(threshold)
+    layout = replace(layout.with_threshold(threshold), columns=columns)
     check_size(survey.rows, layout.expected, settings, len(survey.labels))
 
     parts: list[Dataset] = []

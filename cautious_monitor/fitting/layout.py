@@ -17,7 +17,7 @@ from cautious_monitor.fitting.seen_scores import ODD_SHARE, SeenScores
 from cautious_monitor.fitting.table.columns import fit_encoder
 from cautious_monitor.fitting.table.sample import FeatureSample
 from cautious_monitor.records import Expected
-from cautious_monitor.records.column_map import ColumnMap
+from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import NO_LABEL_LISTS, Columns
 from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
@@ -136,9 +136,10 @@ class Layout:
     @property
     def column_map(self) -> ColumnMap | None:
         """A later file may have a table's columns at its top level, however the reference came."""
-        if self.columns or self.expected.encoder is None:
+        columns, encoder = self.columns or NO_MAP, self.expected.encoder
+        if encoder is None or columns.features:
             return self.columns
-        return ColumnMap(features=self.expected.encoder.names)
+        return replace(columns, features=tuple(n for n in encoder.names if n not in columns.names))
 
     def fold_keys(self, embeddings: Floats) -> Floats:
         """What copies have in common. Equal rows of a table are as a rule not copies."""

@@ -56,9 +56,11 @@ class ColumnMap:
         }
 
     def overridden_by(self, other: "ColumnMap") -> "ColumnMap":
-        """A field gives way if `other` maps it, or has another use for its column."""
+        """A field or a feature gives way if `other` has another use for it or for its column."""
         kept = {field: each for field, each in self.fields if not set(each) & set(other.names)}
-        return ColumnMap.of(kept | dict(other.fields), other.features or self.features)
+        taken = {name for field, each in other.fields if field != "segment" for name in each}
+        features = other.features or [name for name in self.features if name not in taken]
+        return ColumnMap.of(kept | dict(other.fields), features)
 
     def _check_used_once(self) -> None:
         # Records are often segmented by a column that the model reads too.

@@ -8,6 +8,7 @@ import pytest
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files import read_rows, resolve_map
+from cautious_monitor.records.class_labels import class_labels
 from cautious_monitor.records.column_map import ColumnMap
 
 LOG = {
@@ -138,6 +139,21 @@ def test_bad_settings(tmp_path, map, features, message):
 def test_a_feature_never_stands_in_for_another(tmp_path):
     path = saved(tmp_path, {"id": [1], "X": [2]})
     assert read(path, ColumnMap.of({}, ["x", "X"])) == [{"id": 1, "features": {"X": 2}}]
+
+
+def test_the_top_k_are_no_features(tmp_path):
+    top = {"index_0": [2], "prob_0": [0.75], "index_1": [0], "prob_1": [0.25]}
+    (row,) = as_given(saved(tmp_path, top | {"age": [40]}), {}, ["*"])
+    assert row["features"] == {"age": 40}
+    assert [entry["index"] for entry in row["probabilities"]] == [2, 0]
+
+
+def test_a_mapped_column_keeps_its_class_names(tmp_path):
+    listed = {"y": {"_type": "ClassLabel", "names": ["dog", "cat"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": listed}})}
+    pq.write_table(pa.table({"y": [0], "x": [1]}, metadata=metadata), tmp_path / "a.parquet")
+    (rows,) = read_rows(tmp_path / "a.parquet", columns=ColumnMap.of({"label": "y"}, ["x"]))
+    assert class_labels(rows.schema) == {"label": ("dog", "cat")}
 
 
 def test_a_segment_may_be_a_feature_too(tmp_path):

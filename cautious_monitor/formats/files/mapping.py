@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.fields import column_positions, field_of, name_key
+from cautious_monitor.formats.files.top_k import top_k_columns
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.column_map import ColumnMap, nearest
@@ -44,6 +45,9 @@ def resolved(given: ColumnMap, columns: Sequence[str]) -> ColumnMap:
 
     fields = {field: expanded(f"--map {field}", names, columns) for field, names in given.fields}
     mapped = set(chain.from_iterable(fields.values()))
+    mapped |= top_k_columns(
+        tuple(n for n in columns if n not in mapped and n not in given.features)
+    )
     free = [
         name
         for name in columns

@@ -60,6 +60,10 @@ def with_top_k(rows: Rows, parser: TextParser) -> Rows:
         ]
 
 
+def top_k_columns(columns: tuple[str, ...]) -> set[str]:
+    return {name for pair in ranks.pairs for name in pair} if (ranks := _ranks(columns)) else set()
+
+
 def _object(row: dict[str, object], parser: TextParser) -> dict[str, object]:
     if (ranks := _ranks(tuple(row))) is None:
         return row

@@ -110,6 +110,6 @@ class BundleSummary(Reply):
     backbone: dict[str, Any] | None
     """The `spec` of the backbone, if any, and other details that depend on its kind."""
     columns: ColumnsSummary | None
-    """Null if it was fitted with neither `--map` nor `--features`."""
+    """Null if it was fitted without `--map`, and not on a table."""
     reference: ReferenceSummary
     """What was measured on the reference."""
