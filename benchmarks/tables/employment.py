@@ -41,7 +41,7 @@ def run(evidently, options):
     correct = (live["prediction"] == live["employed"]).to_numpy()
     start, end = worst_stretch(correct, bundle.summary["reference"]["accuracy"])
     unwell, errors, first = {}, [], None
-    with Replay(bundle, {"defaults": {"windows": {"lengths": [WINDOW]}}}) as replay:
+    with Replay(bundle, {"windows": {"lengths": [WINDOW]}}) as replay:
         for status in replay.send(records_of(live), BATCH):
             if firing(status):
                 unwell[replay.records] = status["verdict"]["level"]

@@ -13,7 +13,7 @@ from benchmarks.tasks import print_table
 BATCH, DRAWN = 1000, 20_000
 REPORTS_BY_COLUMNS = {15: 40, 500: 3}
 # So that no alarm can come and go between two readings.
-HOLDING = {"defaults": {"drift": {"hold_seconds": 200}}}
+HOLDING = {"drift": {"hold_seconds": 200}}
 
 
 def run(evidently, options):

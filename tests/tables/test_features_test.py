@@ -64,6 +64,7 @@ def changes(status):
 INCIDENTS = {
     "`hours` is about 60 times its usual size": lambda f, g: tables.changed_units(f, "hours"),
     "`debt` is about 1/100 of its usual size": lambda f, g: tables.changed_units(f, "debt", 0.01),
+    "`debt` is about 2": lambda f, g: tables.changed_units(f, "debt", 2.2),
     "`region` is missing in 100%, against 7%": lambda f, g: tables.nulled(f, "region", g),
     "`age` is missing in 20%, against 0%": lambda f, g: f.assign(
         age=f["age"].mask(f.index % 5 == 0)

@@ -117,8 +117,8 @@ class Describer:
         low, high = (self.names.value(self.column, end) for end in ends)
         words = f"is {'below' if bin == Bin.LOW else 'above'} its range of {low} to {high}"
         words += f" in {percent(self._shares[bin])}"
-        if len(numbers := self._numbers(self._codes_in(bin))) >= _COPIES_TO_QUOTE:
-            words += f", at about {number_in_words(float(np.median(numbers)))}"
+        if len(codes := self._codes_in(bin)) >= _COPIES_TO_QUOTE:
+            words += f", at about {self.names.value(self.column, float(np.median(codes)))}"
         return ChangeKind.OUT_OF_RANGE, words, rise
 
     def _new_values(self) -> _Found | None:
@@ -161,9 +161,9 @@ class Describer:
         words = f"has shifted: {label} in {_against(shares[bin], usual[bin])}"
         low, high = self.table.model.bins.spans(self.column).get(bin, (0, 0))
         if low < high and len(numbers := self._numbers(self.stretch.codes)):
-            now, before = map(
-                number_in_words, (float(np.median(numbers)), self.table.medians[self.column])
-            )
+            column = self.table.encoder.columns[self.column]
+            medians = float(np.median(numbers)), self.table.medians[self.column]
+            now, before = (number_in_words(each, column) for each in medians)
             if abs(gaps.cumsum()[usual[:BINS].cumsum().searchsorted(0.5)]) > self._moved / 2:
                 words = f"has shifted: its median is {now}, against {before}"
         return ChangeKind.SHIFTED, words, self._moved

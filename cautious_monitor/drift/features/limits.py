@@ -8,6 +8,7 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.config import DriftSettings
+from cautious_monitor.drift.features.minorities import Minorities
 from cautious_monitor.scoring.cycles import MARGIN
 from cautious_monitor.scoring.table.bins import BINS, Bin
 from cautious_monitor.scoring.table.profile import (
@@ -27,6 +28,7 @@ _LEFT_WHEN_STUCK = 0.1
 # So many records may be of one customer or household, and share a rare value.
 _GROUP_RECORDS = 20
 _REFERENCE_Z = 3
+_MINORITY_TOLERANCES = 2
 # The log-likelihood ratio of ordinary noise, under which an alarm ends.
 _ORDINARY = 4
 _BISECTIONS = 24
@@ -42,6 +44,10 @@ class Limits:
     distances: Floats
     least_others: Floats
     """The share that must lie outside the commonest bin, or negative if none need."""
+    minorities: Minorities
+    rarity: Floats
+    """(reaches, 1) The log-likelihood ratio that one column's evidence must pass."""
+    tolerance: float
 
     @classmethod
     def of(cls, usual: Floats, rows: Floats, settings: DriftSettings, *, lower: bool) -> Self:
@@ -74,21 +80,27 @@ class Limits:
             ),
             np.hypot(settings.column_tolerance, noise),
             np.where((least > 0) & (others > tolerance), least, -1),
+            Minorities.of(usual, rows),
+            rarity,
+            settings.column_tolerance,
         )
 
-    def widened(self, strays: ColumnStrays, lengths: Ints) -> Self:
+    def widened(self, strays: ColumnStrays, lengths: Ints, parents: Ints) -> Self:
         """`lengths` picks, for each reach, the stretches of the reference that it is like."""
-        ceilings, moved, least = (
-            self.ceilings.copy(),
-            self.distances.copy(),
-            self.least_others.copy(),
-        )
+        ceilings, moved, least = map(np.copy, (self.ceilings, self.distances, self.least_others))
         columns = strays.columns
         ceilings[:, columns] += MARGIN * strays.rises[lengths]
+        # Its pairs change with the seasons too, and the next season's are not in the reference.
+        ceilings[:, columns, MISMATCHED] = ceilings[:, np.isin(parents, columns), MISMATCHED] = (
+            np.inf
+        )
         moved[:, columns] += MARGIN * strays.distances[lengths]
         seen = (1 - strays.commonest[lengths]) / MARGIN**2
         least[:, columns] = np.where(seen > 0, np.minimum(least[:, columns], seen), -1)
-        return replace(self, ceilings=ceilings, distances=moved, least_others=least)
+        steady = self.minorities.take(~np.isin(self.minorities.columns, columns))
+        return replace(
+            self, ceilings=ceilings, distances=moved, least_others=least, minorities=steady
+        )
 
     def nearness(self, shares: Floats) -> tuple[Floats, Floats]:
         """Of each column's own values, and of how they go with its parent's. Over 1 is an alarm."""
@@ -97,6 +109,10 @@ class Limits:
         usual = self.usual[columns, self._commonest]
         crowding = (shares[:, columns, self._commonest] - usual) / (1 - usual - self.least_others)
         own = np.maximum(distances(shares, self.usual) / self.distances, crowding)
+        if len(some := self.minorities.columns):
+            tolerance = _MINORITY_TOLERANCES * self.tolerance
+            among = self.minorities.nearness(shares, RECORDS[:, None], self.rarity, tolerance)
+            own[:, some] = np.maximum(own[:, some], among)
         return np.maximum(own, rises[..., :BINS].max(axis=-1)), rises[..., MISMATCHED]
 
     @cached_property

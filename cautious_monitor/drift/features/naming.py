@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cautious_monitor.records.features.encoder import MISSING, TEXT, Categorical, Numeric
+from cautious_monitor.records.features.encoder import MISSING, TEXT, Categorical, Column, Numeric
 from cautious_monitor.scoring.table.bins import Bin
 from cautious_monitor.scoring.table.profile import TableProfile
 
@@ -61,9 +61,9 @@ class Names:
         return {Bin.LOW: ""} | labels | {int(bin): label for bin, label in _LABELS.items()}
 
 
-def number_in_words(number: float, column: Numeric | None = None) -> str:
+def number_in_words(number: float, column: Column | None = None) -> str:
     """To four digits, or whole if it is larger. What decoding leaves of a 0 is 0."""
-    if column is not None and abs(number) < 1e-3 * column.least_gap:
+    if isinstance(column, Numeric) and abs(number) < 1e-3 * column.least_gap:
         return "0"
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
 

@@ -121,7 +121,8 @@ class Watch:
         rows = np.array([pace.rows_worth(records) for records in RECORDS.tolist()])
         lengths = (BLOCK_RECORDS * REACHES).searchsorted(rows, "right")
         if lower not in self._widened or self._widened[lower][0] != lengths.tolist():
-            self._widened[lower] = lengths.tolist(), self._plain(lower).widened(strays, lengths)
+            limits = self._plain(lower).widened(strays, lengths, self._table.model.parents)
+            self._widened[lower] = lengths.tolist(), limits
         return self._widened[lower][1]
 
     def _telling_bins(self, column: int, shares: Floats) -> list[int]:
