@@ -253,10 +253,14 @@ def _copy_fields(
         if given is None or name not in known:
             continue
         converter = _CONVERTER_OF[name]
-        if name in SCORE_FIELDS and not _is_numbers(given):
+        is_numbers = converter.is_list and _is_numbers(given)
+        if not is_numbers and name in SCORE_FIELDS:
             scores.append(name)
             continue
         try:
+            if is_numbers and (type(given) is list or given.ndim == 1):
+                single[name] = converter.copy(given)
+                continue
             value = read_features(given) if name == "features" else _unwrapped(given)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
@@ -285,7 +289,7 @@ def _copy_fields(
 
 
 def _is_numbers(value: Any) -> bool:
-    """Whether scores are in the usual form, which needs no further look."""
+    """Whether a vector or a matrix is in the usual form, which needs no further look."""
     if type(value) is np.ndarray:
         return value.ndim > 0 and not value.dtype.hasobject
     return type(value) is list and len(value) > 0 and type(value[0]) is float

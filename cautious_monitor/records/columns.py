@@ -3,7 +3,6 @@
 import base64
 import reprlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -170,10 +169,13 @@ class Columns:
             return entries
         else:
             values = self._python_values(name, column, wanted)
-        attempts = [(convert, arrow_type), *[(entries_of, ENTRIES)] * (kind is Kind.SCORES)]
-        for convert, arrow_type in attempts:
-            with suppress(*_CONVERSION_ERRORS):  # then find the rows at fault
+        while True:
+            try:
                 return pa.array([None if v is None else convert(v) for v in values], arrow_type)
+            except _CONVERSION_ERRORS:
+                if kind is not Kind.SCORES or convert is entries_of:
+                    break  # find the rows at fault
+                convert, arrow_type = entries_of, ENTRIES
         converted: list[object] = [None] * self.count
         for position, value in enumerate(values):
             try:

@@ -107,6 +107,22 @@ def test_logits_or_a_prediction_do_as_well(form, tmp_path):
     assert (bundle.reference.inferences.embeddings == counts(HEADED, reference["text"])).all()
 
 
+def test_a_hosted_llm_needs_only_its_text_and_logprobs(tmp_path):
+    reference = records(0)
+    logs = np.log(0.9 * np.array(reference.pop("probabilities"))).tolist()
+    reference["logprobs"] = [
+        [{"token": " No", "logprob": no}, {"token": "yes", "logprob": yes}] for no, yes in logs
+    ]
+    reference["label"] = [("no", "yes")[label] for label in reference["label"]]
+    with Monitor(fitted(tmp_path, HEADED, reference), settings=SETTINGS) as monitor:
+        usual, refusing = monitor.score(
+            text=reference["text"][:2],
+            logprobs=[{"Yes": -0.2, "No": -2.5}, {"Sorry": -0.01, "Yes": -15, "No": -19}],
+        )
+    assert (usual.predicted_class, usual.ood_probability) == ("yes", 0)
+    assert refusing.ood_probability > 0.99
+
+
 def test_images_are_embedded_in_place_of_the_models_own_embedding(tmp_path):
     colours = np.random.default_rng(0).integers(256, size=(ROWS, 3))
     images = [encoded(Image.new("RGB", (4, 4), tuple(colour))) for colour in colours.tolist()]
