@@ -50,7 +50,9 @@ def classes_of_keys(
         )
     else:
         names = list(dict.fromkeys(found.get(key, key.strip()) for key in keys))
-    if not (is_whole or scores.are_tokens):  # a class may never have been among the top k
+    if len(keys) == 1:  # the positive one of two
+        names = [name for name in written if name not in names] + names
+    elif not (is_whole or scores.are_tokens):  # a class may never have been among the top k
         names += [name for name in written if name not in names]
     if not scores.has_one_order:
         names.sort(key=lambda name: (as_number(name) or 0, index_in(name), name))

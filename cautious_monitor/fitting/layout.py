@@ -219,8 +219,8 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
             shown = [repr(name) for name in names[:_COLUMNS_NAMED]]
             order = ", ".join(shown + ["..."] * (class_count > len(shown)))
             note = f"The scores were taken to be of {order}, in that order; --classes sets it."
-            return Layout(replace(expected, class_names=names), notes=(note,))
-        return Layout(replace(expected, class_names=names))
+            return Layout(replace(expected, class_names=names), notes=(note, *scores.notes))
+        return Layout(replace(expected, class_names=names), notes=scores.notes)
 
     names = names or survey.classes.names
     if survey.predictions:

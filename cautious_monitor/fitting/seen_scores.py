@@ -40,6 +40,8 @@ class SeenScores:
     fields: Counter[str] = field(default_factory=Counter)
     short: int = 0
     """Lists of probabilities that have zeros, and sum to well under 1."""
+    like_logprobs: int = 0
+    """Rows of logits that are the logarithms of probabilities which sum to under 1."""
     _sigmoids: Counter[str] = field(default_factory=Counter)
     """By field, the rows of numbers in 0 to 1 that no softmax gives."""
     _logit_range: tuple[float, float] = (np.inf, -np.inf)
@@ -76,6 +78,15 @@ class SeenScores:
     @property
     def are_tokens(self) -> bool:
         return 2 * self.fields["logprobs"] > self.fields.total()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self._logit_range[1] > 0 or self.like_logprobs <= ODD_SHARE * self.fields.total():
+            return ()
+        return (
+            "The logits look like an LLM's log-probabilities. If they are, send them as logprobs, "
+            "so that a record on which it gave no label is flagged.",
+        )
 
     def are_partial(self, class_count: int) -> Literal[True] | None:
         """Whether the rows often have scores only for the likeliest classes."""
@@ -165,6 +176,9 @@ class SeenScores:
         if name == "probabilities":
             self.short += int((in_range & listed & has_zeros & (totals < 1 - SUM_TOLERANCE)).sum())
         elif sent.any():
+            logs = np.minimum(vectors.values, 0)
+            masses = np.add.reduceat(np.exp(logs), starts, dtype=np.float64)
+            self.like_logprobs += int((sent & (masses < 0.99)).sum())
             self._logit_range = _widened(self._logit_range, np.r_[lows[sent], highs[sent]])
 
     def _add_lone(self, columns: Columns, values: Floats, rows: Bools) -> None:

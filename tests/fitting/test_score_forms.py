@@ -126,6 +126,12 @@ def test_indices_beside_named_scores_need_an_order_that_fits():
     assert fit(EMBEDDINGS, ranked(SCORES), LABELS, classes=NAMES).figures["accuracy"] > 0.7
 
 
+def test_one_key_is_the_positive_class():
+    bundle = fit(EMBEDDINGS, dicts(SECOND[:, None], ["bad"]), np.array(["ok", "bad"])[IS_SECOND])
+    assert bundle.class_names == ("ok", "bad")
+    assert bundle.figures["accuracy"] == ((SECOND > 0.5) == IS_SECOND).mean()
+
+
 def test_a_pipelines_top_label_for_each_text():
     best = [row[0] for row in ranked(SCORES)]
     bundle = fit(EMBEDDINGS, best, WORDS)

@@ -90,6 +90,13 @@ def test_tokens_that_are_ratings():
     assert bundle.figures["accuracy"] == (scores.argmax(axis=1) == labels).mean()
 
 
+def test_logprobs_sent_as_logits_draw_a_warning():
+    embeddings, scores, labels = task(200, seed=0)
+    for shift, is_warned in (-1, True), (0, False), (3, False):
+        warnings = fit(embeddings, logits=np.log(scores) + shift, labels=labels).figures["warnings"]
+        assert any("send them as logprobs" in each for each in warnings) == is_warned
+
+
 def as_rows(count, seed, usual_mass):
     columns = zip(*llm_task(count, seed, usual_mass), strict=True)
     return [

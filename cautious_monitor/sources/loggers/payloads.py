@@ -139,7 +139,7 @@ def _with_keyed_scores(value: Any, name: str) -> Payload:
         return payload
     tensors, whole = payload.tensors, {name: lambda: value}
     are_shares = all(type(v) in (int, float) and 0 <= v <= 1 for v in first.values())
-    if not (are_shares or is_entry(first)):
+    if not ((are_shares and len(first) > 1) or is_entry(first)):
         return Payload(whole | tensors)
     # A class may be called `text`.
     return Payload(whole | {k: t for k, t in tensors.items() if k not in _INPUTS}, name)
