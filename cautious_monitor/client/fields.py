@@ -6,29 +6,31 @@ every value, so that the caller may reuse its arrays. `to_records` finds every f
 that `to_tables` cannot fail a whole batch.
 """
 
-import operator
 import reprlib
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cautious_monitor.client.converters import (
+    ANY_SCORES,
+    CONVERTER_OF,
+    Converter,
+    since_1970,
+    to_seconds,
+)
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.features.cells import as_values
 from cautious_monitor.records.features.frames import read_features
-from cautious_monitor.records.features.objects import row_as_json
-from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, SHARED_FIELDS, TRUTH_FIELDS, Kind
+from cautious_monitor.records.fields import SCORE_FIELDS, SHARED_FIELDS, TRUTH_FIELDS
 from cautious_monitor.records.names import fill_ids
-from cautious_monitor.records.scores.batches import by_record, is_keyed
-from cautious_monitor.records.scores.forms import ENTRIES, Entry, entries_of
+from cautious_monitor.records.scores.batches import by_record
+from cautious_monitor.records.scores.forms import ENTRIES, Entry
 
 Record = dict[str, Any]
 _Column = TypeVar("_Column", bound=Sized)
@@ -37,135 +39,6 @@ _BAD_VALUES = (AttributeError, OverflowError, RuntimeError, TypeError, ValueErro
 _RECORD_BYTES = 500  # the dict, its id and its numbers
 _ITEM_BYTES = 150  # a choice, or a score with its class
 _PLAIN_TYPES = {str, int, float, bool}
-
-
-@dataclass(frozen=True)
-class _Converter:
-    """How a caller's values of one kind are taken."""
-
-    copy: Callable[[Any], object]
-    """Checks one record's value and copies it. A list of numbers becomes packed bytes."""
-    wanted: str
-    """What was expected, for an error message."""
-    arrow_type: pa.DataType | None
-    """None for a class, which is an index or a name."""
-    is_list: bool = False
-
-
-def _vectors(number_type: type[np.floating[Any]]) -> _Converter:
-    dtype = np.dtype(number_type)
-    code = dtype.char
-
-    def pack(values: Any) -> bytes:
-        if isinstance(values, (list, tuple)):
-            return struct.Struct(f"{len(values)}{code}").pack(*values)  # faster than NumPy
-        if values.ndim != 1 or values.dtype.kind not in "fiub":
-            raise TypeError
-        packed: bytes = values.astype(dtype, copy=False).tobytes()
-        return packed
-
-    arrow_type = pa.large_list(pa.from_numpy_dtype(dtype))
-    return _Converter(pack, "a list of numbers", arrow_type, is_list=True)
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    if not value.isascii():
-        value.encode()  # a lone surrogate cannot be sent
-    return value
-
-
-def _texts(values: Any) -> list[str]:
-    if not isinstance(values, list | tuple | np.ndarray):
-        raise TypeError
-    return [_text(value) for value in values]
-
-
-def _integer(value: Any) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return int(operator.index(value))
-
-
-def _name(value: Any) -> str:
-    if isinstance(value, str):
-        return _text(value)
-    return str(value if isinstance(value, UUID) else _integer(value))
-
-
-def _is_gap(value: Any) -> bool:
-    """NaN, or pandas' NA, which can be neither compared nor imported here."""
-    return not isinstance(value, int) and str(value) in ("nan", "<NA>")
-
-
-def _class(value: Any) -> str | int | None:
-    if isinstance(value, str):
-        return _text(value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if _is_gap(value):
-        return None
-    if abs(index := _integer(value)) >= 2**63:
-        raise OverflowError
-    return index
-
-
-def _flag(value: Any) -> bool | None:
-    if _is_gap(value):
-        return None
-    if value not in (0, 1):
-        raise ValueError
-    return bool(value)
-
-
-def _since_1970(times: Any) -> Any:
-    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-
-
-def _seconds(value: Any) -> float:
-    """With no zone, a `datetime` is local time. Text is UTC, as pandas' and NumPy's times are."""
-    if isinstance(value, float):
-        return value
-    if isinstance(value, np.datetime64):
-        return float(_since_1970(value))
-    if isinstance(value, str):
-        written = datetime.fromisoformat(value)
-        return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
-    return value.timestamp() if isinstance(value, datetime) else float(value)
-
-
-def _image(value: Any) -> bytes:
-    if not isinstance(value, bytes | bytearray | memoryview):
-        raise TypeError
-    return bytes(value)
-
-
-_CONVERTERS = {
-    Kind.NAME: _Converter(_name, "a string or an integer", pa.string()),
-    Kind.CLASS: _Converter(_class, "a class index or name", None),
-    Kind.EMBEDDING: _vectors(np.float32),
-    Kind.SCORES: _vectors(np.float64),
-    Kind.IMAGE: _Converter(_image, "the bytes of an image file", pa.large_binary()),
-    Kind.TEXT: _Converter(_text, "a string", pa.large_string()),
-    Kind.TEXT_LIST: _Converter(_texts, "a list of strings", pa.list_(pa.string()), is_list=True),
-    Kind.ROW: _Converter(row_as_json, "a dict of named values", pa.large_string()),
-    Kind.NUMBER: _Converter(float, "a number", pa.float64()),
-    Kind.TIME: _Converter(_seconds, "a datetime or seconds since 1970", pa.float64()),
-    Kind.FLAG: _Converter(_flag, "true or false", pa.bool_()),
-}
-_CONVERTER_OF = {name: _CONVERTERS[field.kind] for name, field in FIELDS.items()}
-
-
-def _scores(row: Any) -> object:
-    """Packed numbers, or entries."""
-    if not is_keyed(row) and len(row) and all(score is not None for score in row):
-        return _CONVERTERS[Kind.SCORES].copy(row.tolist() if isinstance(row, np.ndarray) else row)
-    pa.scalar(entries := entries_of(row), ENTRIES)  # raises for what could not be sent
-    return entries
-
-
-_SCORES = _Converter(_scores, "scores", ENTRIES, is_list=True)
 
 
 def split_truth(fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any]]:
@@ -243,7 +116,7 @@ def to_tables(records: Sequence[Record]) -> Iterator[pa.Table]:
 def _copy_fields(
     values: Mapping[str, Any],
     known: Sequence[str],
-    copy_batch: Callable[[Any, _Converter], _Column],
+    copy_batch: Callable[[Any, Converter], _Column],
 ) -> tuple[Record, dict[str, _Column]]:
     """The fields that hold one value, and those that hold a batch of them."""
     single: Record = {}
@@ -252,8 +125,8 @@ def _copy_fields(
     for name, given in values.items():
         if given is None or name not in known:
             continue
-        converter = _CONVERTER_OF[name]
-        is_numbers = converter.is_list and _is_numbers(given)
+        converter = CONVERTER_OF[name]
+        is_numbers = converter.is_list and name != "logprobs" and _is_numbers(given)
         if not is_numbers and name in SCORE_FIELDS:
             scores.append(name)
             continue
@@ -278,11 +151,11 @@ def _copy_fields(
             records = max(map(len, columns.values()), default=1)
             rows, is_batch = by_record(_unwrapped(given) if _is_tensor(given) else given, records)
             if not is_batch:
-                single[name] = _SCORES.copy(rows[0])
+                single[name] = ANY_SCORES.copy(rows[0])
             elif isinstance(rows, np.ndarray):
-                columns[name] = copy_batch(rows, _CONVERTER_OF[name])
+                columns[name] = copy_batch(rows, CONVERTER_OF[name])
             else:
-                columns[name] = copy_batch(rows, _SCORES)
+                columns[name] = copy_batch(rows, ANY_SCORES)
         except _BAD_VALUES:
             raise _bad_value(name, given) from None
     return single, columns
@@ -302,7 +175,7 @@ def _is_tensor(value: object) -> bool:
 def _bad_value(name: str, given: Any) -> InputError:
     shape = getattr(given, "shape", None)
     got = f"{type(given).__name__} of shape {tuple(shape)}" if shape else reprlib.repr(given)
-    return InputError(f"{name}: expected {_CONVERTER_OF[name].wanted}, or a batch, got {got}")
+    return InputError(f"{name}: expected {CONVERTER_OF[name].wanted}, or a batch, got {got}")
 
 
 def _count(single: Record, columns: Mapping[str, Sized]) -> int:
@@ -329,7 +202,7 @@ def _runs(classes: Sequence[object], count: int) -> Iterator[slice]:
 def _column(name: str, values: list[Any] | pa.Array) -> pa.Array:
     if isinstance(values, pa.Array):
         return values
-    converter = _CONVERTER_OF[name]
+    converter = CONVERTER_OF[name]
     if not isinstance(converter.arrow_type, pa.LargeListType):
         return pa.array(values, converter.arrow_type)
     dtype = _item_dtype(converter.arrow_type)
@@ -368,7 +241,7 @@ def _unwrapped(value: Any) -> Any:
     return value[()] if value.dtype.kind == "M" else value.item()
 
 
-def _is_batch(value: Any, converter: _Converter) -> bool:
+def _is_batch(value: Any, converter: Converter) -> bool:
     if isinstance(value, pa.Array):
         return True
     if isinstance(value, np.ndarray):
@@ -381,7 +254,7 @@ def _is_batch(value: Any, converter: _Converter) -> bool:
     return value[0] is None or isinstance(_unwrapped(value[0]), (list, tuple, np.ndarray))
 
 
-def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object] | pa.Array:
+def _copy_column(values: Any, converter: Converter, copy: bool) -> list[object] | pa.Array:
     """Like `_copy_each`, but a matrix of numbers is taken in one piece."""
     if isinstance(values, pa.Array):
         return pa.concat_arrays([values]) if copy else values
@@ -393,8 +266,10 @@ def _copy_column(values: Any, converter: _Converter, copy: bool) -> list[object]
     return pa.LargeListArray.from_arrays(np.arange(count + 1) * width, matrix.ravel())
 
 
-def _copy_each(values: Any, converter: _Converter) -> list[object]:
-    if isinstance(values, pa.Array):
+def _copy_each(values: Any, converter: Converter) -> list[object]:
+    if isinstance(values, pa.LargeListArray):
+        values = values.to_pylist()
+    elif isinstance(values, pa.Array):
         names, columns = values.type.names, map(as_values, values.flatten())
         values = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(values, np.ndarray) and not converter.is_list:
@@ -402,8 +277,8 @@ def _copy_each(values: Any, converter: _Converter) -> list[object]:
             values = values[:, 0]
         if values.dtype.kind != "M":
             values = values.tolist()
-        elif converter.copy is _seconds:
-            values = _since_1970(values).tolist()
+        elif converter.copy is to_seconds:
+            values = since_1970(values).tolist()
     if not converter.is_list and set(map(type, values)) <= _PLAIN_TYPES:
         return list(map(converter.copy, values))
     return [None if value is None else converter.copy(_unwrapped(value)) for value in values]

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cautious_monitor import InputError, fit, load
+from cautious_monitor import InputError, Monitor, fit, load
 from testing.refits import Journalled
 from testing.synthetic import task
 from tests.cli.file_commands import call
@@ -95,6 +95,11 @@ def test_logprobs_sent_as_logits_draw_a_warning():
     for shift, is_warned in (-1, True), (0, False), (3, False):
         warnings = fit(embeddings, logits=np.log(scores) + shift, labels=labels).figures["warnings"]
         assert any("send them as logprobs" in each for each in warnings) == is_warned
+
+
+def test_a_null_in_a_list_is_probability_0():
+    with Monitor(fit(*task(200, seed=0))) as monitor:
+        assert monitor.score(embedding=[0.0] * 16, logprobs=[-2.0, None, -0.2]).prediction == 2
 
 
 def as_rows(count, seed, usual_mass):
