@@ -52,6 +52,7 @@ def warnings_about(
 ) -> list[str]:
     return [
         *layout.notes,
+        *layout.spellings,
         *_about_size(figures, layout, settings),
         *_about_labels(figures, dataset, reference, layout),
         *(() if layout.drift_only else _about_model(figures, reference, layout)),

@@ -16,6 +16,7 @@ from cautious_monitor.fitting.seen_classes import LabelOptions, SeenClasses
 from cautious_monitor.fitting.seen_scores import ODD_SHARE, SeenScores
 from cautious_monitor.fitting.table.columns import fit_encoder
 from cautious_monitor.fitting.table.sample import FeatureSample
+from cautious_monitor.fitting.table.spellings import about_spellings
 from cautious_monitor.records import Expected
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import NO_LABEL_LISTS, Columns
@@ -79,7 +80,7 @@ class Survey:
         if not (drift_only or self.columns & {"label", "correct"}):
             raise InputError(
                 "the reference has no label or correct column to calibrate on; "
-                f"it has {_listed(self.columns)}. {WITHOUT_LABELS}"
+                f"it has {_listed(self.columns)}. Name it with --map label=COLUMN. {WITHOUT_LABELS}"
             )
         if "cautious_confidence" in self.columns and self.predictions and not self.score_counts:
             raise InputError(
@@ -132,6 +133,8 @@ class Layout:
     """What had to be assumed, for the user to check."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The table's columns that the encoder lacks, with what they hold."""
+    spellings: tuple[str, ...] = ()
+    """Warnings about the table's categories."""
 
     @property
     def column_map(self) -> ColumnMap | None:
@@ -140,6 +143,12 @@ class Layout:
         if encoder is None or columns.features:
             return self.columns
         return replace(columns, features=tuple(n for n in encoder.names if n not in columns.names))
+
+    def with_encoder(self, sample: FeatureSample) -> Self:
+        encoder, left_out = fit_encoder(sample)
+        expected = replace(self.expected, dimension=len(encoder.columns), encoder=encoder)
+        spellings = tuple(about_spellings(encoder, sample))
+        return replace(self, expected=expected, left_out=left_out, spellings=spellings)
 
     def fold_keys(self, embeddings: Floats) -> Floats:
         """What copies have in common. Equal rows of a table are as a rule not copies."""
@@ -187,11 +196,7 @@ def infer_layout(
 ) -> Layout:
     """The layout of records with embeddings or features. Without outputs, a head is trained."""
     layout = _layout_of_classes(survey, class_names, multiple_choice)
-    if not survey.is_table:
-        return layout
-    encoder, left_out = fit_encoder(survey.features)
-    expected = replace(layout.expected, dimension=len(encoder.columns), encoder=encoder)
-    return replace(layout, expected=expected, left_out=left_out)
+    return layout.with_encoder(survey.features) if survey.is_table else layout
 
 
 def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choice: bool) -> Layout:

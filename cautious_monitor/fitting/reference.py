@@ -1,10 +1,12 @@
 """A reference from a file or an image folder, and where its class scores come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import get_args
+
+import numpy as np
 
 from cautious_monitor.backbones import Backbone, BackboneOptions, load_backbone
 from cautious_monitor.errors import InputError
@@ -14,13 +16,17 @@ from cautious_monitor.fitting.layout import Layout, Survey, check_threshold, inf
 from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.provenance import embedded_by_another
-from cautious_monitor.fitting.reading import Account, read_batches
+from cautious_monitor.fitting.reading import Account, Batch, read_batches
 from cautious_monitor.fitting.seen_classes import LabelOptions
+from cautious_monitor.fitting.table.sample import FeatureSample
 from cautious_monitor.fitting.unread_scores import about_unread_scores
 from cautious_monitor.formats.files import folder_classes, listed_classes, read_rows, resolve_map
 from cautious_monitor.records import Expected, RawInput
 from cautious_monitor.records.classes import Numbers
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
+from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.features.cells import FeatureRows
+from cautious_monitor.records.rows import select_rows
 from cautious_monitor.scoring.settings import FitSettings
 
 LoadBackbone = Callable[[str, BackboneOptions], Backbone]
@@ -118,22 +124,39 @@ def read_reference(
     if settings is not None:
         check_size(survey.rows, layout.expected, settings, len(survey.labels))
 
-    batches = read_batches(
+    read = partial(
+        read_batches,
         [path],
-        layout.expected,
-        None if backbone is None else lambda: backbone,
-        account,
+        backbone=None if backbone is None else lambda: backbone,
         columns=source.columns,
         with_truth=True,
         needs_most=True,
         progress=progress,
     )
+    dataset = _dataset(read(layout.expected, account=account), keep_probabilities)
+    if survey.is_table and len(dataset) < survey.rows:
+        # A refused row, such as one of totals, must not set the columns' ranges.
+        layout = layout.with_encoder(_usable_features(read(layout.expected, account=Account())))
+        dataset = _dataset(read(layout.expected, account=Account()), keep_probabilities)
+    return Reference(dataset, layout, backbone)
+
+
+def _dataset(batches: Iterable[Batch], keep_probabilities: bool) -> Dataset:
     parts = [
         Dataset.of_records(batch.records, keep_probabilities=keep_probabilities)
         for batch in batches
         if len(batch.records)
     ]
-    return Reference(Dataset.concatenate(parts), layout, backbone)
+    return Dataset.concatenate(parts)
+
+
+def _usable_features(batches: Iterable[Batch]) -> FeatureSample:
+    sample = FeatureSample()
+    for batch in batches:
+        usable = np.isin(np.arange(len(batch.rows)), batch.records.positions)
+        if usable.any():
+            sample.add(FeatureRows(Columns(select_rows(batch.rows, usable))))
+    return sample
 
 
 def _in_place_of_own(

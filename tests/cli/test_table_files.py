@@ -49,6 +49,24 @@ def test_every_way_to_write_it_gives_one_bundle(log, folder, tmp_path):
         assert load(tmp_path / "b").version == load(folder / "bundle").version, name
 
 
+def test_a_row_of_totals_leaves_no_trace(log, folder, tmp_path):
+    totals = f"Total,{log.spend.sum()},,{log.churned.sum()},{log.p.sum()}\n"
+    (tmp_path / "a.csv").write_text(log.to_csv(index=False) + totals)
+    finished = succeeded("fit", tmp_path / "a.csv", "--out", tmp_path / "b", *FLAGS)
+    assert "refused 1 of 401" in finished.err
+    assert load(tmp_path / "b").version == load(folder / "bundle").version
+
+
+@pytest.mark.parametrize(
+    ("written", "warns"), [("PRO", True), ("pro.", True), ("\uff50ro", True), ("pro+", False)]
+)
+def test_another_spelling_of_a_category_gets_a_warning(log, written, warns):
+    frame = log.assign(plan=[written, *log.plan[1:]])
+    warnings = " ".join(fit(features=frame, map=MAP).summary["reference"]["warnings"])
+    assert ("'pro' in 'plan': also written" in warnings) == warns
+    assert repr(written) not in warnings
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
 def test_python_takes_the_same_map(log, folder, convert):
     assert fit(features=convert(log), map=MAP).version == load(folder / "bundle").version
