@@ -154,7 +154,7 @@ class Refits:
 
     def _has_broken_column(self) -> bool:
         """A refit would take it for normal, which only a person may decide."""
-        return any(change.serious for change in self._pipeline.snapshot.diagnosis.columns)
+        return any(change.is_fault for change in self._pipeline.snapshot.diagnosis.columns)
 
     def _labels(self) -> int:
         counters = self._pipeline.snapshot.counters

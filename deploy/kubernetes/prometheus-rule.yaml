@@ -294,13 +294,16 @@ spec:
 
         # For the monitor's webhook, not for people. An Alertmanager route that matches an alert hides
         # the root receiver from it, so the refit route must not match the alerts above.
-        # A broken column sets off the other tests too, and they outlast its repair a little.
+        # A faulty column sets off the other tests too, and they outlast its repair a little.
         - alert: CautiousMonitorRefitOnDrift
           expr: |
             max by (job, namespace, model, cause) (label_replace(
               ALERTS{alertstate="firing", alertname=~"CautiousMonitor((Ood|Shift|Calibration)Drift|BudgetBroken)"},
               "cause", "$1", "alertname", "(.+)"
-            )) unless on (job, namespace, model) last_over_time(ALERTS{alertname="CautiousMonitorColumnBroken"}[15m])
+            )) unless on (job, namespace, model) (
+              last_over_time(ALERTS{alertname="CautiousMonitorColumnBroken"}[15m]) and on (job, namespace, model)
+              last_over_time(cautious_monitor_diagnosis_column_fraction{kind!~"new_value|out_of_range|shifted"}[15m])
+            )
           for: 0s
           labels:
             severity: none

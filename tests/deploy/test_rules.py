@@ -316,13 +316,15 @@ def test_what_no_refit_mends_raises_its_own_alert_and_cannot_ask_for_one(tmp_pat
     assert drifting_models(json.dumps({"alerts": [misrouted]}).encode()) == {}
 
 
-def test_what_a_broken_column_sets_off_asks_for_no_refit_unless_it_long_outlasts_it(tmp_path):
+@pytest.mark.parametrize(("kind", "at_first"), [("missing", None), ("new_value", "firing")])
+def test_what_a_faulty_column_sets_off_asks_for_no_refit_at_first(tmp_path, kind, at_first):
     alert = "CautiousMonitorRefitOnDrift"
     series = [
         *inputs({'drift test="features"': 1}, 10, "0x30"),
+        *inputs({f'diagnosis_column_fraction column="a", kind="{kind}"': 0.9}, 10),
         *inputs({'drift test="ood"': 1}, 40),
     ]
-    states = {1: None, 10: None, 24: None, 27: "firing"}
+    states = {2: at_first, 10: at_first, 24: at_first, 27: "firing"}
     expected = [in_state(alert, 60 * minute, state) for minute, state in states.items()]
     promtool(tmp_path, 60, {"mended after ten minutes": (series, expected, [])})
 

@@ -10,6 +10,8 @@ from cautious_monitor.config import DriftSettings
 from cautious_monitor.drift.features.limits import RECORDS, Limits
 from cautious_monitor.scoring.table.bins import BINS, Bin
 from testing import tables
+from testing.loans import as_table
+from testing.refits import Journalled
 from testing.tables import TableTask, loans
 
 
@@ -205,12 +207,18 @@ def test_a_refit_learns_a_new_category_and_still_sees_the_next(task, bundle, gen
     assert "has the new value `abroad`" in change["what"] and "`west` has gone" in change["what"]
 
 
-def test_a_refit_does_not_learn_a_column_that_has_gone_missing(task, bundle, generator):
-    status = refitting(task, bundle).send(
-        tables.nulled(loans(2000, generator), "income", generator), labelled=True
-    )
-    assert "`income` is missing or no number in 100%" in status["refit"]["history"][-1]["reason"]
-    assert status["bundle"]["version"] == bundle.version and status["verdict"]["level"] == "alarm"
+def test_no_refit_learns_a_column_that_has_gone_missing(task, bundle, generator, tmp_path):
+    broken = tables.nulled(loans(2000, generator), "income", generator)
+    status = refitting(task, bundle).send(broken, labelled=True)
+    assert status["refit"]["history"] == [] and status["verdict"]["level"] == "alarm"
+
+    by_hand = Journalled(tmp_path, bundle)
+    table = as_table(task, broken).append_column("id", [broken.index.to_numpy()])
+    by_hand.send(table.append_column("label", [broken["repaid"].to_numpy()]), labelled=True)
+    attempt, candidate = by_hand.refit()
+    assert candidate is None
+    assert attempt.reason.startswith("`income` is missing or no number in 100%")
+    assert by_hand.refit(accept_unlabelled=True)[1]
 
 
 @pytest.mark.parametrize("timed", [True, False])

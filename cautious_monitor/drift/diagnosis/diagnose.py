@@ -110,6 +110,8 @@ class Diagnostician:
         """Without labels, each answer that rests on a broken value may be wrong."""
         worst = diagnosis.columns[0]
         span = self._from(worst.since)
+        if span and len(starts := span.starts) > 2:  # its outer buckets hold other traffic too
+            span = span.between(float(starts[1]), float(starts[-2 if self.is_over else -1]))
         diagnosis = replace(diagnosis, cause=Cause.FEATURES, since=worst.since)
         diagnosis = replace(self._measured(diagnosis, span, None), share=worst.share)
         seen = diagnosis.observed

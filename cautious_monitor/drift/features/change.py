@@ -38,6 +38,16 @@ class ColumnChange:
     moved_with: str | None = None
     """The column whose change explains this one."""
 
+    @property
+    def is_fault(self) -> bool:
+        """New categories and ranges may be the world's, and are what refits are for."""
+        may_be_new = self.kind in (
+            ChangeKind.NEW_VALUE,
+            ChangeKind.OUT_OF_RANGE,
+            ChangeKind.SHIFTED,
+        )
+        return self.serious and not may_be_new
+
     def stored(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -15,9 +15,10 @@ from cautious_monitor.records.features.encoder import MISSING, Numeric
 from cautious_monitor.scoring.table.bins import BINS, Bin
 from cautious_monitor.scoring.table.profile import (
     MISMATCHED,
+    QUARTILES,
     TableProfile,
     distances,
-    quartile_sizes,
+    sizes_of,
 )
 
 # The shares of the records from which a change is an alarm.
@@ -99,13 +100,16 @@ class Describer:
         return None
 
     def _scale(self) -> _Found | None:
-        if len(numbers := self._numbers(self.stretch.codes)) == 0:
+        if len(sizes := sizes_of(self._numbers(self.stretch.codes))) == 0:
             return None
-        low, middle, high = np.log(quartile_sizes(numbers) / self.table.sizes[:, self.column])
-        is_even = max(abs(low - middle), abs(high - middle)) < abs(middle) / 4
-        if not (abs(middle) >= math.log(_LEAST_FACTOR) and is_even):
+        usual = self.table.sizes[:, self.column]
+        logs = np.log(np.quantile(sizes, QUARTILES) / usual)
+        noise = np.log(usual[2] / usual[0]) / math.sqrt(len(sizes))
+        middle = float(np.average(logs, weights=[1, 2, 1]))
+        is_even = np.abs(logs - middle).max() < abs(middle) / 5 + noise
+        if not (abs(middle) >= max(math.log(_LEAST_FACTOR), 3 * noise) and is_even):
             return None
-        factor = number_in_words(_rounded(math.exp(abs(low + 2 * middle + high) / 4)))
+        factor = number_in_words(_rounded(math.exp(abs(middle)), noise))
         size = f"{factor} times" if middle > 0 else f"1/{factor} of"
         return ChangeKind.SCALE, f"is about {size} its usual size", self._moved
 
@@ -220,15 +224,12 @@ class Describer:
         return float(values[counts.argmax()]), counts.max() / counts.sum()
 
 
-def _rounded(factor: float) -> float:
-    """Units differ by round factors."""
-    for rounder, slack in (
-        (10.0 ** round(math.log10(factor)), 0.12),
-        (float(f"{factor:.1g}"), 0.05),
-    ):
-        if abs(factor / rounder - 1) < slack:
-            return rounder
-    return float(f"{factor:.2g}")
+def _rounded(factor: float, noise: float) -> float:
+    """Units differ by round factors. `noise` is the standard error of its logarithm."""
+    power, digit = 10.0 ** round(math.log10(factor)), float(f"{factor:.1g}")
+    if abs(math.log(factor / power)) < max(3 * noise, 0.1):
+        return power
+    return digit if abs(math.log(factor / digit)) < 0.05 else float(f"{factor:.2g}")
 
 
 def _against(share: float, usual: float) -> str:

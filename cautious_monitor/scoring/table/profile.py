@@ -16,6 +16,7 @@ REACHES = 2 ** np.arange(7)
 MISMATCHED = BINS
 """Where a column's counts have, after its bins, the cells that do not go with their parent."""
 
+QUARTILES = (0.25, 0.5, 0.75)
 _SAMPLE_ROWS = 4096
 # Decoding leaves a 0 only nearly so.
 _ZERO, _MIN_SIZES = 1e-5, 5
@@ -64,7 +65,8 @@ class TableProfile:
         medians, sizes = np.full(len(shares), np.nan), np.full((3, len(shares)), np.nan)
         for place, column in enumerate(encoder.columns):
             if isinstance(column, Numeric) and len(numbers := column.decode(codes[some, place])):
-                medians[place], sizes[:, place] = np.median(numbers), quartile_sizes(numbers)
+                medians[place], own = np.median(numbers), sizes_of(numbers)
+                sizes[:, place] = np.quantile(own, QUARTILES) if len(own) else np.nan
         return cls(encoder, model, shares, len(codes), held_out.binned[some], medians, sizes)
 
     def wanders(self, column: int) -> bool:
@@ -75,11 +77,12 @@ class TableProfile:
         return column_counts(binned, self.model.mismatched(binned))
 
 
-def quartile_sizes(numbers: Floats) -> Floats:
-    """NaN if hardly any is other than 0, which is the same in all units."""
+def sizes_of(numbers: Floats) -> Floats:
+    """Without the zeros, which are the same in all units. Empty, if hardly any is left."""
     sizes = np.abs(numbers)
-    sizes = sizes[sizes > _ZERO * np.quantile(sizes, 0.99, method="lower")]
-    return np.quantile(sizes, [0.25, 0.5, 0.75]) if len(sizes) >= _MIN_SIZES else np.full(3, np.nan)
+    if len(sizes):
+        sizes = sizes[sizes > _ZERO * np.quantile(sizes, 0.99, method="lower")]
+    return sizes if len(sizes) >= _MIN_SIZES else sizes[:0]
 
 
 def distances(shares: Floats, usual: Floats) -> Floats:
