@@ -8,7 +8,7 @@ from cautious_monitor.backbones import Backbone, embed_records
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.formats.files import about_skipped, count_rows, read_rows
-from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
+from cautious_monitor.records import FIELDS, Expected, Records, Refusal, Rows, validate_records
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns
 
@@ -114,7 +114,9 @@ def read_batches(
             yield Batch(rows, replace(records, inputs=None), refusals)
             progress(step, done, total)
         if done and lacking == done and refusals:
-            notes = "".join(f"; it has {_about_absent(*each)}" for each in absent.items())
+            role = FIELDS[refusals[0].reason].role
+            alike = (name for name in absent if FIELDS[name].role is role)
+            notes = "".join(f"; it has {_about_absent(name, absent[name])}" for name in alike)
             raise InputError(f"{path}: {refusals[0].message}{notes}")
         account.warnings += [
             f"{path}: has {_about_absent(name, absent[name])}"

@@ -8,6 +8,7 @@ import pytest
 
 from cautious_monitor import fit, load
 from cautious_monitor.errors import InputError
+from testing.server import Server
 from testing.stub_monitor import running_stub
 from tests.cli.file_commands import call, succeeded
 
@@ -108,3 +109,20 @@ def test_replay_sends_the_features_and_no_other_column(log, folder):
         call("replay", folder / "log.parquet", "--url", stub.url, "--model", "m")
     features = {"spend": log.spend[0], "plan": None if pd.isna(log.plan[0]) else log.plan[0]}
     assert stub.taken()[0] == {"id": "0", "features": features, "probability": log.p[0]}
+
+
+@pytest.mark.slow
+def test_a_replayed_log_comes_back_as_an_export_that_scores_the_same(folder, tmp_path):
+    bundle, export = folder / "bundle", tmp_path / "export.parquet"
+    config = "[journal]\nkeep_inputs = true"
+    with Server(tmp_path, bundle, config=config, backend="local") as server:
+        monitor = "--url", server.url, "--model", "bundle"
+        sent = succeeded("replay", folder / "log.parquet", "--labels-after", 0, *monitor)
+        succeeded("export", "--out", export, *monitor)
+    assert sent.out == "Records: 400 sent, 0 refused\nLabels: 400 sent, 0 refused\n"
+    direct, again = (
+        succeeded("evaluate", bundle, path, "--json").json
+        for path in (folder / "log.parquet", export)
+    )
+    for figure in "labels", "accuracy", "flagged_fraction", "ecaue":
+        assert again[figure] == pytest.approx(direct[figure])
