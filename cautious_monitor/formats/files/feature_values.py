@@ -13,12 +13,17 @@ from cautious_monitor.formats.files.text_values import TextParser, is_missing, m
 
 # Digits beside a comma, a space, a percent sign, a second point or anything beyond ASCII.
 _LOCAL = r"^[-+\d.]*(?:[,'% ]|[^\x00-\x7f]|\.\d{3}\.)[^A-DF-Za-df-z]*$"
+_DECIMAL_COMMAS = r"^-?\d+(,\d+)?([eE][-+]?\d+)?$"
+_NO_THOUSANDS = r"^-?0,|,(\d\d?|\d{4,})$"
 _POINT_OR_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
 
 
 def plain_column(texts: pa.Array, parser: TextParser) -> pa.Array:
     if not _needs_rewriting(texts, parser):
         return texts
+    is_ungrouped = pc.all(pc.match_substring_regex(texts, _DECIMAL_COMMAS)).as_py()
+    if is_ungrouped and _any_matches(texts, _NO_THOUSANDS):  # the usual case, and far quicker
+        return pc.replace_substring(texts, ",", ".")
     values = texts.to_pylist()
     plain = _rewritten(Counter(filter(None, values)), parser)
     return pa.array([plain.get(value, value) for value in values], texts.type)
