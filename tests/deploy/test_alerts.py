@@ -101,7 +101,7 @@ def test_a_broken_column_is_one_page_that_names_it_and_asks_for_no_refit(tmp_pat
         Server(tmp_path / "serve", tmp_path / "bundle", backend="local") as server,
         Alerting(tmp_path / "alerting", server.url, refit_url=refit.url) as alerting,
     ):
-        server.results("loans", "predictions", as_table(loan_task(), rows).to_pylist())
+        server.results("loans", "predictions", as_table(loan_task(), rows))
         alert = eventually(lambda: alerting.on_call.delivered("CautiousMonitorColumnBroken"))
         assert "UTC: `job` is missing in 100%, against 0%;" in alert["annotations"]["description"]
         # This outlasts the wait of the warnings, and that of their group.

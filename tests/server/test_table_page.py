@@ -32,7 +32,7 @@ def server(tmp_path):
 
 
 def send_rows(server, rows):
-    server.results("loans", "predictions", as_table(odd_task(), rows).to_pylist())
+    server.results("loans", "predictions", as_table(odd_task(), rows))
 
 
 def test_the_columns_go_from_quiet_to_broken_and_stay_text_on_a_phone(server, browser):
