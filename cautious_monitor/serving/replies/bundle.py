@@ -83,12 +83,12 @@ class BundleSummary(Reply):
     """The method that scores how far out of distribution a record is."""
     calibrator: str
     """The method that calibrates the model's confidence: `none` for a drift-only bundle."""
-    drift_only: bool
-    """Whether it has had no labels, so that the confidence is the model's own."""
     ignorance: float | Literal["chance"]
     """The cautious confidence of a surely OoD record. `chance` is one over the class count."""
     max_error: float | None
     """The error budget that it was fitted with. The status's `budget` has the one in force."""
+    drift_only: bool
+    """Whether it has had no labels, so that the confidence is the model's own."""
     threshold: float | None
     """A record with no `prediction` is the second class from this probability up. Null if it is
     the top class."""
