@@ -25,7 +25,6 @@ from cautious_monitor.client.converters import (
     to_seconds,
 )
 from cautious_monitor.errors import InputError
-from cautious_monitor.records.features.cells import as_values
 from cautious_monitor.records.features.frames import read_features
 from cautious_monitor.records.fields import SCORE_FIELDS, SHARED_FIELDS, TRUTH_FIELDS
 from cautious_monitor.records.names import fill_ids
@@ -122,6 +121,7 @@ def _copy_fields(
     single: Record = {}
     columns: dict[str, _Column] = {}
     scores: list[str] = []
+    by_row = copy_batch is _copy_each
     for name, given in values.items():
         if given is None or name not in known:
             continue
@@ -134,7 +134,7 @@ def _copy_fields(
             if is_numbers and (type(given) is list or given.ndim == 1):
                 single[name] = converter.copy(given)
                 continue
-            value = read_features(given) if name == "features" else _unwrapped(given)
+            value = read_features(given, by_row=by_row) if name == "features" else _unwrapped(given)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
             else:
@@ -269,9 +269,6 @@ def _copy_column(values: Any, converter: Converter, copy: bool) -> list[object] 
 def _copy_each(values: Any, converter: Converter) -> list[object]:
     if isinstance(values, pa.LargeListArray):
         values = values.to_pylist()
-    elif isinstance(values, pa.Array):
-        names, columns = values.type.names, map(as_values, values.flatten())
-        values = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(values, np.ndarray) and not converter.is_list:
         if values.shape[1:] == (1,):  # as argmax gives with keepdim
             values = values[:, 0]

@@ -1,9 +1,10 @@
 """One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -13,15 +14,12 @@ from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.records import Records, Rows, validate_labels, validate_records
-from cautious_monitor.records.columns import Columns
-from cautious_monitor.records.features.encoder import Encoder
-from cautious_monitor.records.validation import inputs_beside_embeddings
+from cautious_monitor.records import Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.clocks import Clock, WatchedClock
+from cautious_monitor.serving.kept_inputs import with_inputs
 from cautious_monitor.serving.results import Answered, label_result_table
 from cautious_monitor.serving.status import Activity, ModelStatus
 from cautious_monitor.serving.succession import check_classes
@@ -32,8 +30,12 @@ from cautious_monitor.windows.sliding import Point
 
 TICK_SECONDS = 1
 _STALE_SECONDS = 15
+# Reading more of a table's cells than this would hold up a server's event loop.
+_QUICK_CELLS = 30_000
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 class Pipeline:
@@ -98,12 +100,15 @@ class Pipeline:
         """Returns once they are journalled. All answers come from one bundle and one table."""
         bundle, activity = self.bundle, self.activity
         activity.batch_records.observe(len(rows))
+        encoder = bundle.expected.encoder
+        is_long = encoder is not None and len(rows) * len(encoder.given) > _QUICK_CELLS
+        run = self.jobs.run_here if is_long else _at_once
         with activity.timing("validate"):
-            records, refusals = validate_records(rows, bundle.expected)
+            records, refusals = await run(validate_records, rows, bundle.expected)
         with activity.timing("score"):
             batch = await self.scorers.score(records, bundle, self._table)
         if self.settings.journal.keep_inputs:
-            batch = _with_inputs(batch, rows, records, bundle.expected.encoder)
+            batch = await run(with_inputs, batch, rows, records, encoder)
         batch = replace(batch, refusals=[*refusals, *batch.refusals])
         with activity.timing("journal"), self._writing():
             answers, self._table = await self.aggregation.call(
@@ -111,7 +116,7 @@ class Pipeline:
             )
         scored = batch.scored.records
         about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
-        strange = bundle.find_strange(scored, answers)
+        strange = await run(bundle.find_strange, scored, answers)
         return Answered(rows, scored.positions, answers, batch.refusals, *about, strange)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
@@ -233,17 +238,5 @@ class Pipeline:
         return replace(await self.jobs.run_here(self.store.bundle, version), name=self.name)
 
 
-def _with_inputs(
-    batch: ScoredBatch, rows: Rows, sent: Records, encoder: Encoder | None
-) -> ScoredBatch:
-    records = batch.scored.records
-    if encoder is not None:
-        texts = encoder.rows_in(Columns(rows)).as_json(encoder.given, records.positions)
-        inputs = pa.StructArray.from_arrays([pa.array(texts, pa.large_string())], ["features"])
-    elif sent.inputs is not None:
-        inputs = sent.inputs.take(sent.positions.searchsorted(records.positions))
-    elif (beside := inputs_beside_embeddings(rows)) is not None:
-        inputs = beside.take(records.positions)
-    else:
-        return batch
-    return replace(batch, scored=replace(batch.scored, records=replace(records, inputs=inputs)))
+async def _at_once(function: Callable[..., Result], *arguments: object) -> Result:
+    return function(*arguments)

@@ -245,7 +245,7 @@ def test_two_clients_with_other_column_types_share_a_server_on_ray(tmp_path):
                 )
             traffic.check(map(vars, results))
 
-        sent = [Traffic(count) for count in (300, 40, 2000, 5) * 2]
+        sent = [Traffic(count) for count in (300, 40, 4000, 5) * 2]
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(send, sent, ["pandas", "polars categories", "arrow narrow", "dicts"] * 2))
         assert export(server, "m")["features"].null_count == 0

@@ -1,5 +1,6 @@
 """A table row gets the same codes, and so the same answer, in whatever form it comes."""
 
+import asyncio
 import json
 import tracemalloc
 from datetime import date, datetime, timedelta
@@ -21,7 +22,10 @@ from cautious_monitor.formats.bodies import decode_body, encode_arrow
 from cautious_monitor.records import validate_records
 from cautious_monitor.records.compacting import compacted
 from cautious_monitor.records.features.encoder import MISSING, TEXT
+from cautious_monitor.records.features.frames import features_column
 from cautious_monitor.records.fields import PREDICTION_FIELDS
+from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.serving.status import Activity
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.rows import records_of
 from tests.tables import ways
@@ -148,6 +152,33 @@ def test_log_copies_a_row_and_counts_its_bytes():
     assert json.loads(one["features"]) == {"age": 40, "job": "x" * 256}
     assert json.loads(many[7]["features"]) == {"age": 7}
     assert size_bytes(one) - size_bytes({}) == len(one["features"])
+
+
+def test_score_copies_a_matrix_and_takes_what_is_masked_for_a_gap():
+    matrix = np.ma.masked_equal(np.array([[1.0, 2], [3, 4]], order="F"), 4)
+    (table,), _ = to_batch({"features": matrix}, PREDICTION_FIELDS)
+    matrix[:] = 0
+    assert table["features"].to_pylist() == [{"0": 1, "1": 2}, {"0": 3, "1": None}]
+
+
+def test_requests_of_other_column_types_are_not_joined_but_small_frames_are():
+    rows, _ = ways.sample(80, 0, odd_share=0)
+    frame = pd.DataFrame(rows)
+    parts = frame[:40], frame[40:].astype({"age": float}), frame[:1], frame[1:2].assign(age=None)
+    tables = [with_output(features_column(part)) for part in parts]
+    sizes = []
+
+    async def process(table):
+        sizes.append(len(table))
+        return pa.table({"codes": codes_of(table)})
+
+    async def submit_all():
+        batcher = Batcher(process, lambda: 1, Activity())
+        return await asyncio.gather(*map(batcher.submit, tables))
+
+    answers = [answer["codes"].to_pylist() for answer in asyncio.run(submit_all())]
+    assert answers == list(map(codes_of, tables))
+    assert sizes == [40, 40, 2]
 
 
 def test_a_long_or_deep_value_is_text_and_leaves_the_body_small():

@@ -28,10 +28,14 @@ def features_column(table: Any) -> pa.Array:
     )
 
 
-def read_features(given: Any) -> Row | list[Row | None] | pa.Array:
-    """One row, or a batch of them. The result may share the caller's values."""
+def read_features(given: Any, *, by_row: bool = False) -> Row | list[Row | None] | pa.Array:
+    """One row, or a batch of them, which `by_row` is no struct. It may share the given values."""
     try:
-        return _read(given)
+        is_frame = hasattr(given, "columns") and not isinstance(given, pa.Table | pa.RecordBatch)
+        rows = _frame(given, by_row) if is_frame else _read(given)
+        if not (by_row and isinstance(rows, pa.Array)):
+            return rows
+        return _dicts(rows.type.names, zip(*map(as_values, rows.flatten()), strict=True))
     except InputError:
         raise
     except (AttributeError, TypeError, ValueError, pa.ArrowException) as error:
@@ -51,15 +55,15 @@ def _read(given: Any) -> Row | list[Row | None] | pa.Array:
         return _struct(given.type.names, given.flatten())
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return _read(given.to_pylist())
-    if hasattr(given, "columns"):
-        return _frame(given)
     if hasattr(given, "detach"):  # torch
         given = given.double().numpy(force=True)
     if isinstance(given, np.ndarray):
         if given.ndim == 1 and given.dtype.names:
             return _struct(given.dtype.names, [given[name] for name in given.dtype.names])
         if given.ndim == 2:
-            return _struct(range(given.shape[1]), np.asarray(given).T)
+            return _struct(
+                range(given.shape[1]), (given if np.ma.isMA(given) else np.asarray(given)).T
+            )
         if given.ndim != 1:
             raise TypeError("a table has two dimensions")
     is_plain = isinstance(given, str) or hasattr(given, "_fields")
@@ -93,12 +97,16 @@ def _row(row: Any) -> Row:
     return dict(row) if isinstance(row, Mapping) else as_object(row)
 
 
-def _frame(frame: Any) -> list[Row | None] | pa.Array:
+def _frame(frame: Any, by_row: bool) -> list[Row | None] | pa.Array:
     is_polars = hasattr(frame, "get_columns")
-    if not 0 < len(frame) <= _FEW_ROWS:
+    if not (by_row or 0 < len(frame) <= _FEW_ROWS):
         columns = frame.get_columns() if is_polars else (column for _, column in frame.items())
         return _struct(frame.columns, columns)
-    names, rows = _names(frame.columns), frame.rows() if is_polars else frame.to_numpy(object)
+    rows = frame.rows() if is_polars else frame.to_numpy(object).tolist()
+    return _dicts(_names(frame.columns), rows)
+
+
+def _dicts(names: list[str], rows: Iterable[Iterable[object]]) -> list[Row | None]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
