@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.columns import Columns, is_present
-from cautious_monitor.records.features.objects import Row, places_as_names, row_as_json
+from cautious_monitor.records.features.objects import Row, places_as_names, plain_row
 from cautious_monitor.records.features.values import MAX_VALUE_CHARACTERS
 
 # From this many on, finding the distinct texts costs less than reading each.
@@ -62,11 +63,13 @@ class FeatureRows:
     def as_json(self, names: Sequence[str], positions: Ints) -> list[str]:
         """Some rows, each with those of the columns that it has."""
         if self._objects:
-            rows = (self._objects[position] for position in positions.tolist())
-            return [row_as_json({n: row[n] for n in names if n in row}) for row in rows]
-        names = [name for name in names if name in self._fields]
-        columns = (as_values(self._fields[name].take(positions)) for name in names)
-        return [row_as_json(dict(zip(names, r, strict=True))) for r in zip(*columns, strict=True)]
+            given = (self._objects[position] for position in positions.tolist())
+            rows = ({name: row[name] for name in names if name in row} for row in given)
+        else:
+            held = [name for name in names if name in self._fields]
+            columns = (as_values(self._fields[name].take(positions)) for name in held)
+            rows = (dict(zip(held, row, strict=True)) for row in zip(*columns, strict=True))
+        return [orjson.dumps(plain_row(row)).decode() for row in rows]
 
 
 def _is_unnamed(row: Row) -> bool:

@@ -8,7 +8,13 @@ import pyarrow as pa
 
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.features.cells import as_values, holds_texts, short_texts
-from cautious_monitor.records.features.objects import Row, as_object, plain_value, row_as_json
+from cautious_monitor.records.features.objects import (
+    PLAIN_TYPES,
+    Row,
+    as_object,
+    plain_value,
+    row_as_json,
+)
 from cautious_monitor.records.features.values import word_of
 
 _WANTED = "a dict or a list of dicts, a pandas, Polars or Arrow table, or a matrix"
@@ -30,6 +36,8 @@ def features_column(table: Any) -> pa.Array:
 
 def read_features(given: Any, *, by_row: bool = False) -> Row | list[Row | None] | pa.Array:
     """One row, or a batch of them, which `by_row` is no struct. It may share the given values."""
+    if type(given) is dict and type(next(iter(given.values()), None)) in PLAIN_TYPES:
+        return given
     try:
         is_frame = hasattr(given, "columns") and not isinstance(given, pa.Table | pa.RecordBatch)
         rows = _frame(given, by_row) if is_frame else _read(given)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,8 @@ Row = dict[str, Any]
 
 # In a list or in JSON text, which take many times their size once they are objects.
 _MAX_VALUES = 100_000
+PLAIN_TYPES = {str, int, float, bool, type(None)}
+_INFINITIES = {math.inf, -math.inf}
 
 
 def as_object(value: object) -> Row:
@@ -39,7 +42,15 @@ def places_as_names(width: int) -> tuple[str, ...]:
 
 def row_as_json(value: object) -> str:
     """JSON is the one type that holds rows whose values differ in type."""
-    return orjson.dumps(plain_row(as_object(value))).decode()
+    row = as_object(value)
+    if set(map(type, values := row.values())) <= PLAIN_TYPES:  # as usual, and far quicker
+        with suppress(orjson.JSONEncodeError):
+            text = orjson.dumps(row)
+            # An infinity would be written as null.
+            is_exact = b"null" not in text or _INFINITIES.isdisjoint(values)
+            if is_exact and len(text) <= MAX_VALUE_CHARACTERS * len(row):
+                return text.decode()
+    return orjson.dumps(plain_row(row)).decode()
 
 
 def plain_row(row: Row) -> Row:
