@@ -15,14 +15,16 @@ import pytest
 from cautious_monitor import Client, fit, load
 from cautious_monitor.formats.bodies import encode_arrow
 from testing.browser import chromium, visit
-from testing.events import KAFKA_CONFIG, TOPICS, kserve, log, seldon
-from testing.prerequisites import lacking, require_module
+from testing.events import KAFKA_CONFIG, kserve, log, seldon
+from testing.prerequisites import lacking
 from testing.server import Server, eventually
 from tests.cli.file_commands import saved, succeeded
+from tests.labels import test_every_source as labelled
 from tests.sources import test_every_source
 from tests.tables import ways
 
 pytestmark = pytest.mark.slow
+kafka = labelled.kafka
 
 CONFIG = """
 scorers.max = 1
@@ -32,14 +34,6 @@ models.shown.journal.keep_inputs = true
 """
 SEEDS = itertools.count(1)
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def kafka():
-    require_module("confluent_kafka")
-    from testing.mock_kafka import MockKafka
-
-    return MockKafka(*TOPICS)
 
 
 @pytest.fixture(scope="module")
