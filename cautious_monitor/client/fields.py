@@ -126,15 +126,16 @@ def _copy_fields(
         if given is None or name not in known:
             continue
         converter = CONVERTER_OF[name]
-        is_numbers = converter.is_list and name != "logprobs" and _is_numbers(given)
-        if not is_numbers and name in SCORE_FIELDS:
-            scores.append(name)
-            continue
         try:
-            if is_numbers and (type(given) is list or given.ndim == 1):
-                single[name] = converter.copy(given)
+            value = _unwrapped(given) if _is_tensor(given) else given
+            is_numbers = converter.is_list and name != "logprobs" and _is_numbers(value)
+            if is_numbers and (type(value) is list or value.ndim == 1):
+                single[name] = converter.copy(value)
                 continue
-            value = read_features(given, by_row=by_row) if name == "features" else _unwrapped(given)
+            if not is_numbers and name in SCORE_FIELDS:
+                scores.append(name)
+                continue
+            value = read_features(value, by_row=by_row) if name == "features" else _unwrapped(value)
             if _is_batch(value, converter):
                 columns[name] = copy_batch(value, converter)
             else:
