@@ -9,7 +9,6 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.refitting.candidate import fit_candidate
 from testing.stub_monitor import running_stub
 from testing.synthetic import task_table
-from tests.backbones import factories
 from tests.cli.file_commands import call, refusal, saved, succeeded
 
 MAP = ["--map", "label=truth", "--map", "embedding=vector", "--map", "probabilities=p*"]
@@ -105,7 +104,10 @@ def test_replay_asks_the_monitor_for_the_map(tmp_path, may_read_status):
     assert ("--map and --features did not apply" in finished.err) != may_read_status
 
 
+@pytest.mark.slow
 def test_embed_writes_our_own_names(tmp_path):
+    from tests.backbones import factories  # which imports torch
+
     path = saved(pa.table({"review": ["abc"], "stars": [1]}), tmp_path / "a.parquet")
     flags = "--map", "text=review", "--map", "label=stars", "--out", tmp_path / "out.parquet"
     succeeded("embed", path, "--backbone", factories.SPEC + "letters", *flags)
