@@ -174,7 +174,7 @@ class Describer:
 
     def _has_crept(self) -> bool:
         """Whether a number that wandered in the reference has gone on just past where it was."""
-        if not self.table.wanders(self.column):
+        if not (self.table.wanders(self.column) and self.table.encoder.is_numeric[self.column]):
             return False
         ends = self._numbers(self.table.model.bins.ranges[:, self.column])
         gaps = np.abs(self._numbers(self.stretch.codes) - ends.mean())

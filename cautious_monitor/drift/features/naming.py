@@ -4,7 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cautious_monitor.records.features.encoder import MISSING, TEXT, Categorical, Column, Numeric
+from cautious_monitor.records.features.encoder import (
+    FURTHEST,
+    INFINITIES,
+    MISSING,
+    TEXT,
+    Categorical,
+    Column,
+    Numeric,
+)
 from cautious_monitor.scoring.table.bins import Bin
 from cautious_monitor.scoring.table.profile import TableProfile
 
@@ -43,8 +51,9 @@ class Names:
         """None if it is not known."""
         own = self._table.encoder.columns[column]
         if isinstance(own, Numeric) and MISSING < code < TEXT:
-            return number_in_words(own.decode(np.array([code]))[0], own)
-        common = own.common if isinstance(own, Categorical) else ()
+            words = number_in_words(own.decode(np.clip([code], -FURTHEST, FURTHEST))[0], own)
+            return words if abs(code) < FURTHEST else f"{words} or beyond"
+        common = own.common if isinstance(own, Categorical) else INFINITIES
         word = next((word for word in common if own.code_of(word) == code), self._words.get(code))
         return word and shortened(word)
 

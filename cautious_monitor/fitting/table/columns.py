@@ -22,11 +22,17 @@ _MAX_PLACEHOLDERS, _MANY_NUMBERS = 3, 20
 _MIN_ROWS_TO_JUDGE = 30
 _LONG_CHARACTERS, _MANY_TEXTS = 60, 100
 _EPOCH_SECONDS = 1e9
+# As days such as 20240131, or as the seconds since 1970 or their thousandths, and so on.
+_TIME_RANGES = [(1.9e7, 2.1e7), *((1e9 * 1000**n, 4e9 * 1000**n) for n in range(4))]
+# An end knot this many times further out than the others span would blur the values before it.
+_OUTLIER = 100
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(\D|$)")
 _LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index)$)|[a-z]I[dD]$")
+_LIKE_A_TIME = re.compile(r"(?i:date|time|(^|[\W_])(at|on|ts|dt|day|created|updated)$)|[a-z]At$")
 _COLUMNS_NAMED = 8
 
 _IDS = "unique ids or free text"
+_PASSING_IDS = "ids that come and go, so that later ones will be new"
 _TIMES = "dates or times, which will all be new"
 
 
@@ -64,12 +70,12 @@ def _column(name: str, values: list[Any], rows: int) -> Column | str:
         texts = Counter({word: count for word, count in words.items() if read[word] is None})
         has_placeholders = len(texts) <= _MAX_PLACEHOLDERS and len(words) > _MANY_NUMBERS
         if texts.total() > (1 - _NUMERIC_SHARE) * words.total() and not has_placeholders:
-            return _categorical(name, words, len(values))
+            return _categorical(name, words, values)
         numbers = np.array([read.get(word_of(value) or "") for value in values], np.float64)
     return _numeric(name, numbers, rows)
 
 
-def _categorical(name: str, words: Counter[str], rows: int) -> Categorical | str:
+def _categorical(name: str, words: Counter[str], values: list[Any]) -> Categorical | str:
     total = words.total()
     if sum(count for word, count in words.items() if _DATE.match(word)) > _NUMERIC_SHARE * total:
         return _TIMES
@@ -78,7 +84,10 @@ def _categorical(name: str, words: Counter[str], rows: int) -> Categorical | str
     is_long = len(words) > _MANY_TEXTS and sum(map(len, words)) > _LONG_CHARACTERS * len(words)
     if is_long or (total >= _MIN_ROWS_TO_JUDGE and once > total / 2):
         return _IDS
-    if len(words) == 1 and total == rows:
+    may_be_ids = len(words) > _MANY_TEXTS or _LIKE_AN_ID.search(name)
+    if may_be_ids and _come_and_go(list(filter(None, map(word_of, values)))):
+        return _PASSING_IDS
+    if len(words) == 1 and total == len(values):
         return "one value throughout"
     common = words.most_common(_NAMED_VALUES)
     return Categorical(name, tuple(word for word, count in common if count >= _COPIES_TO_NAME))
@@ -88,18 +97,41 @@ def _numeric(name: str, numbers: Floats, rows: int) -> Numeric | str:
     finite = numbers[np.abs(numbers) < np.finfo(np.float32).max]
     if len(finite) == 0:
         return "no values"
-    if len(finite) >= _MIN_ROWS_TO_JUDGE and _are_serial(name, finite, rows):
+    filled_rows = rows * len(finite) / len(numbers)
+    if len(finite) >= _MIN_ROWS_TO_JUDGE and _are_serial(name, finite, filled_rows):
         return _IDS if finite.min() < _EPOCH_SECONDS else "ids or times"
+    if _LIKE_AN_ID.search(name) and _come_and_go(finite.tolist()):
+        return _PASSING_IDS
+    if _LIKE_A_TIME.search(name) and any(
+        low <= finite.min() <= finite.max() <= high for low, high in _TIME_RANGES
+    ):
+        return _TIMES
     finite = finite.astype(np.float32).astype(np.float64)
     knots = np.unique(finite)
     if len(knots) == 1 and len(finite) == len(numbers):
         return "one value throughout"
     if len(knots) > _KNOTS:
         knots = np.unique(np.quantile(finite, np.linspace(0, 1, _KNOTS), method="inverted_cdf"))
-    return Numeric(name, knots)
+    return Numeric(name, _without_outliers(knots))
 
 
-def _are_serial(name: str, numbers: Floats, rows: int) -> bool:
+def _without_outliers(knots: Floats) -> Floats:
+    """Such as 1e12 for "unknown". Past the knots, codes are logarithms, which suit them."""
+    if len(knots) < 5:
+        return knots
+    far = _OUTLIER * (knots[-2] - knots[1])
+    return knots[(knots >= knots[1] - far) & (knots <= knots[-2] + far)]
+
+
+def _come_and_go(values: list[Any]) -> bool:
+    """Whether most of the last rows have values that no earlier row has, as customers do."""
+    start = len(values) * 3 // 4
+    earlier = set(values[:start])
+    new = sum(value not in earlier for value in values[start:])
+    return len(earlier) > _MANY_NUMBERS and new > (len(values) - start) / 2
+
+
+def _are_serial(name: str, numbers: Floats, rows: float) -> bool:
     """Whether they count rows or seconds, so that later ones will lie outside their range."""
     if len(np.unique(numbers)) < 0.99 * len(numbers):
         return False

@@ -13,6 +13,8 @@ _SAMPLE_ROWS = 5000
 # A leak leaves less than this share of the mistakes that chance makes, and that the model makes.
 _OF_CHANCE, _OF_MODEL = 0.03, 0.25
 _MIN_MISTAKES = 10
+# With more values than classes by this many, a column must also sort its values by class.
+_SPARE_VALUES, _OF_RUNS = 10, 0.25
 
 
 def without_leaks(dataset: Dataset, layout: Layout) -> tuple[Dataset, Layout]:
@@ -20,19 +22,9 @@ def without_leaks(dataset: Dataset, layout: Layout) -> tuple[Dataset, Layout]:
         return dataset, layout
     labelled = np.flatnonzero(dataset.truth.labels >= 0)
     sample = dataset.take(np.random.default_rng(0).permutation(labelled)[:_SAMPLE_ROWS])
-    labels = sample.truth.labels
-    by_chance = np.count_nonzero(np.diff(labels))
-    if by_chance < _MIN_MISTAKES:
-        return dataset, layout
-    # Neighbours differ wherever the value changes its class, even if it gives the class away.
-    most = _OF_CHANCE * by_chance + len(np.unique(labels)) - 1
-    # A column that the model itself leans on is a feature, however strong.
-    wrong = np.count_nonzero(~sample.correct)
-    if layout.expected.scores_from != "head" and wrong < _MIN_MISTAKES:
-        return dataset, layout
-    if layout.expected.scores_from != "head":
-        most = min(most, _OF_MODEL * wrong + len(np.unique(labels)) - 1)
-    leaks = np.array([_changes(own, labels) <= most for own in sample.inferences.embeddings.T])
+    labels, has_model = sample.truth.labels, layout.expected.scores_from != "head"
+    wrong = int(np.count_nonzero(~sample.correct)) if has_model else len(labels)
+    leaks = np.array([_gives_away(own, labels, wrong) for own in sample.inferences.embeddings.T])
     if not leaks.any():
         return dataset, layout
     named = list(zip(encoder.columns, leaks, strict=True))
@@ -47,6 +39,24 @@ def without_leaks(dataset: Dataset, layout: Layout) -> tuple[Dataset, Layout]:
     return replace(dataset, inferences=inferences), layout
 
 
-def _changes(codes: Floats, labels: Ints) -> int:
-    """How often the label changes among the rows, once they are sorted by the column."""
-    return int(np.count_nonzero(np.diff(labels[codes.argsort(kind="stable")])))
+def _gives_away(codes: Floats, labels: Ints, wrong: int) -> bool:
+    """Whether the label hardly changes, once shuffled rows are sorted by the column.
+
+    A column that the model itself decides by is a feature, so it must leave fewer than the model's
+    `wrong` answers do.
+    """
+    classes, values = len(np.unique(labels)), len(np.unique(codes))
+    # Any order changes class once for each class after the first.
+    by_chance, changes = (
+        np.count_nonzero(np.diff(own)) - (classes - 1)
+        for own in (labels, labels[codes.argsort(kind="stable")])
+    )
+    if by_chance < _MIN_MISTAKES:
+        return False
+    if wrong < _MIN_MISTAKES:
+        return wrong > 0 and changes == 0 and values == classes  # a plain copy
+    # Where a customer's rows share a label, it changes only between customers in any column of theirs.
+    is_grouped = values > classes + _SPARE_VALUES and changes > (
+        _OF_RUNS * values * by_chance / len(labels)
+    )
+    return bool(changes <= min(_OF_CHANCE * by_chance, _OF_MODEL * wrong) and not is_grouped)

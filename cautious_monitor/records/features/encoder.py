@@ -26,6 +26,8 @@ TEXT = 9.0
 """Text in a numeric column has a code from this up."""
 # Past the range, a code grows by 1 each time that the distance grows by e to this power.
 FOLDS_PER_UNIT = 4
+INFINITIES = ("inf", "-inf")
+"""They count as text, since they come of a fault and lie at no distance that could be told."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Numeric:
 
     name: str
     knots: Floats
-    """Distinct quantiles of the reference, from its least value to its greatest."""
+    """Distinct quantiles of the reference, with its least and greatest values unless far out."""
 
     def encode(self, cells: Cells) -> tuple[Floats, Sequence[str | None], Ints | None]:
         """The codes. If there is text: some words or None, and each cell's place among those."""
@@ -78,6 +80,9 @@ class Numeric:
             codes -= np.log1p(np.maximum(low - numbers, 0) / low_gap) / FOLDS_PER_UNIT
             codes += np.log1p(np.maximum(numbers - high, 0) / high_gap) / FOLDS_PER_UNIT
             codes = np.where(np.isnan(codes), MISSING, codes.clip(-FURTHEST, FURTHEST))
+            if np.isinf(numbers).any():
+                for word in INFINITIES:
+                    codes[numbers == float(word)] = self.code_of(word)
         return codes
 
     @cached_property
