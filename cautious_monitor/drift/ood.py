@@ -49,7 +49,8 @@ class OodTest:
         self, context: Context, stored: StoredOodTest | None = None, stream: str = "all"
     ) -> None:
         self._context = context
-        group = _TABLE_GROUP if context.profile.table else 1
+        table = context.profile.table
+        group = max(_TABLE_GROUP, round(table.group_size)) if table else 1
         self._cusums = _shared_cusums(context.profile.rows, context.settings, group)
         self.recent = RecentRanks(context.table, f"{self.name} {stream}", context.profile)
         self._statistics = self._cusums.start(stored["statistics"] if stored else ())

@@ -17,6 +17,7 @@ from cautious_monitor.fitting.layout import WITHOUT_LABELS, Layout
 from cautious_monitor.fitting.limits import check_size, with_affordable_sample
 from cautious_monitor.fitting.progress import Progress, no_progress
 from cautious_monitor.fitting.separation import Separation
+from cautious_monitor.fitting.table.groups import find_group_rows
 from cautious_monitor.fitting.table.leaks import without_leaks
 from cautious_monitor.fitting.table.model import fit_table
 from cautious_monitor.fitting.table.strays import find_strays
@@ -71,6 +72,9 @@ def fit_bundle(
     order = TimeOrder.of(whole) if typical is None and len(whole) >= MIN_ROWS else None
     if order:
         blocks = order.blocks()
+        if layout.expected.encoder:
+            group_rows = find_group_rows(whole.inferences.embeddings[order.rows])
+            layout = replace(layout, group_rows=group_rows)
     elif blocks is not None:
         blocks = blocks[fittable]
     folds = checked_folds(whole, dataset, layout, blocks)
@@ -129,7 +133,7 @@ def fit_bundle(
     null_rows, right = int(folds.in_null.sum()), f if layout.drift_only else correct
     profile = profile_of(reference, right, f, g, null_rows, figures.ecaue, layout, settings)
     if order and table and table_profile:
-        strays = find_strays(table_profile, table.held_out, order, whole.times)
+        strays = find_strays(table_profile, table.held_out, order, whole.times, folds.first_copies)
         table_profile = replace(table_profile, strays=strays)
     profile, whole = replace(profile, table=table_profile), whole.take(folds.measured)
     if order:

@@ -22,6 +22,7 @@ from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import NO_LABEL_LISTS, Columns
 from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
+from cautious_monitor.scoring.bundle import Bundle
 
 _COLUMNS_NAMED = 8
 WITHOUT_LABELS = "To do without labels, pass --drift-only, or drift_only=True in Python"
@@ -135,6 +136,17 @@ class Layout:
     """The table's columns that the encoder lacks, with what they hold."""
     spellings: tuple[str, ...] = ()
     """Warnings about the table's categories."""
+    group_rows: Floats | None = None
+    """As in `TableProfile`."""
+    parents: Ints | None = None
+    """A refit keeps them: among its rows, whatever has changed would seem to go with the date."""
+
+    @classmethod
+    def for_refit(cls, serving: Bundle) -> Self:
+        layout = cls(serving.expected, serving.reference.multiple_choice, serving.columns)
+        if table := serving.profile.table:
+            return replace(layout, group_rows=table.group_rows, parents=table.model.parents)
+        return layout
 
     @property
     def column_map(self) -> ColumnMap | None:
@@ -151,7 +163,9 @@ class Layout:
         return replace(self, expected=expected, left_out=left_out, spellings=spellings)
 
     def fold_keys(self, embeddings: Floats) -> Floats:
-        """What copies have in common. Equal rows of a table are as a rule not copies."""
+        """What copies have in common. In a table, only the rows of one group count as such."""
+        if self.group_rows is not None:
+            return embeddings[:, self.group_rows > 1]
         return np.arange(float(len(embeddings)))[:, None] if self.expected.encoder else embeddings
 
     def for_drift_only(self) -> Self:

@@ -37,7 +37,7 @@ def fit_head(
     class_count = layout.expected.class_count or int(labels.max()) + 1
     advance = counter(progress, "Training a linear head", FOLDS + 1)
     encoder = layout.expected.encoder
-    one_hot = OneHot.fit(embeddings, encoder.is_numeric) if encoder else None
+    one_hot = OneHot.fit(embeddings, encoder) if encoder else None
     dimension = one_hot.width if one_hot else embeddings.shape[1]
     if one_hot:
         check_head_size(len(labels), dimension)

@@ -53,7 +53,7 @@ def fit_candidate(
     kept = Dataset.of_kept(serving.reference)
     places = np.random.default_rng(0).permutation(np.flatnonzero(~kept.truth.ood))
     old, cycles = kept.take(places), serving.profile.cycles
-    layout = Layout(serving.expected, serving.reference.multiple_choice, serving.columns)
+    layout = Layout.for_refit(serving)
     usable = places if g_alone else places[fittable_rows(old, layout)]
     typical_old = len(old) if share is None else round(len(recent) * (1 - share) / share)
     wanted = max(typical_old, _OLD_ROWS_PER_RECENT * len(recent))

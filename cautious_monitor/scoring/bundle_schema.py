@@ -179,7 +179,7 @@ KINDS: dict[str, Kind] = {
     "table_profile": _kind(
         TableProfile,
         *("encoder", "model", "shares", "rows", "sample", "medians", "sizes"),
-        _optional("strays"),
+        *map(_optional, ("strays", "group_rows")),
     ),
     "column_strays": _kind(ColumnStrays, "columns", "rises", "distances", "commonest"),
     # Calibrators

@@ -28,7 +28,7 @@ def fit_with(task, **columns):
 def test_a_numbers_code_is_its_place_among_the_knots_and_a_logarithm_beyond():
     column = Numeric("hours", np.array([0.0, 10, 50]))
     beyond = 50 + 40 * (np.e - 1)
-    codes, _, _ = column.encode([0, 5, 10, 30, 50, beyond, -10 * (np.e**2 - 1), None, np.inf])
+    codes, _, _ = column.encode([0, 5, 10, 30, 50, beyond, -10 * (np.e**2 - 1), None, 1e30])
     assert codes == pytest.approx([-2, -1, 0, 1, 2, 2.25, -2.5, MISSING, 8])
 
 

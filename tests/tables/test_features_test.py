@@ -242,7 +242,7 @@ def test_the_limits_keep_the_false_alarm_budget():
     usual = np.zeros((40, BINS + 1))
     usual[:, :BINS] = generator.dirichlet(np.full(BINS, 0.3), 40)
     settings = DriftSettings(run_length=1e6)
-    limits = Limits.of(usual, np.full(40, 1e9), settings, lower=False)
+    limits = Limits.of(usual, np.full(40, 1e9), np.ones(40), settings, lower=False)
     records = RECORDS[:, None, None]
     chances = binom.sf(np.floor(limits.ceilings * records), records, usual).sum(axis=(1, 2))
     assert (chances / RECORDS).sum() < 1 / settings.run_length

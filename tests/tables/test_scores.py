@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from cautious_monitor import InputError, fit
-from cautious_monitor.records.features.encoder import MISSING, TEXT
+from cautious_monitor.records.features.encoder import MISSING, TEXT, Categorical, Encoder, Numeric
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.table.bins import BINS, Bin, Bins
 from cautious_monitor.scoring.table.parents import find_parents
@@ -25,11 +25,18 @@ def flagged(bundle, frame):
     return (bundle.score(features=frame, probabilities=probabilities).ood_probability > 0).mean()
 
 
+def encoder_of(*is_numeric):
+    knots = np.array([-1.0, 1])
+    return Encoder(
+        tuple(Numeric("", knots) if own else Categorical("", ()) for own in is_numeric), ()
+    )
+
+
 def test_each_kind_of_value_has_its_bin():
     numbers = np.linspace(-2, 2, 600)
     few, words = np.resize([-2.0, 0, 2], 600), np.resize([0.5, 0.5, -1.25], 600)
     codes = np.column_stack([numbers, few, words]).astype(np.float32)
-    bins, held_out = Bins.fit(codes, np.array([True, True, False]))
+    bins, held_out = Bins.fit(codes, encoder_of(True, True, False))
     found = bins.of(np.array([[-2.1, 0, -1.25], [2.1, 1, 0.75], [MISSING, TEXT + 0.3, 0.5]]))
     assert found.tolist() == [
         [Bin.LOW, Bin.FIRST + 1, Bin.FIRST + 1],
@@ -46,7 +53,7 @@ def test_no_column_runs_out_of_bins():
         heavy = generator.choice(generator.uniform(-2, 2, generator.integers(1, 15)), 3000)
         is_heavy = generator.random(3000) < generator.random()
         codes = np.where(is_heavy, heavy, generator.uniform(-2, 2, 3000))[:, None]
-        bins, _ = Bins.fit(codes.astype(np.float32), np.array([True]))
+        bins, _ = Bins.fit(codes.astype(np.float32), encoder_of(True))
         assert bins.bins.max() < Bin.OTHER < BINS
 
 
@@ -67,7 +74,7 @@ def test_a_cells_surprise_is_that_of_a_recount():
     child = generator.random(20_000) < np.where(parent, 0.9, 0.2)
     codes = np.column_stack([parent, child]).astype(np.float32)
     folds = Folds.assign(np.arange(20_000.0)[:, None], np.zeros(20_000, int))
-    model = TableModel.fit(codes, np.array([True, True]), folds).model
+    model = TableModel.fit(codes, encoder_of(True, True), folds).model
     _, surprises = model.surprises(np.array([[1, 0]], np.float32))
     assert np.exp(-surprises[0]) == pytest.approx(
         [parent.mean(), 1 - child[parent].mean()], abs=2e-3

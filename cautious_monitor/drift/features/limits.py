@@ -50,15 +50,17 @@ class Limits:
     tolerance: float
 
     @classmethod
-    def of(cls, usual: Floats, rows: Floats, settings: DriftSettings, *, lower: bool) -> Self:
-        """`rows` says for each column how many the usual shares were counted in.
+    def of(
+        cls, usual: Floats, rows: Floats, groups: Floats, settings: DriftSettings, *, lower: bool
+    ) -> Self:
+        """For each column, the usual shares were counted in `rows`, of which `groups` count as one.
 
         All columns and bins divide one false-alarm budget. The `lower` limits allow only for
         ordinary noise.
         """
-        records = RECORDS[:, None]
+        records, rows = RECORDS[:, None] / groups, rows / groups
         sampling = 1 / records + 1 / rows
-        rarity = np.log(np.maximum(settings.run_length * len(usual) / records, np.e))
+        rarity = np.log(np.maximum(settings.run_length * len(usual) / RECORDS[:, None], np.e))
         rarity = np.full_like(rarity, _ORDINARY) if lower else rarity
         tolerance = settings.bad_value_tolerance
 
@@ -73,14 +75,13 @@ class Limits:
         others = 1 - usual[:, :BINS].max(axis=1)
         surely = np.maximum(others - _REFERENCE_Z * np.sqrt(others * (1 - others) / rows), 1e-12)
         least = np.minimum(_as_far_as(surely, rarity / records, 0.0), _LEFT_WHEN_STUCK * others)
+        least_rise = np.maximum(tolerance, _GROUP_RECORDS / RECORDS[:, None])
         return cls(
             usual,
-            np.maximum(
-                ceilings, usual + np.maximum(tolerance, _GROUP_RECORDS / records)[..., None]
-            ),
+            np.maximum(ceilings, usual + least_rise[..., None]),
             np.hypot(settings.column_tolerance, noise),
             np.where((least > 0) & (others > tolerance), least, -1),
-            Minorities.of(usual, rows),
+            Minorities.of(usual, rows, groups),
             rarity,
             settings.column_tolerance,
         )

@@ -21,22 +21,24 @@ class Minorities(Columnar):
     usual: Floats
     """The same shape: the cumulative share among those."""
     rows: Floats
-    """How many reference rows had one."""
+    """How many reference rows had one, with a group's as one."""
+    groups: Floats
 
     @classmethod
-    def of(cls, usual: Floats, rows: Floats) -> Self:
+    def of(cls, usual: Floats, rows: Floats, groups: Floats) -> Self:
         own = usual[:, Bin.FIRST : BINS]
         columns = np.flatnonzero(usual[:, :BINS].max(axis=1) > _MAJORITY)
         others = own[columns] <= _MAJORITY
         cumulative = (own[columns] * others).cumsum(axis=1)
         totals = np.maximum(cumulative[:, -1], 1e-9)
-        return cls(columns, others, cumulative / totals[:, None], rows[columns] * totals)
+        usual = cumulative / totals[:, None]
+        return cls(columns, others, usual, rows[columns] * totals, groups[columns])
 
     def nearness(self, shares: Floats, records: Ints, rarity: Floats, tolerance: float) -> Floats:
         """(reaches, these columns) `records` and `rarity` have a row for each reach."""
         cumulative = (shares[:, self.columns, Bin.FIRST : BINS] * self.others).cumsum(axis=-1)
         totals = np.maximum(cumulative[..., -1], 1e-9)
         gaps = np.abs(cumulative / totals[..., None] - self.usual).max(axis=-1)
-        noise = np.sqrt(rarity / 2 * (1 / (records * totals) + 1 / self.rows))
+        noise = np.sqrt(rarity / 2 * (self.groups / (records * totals) + 1 / self.rows))
         nearness: Floats = gaps / np.hypot(tolerance, noise)
         return nearness

@@ -1,5 +1,7 @@
 """Codes and bins back in words."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +19,7 @@ from cautious_monitor.scoring.table.bins import Bin
 from cautious_monitor.scoring.table.profile import TableProfile
 
 _MAX_WORDS = 4096
-_SHOWN_CHARACTERS = 60
+_SHOWN_CHARACTERS, _FLOAT32_DIGITS = 60, 7
 _LABELS = {
     Bin.MISSING: "missing",
     Bin.TEXT: "not a number",
@@ -71,10 +73,23 @@ class Names:
 
 
 def number_in_words(number: float, column: Column | None = None) -> str:
-    """To four digits, or whole if it is larger. What decoding leaves of a 0 is 0."""
-    if isinstance(column, Numeric) and abs(number) < 1e-3 * column.least_gap:
-        return "0"
-    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+    """To four digits, or whole if it is larger, or finer if the column's values lie that close."""
+    digits = 4
+    if isinstance(column, Numeric):
+        if abs(number) < 1e-3 * column.least_gap:  # what decoding leaves of a 0
+            return "0"
+        if span := np.ptp(column.knots):
+            digits = int(np.clip(np.log10(abs(number) / span) + 4, digits, _FLOAT32_DIGITS))
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.{digits}g}"
+
+
+def factor_in_words(factor: float, noise: float) -> str:
+    """Units differ by round factors. `noise` is the standard error of its logarithm."""
+    power, digit = 10.0 ** round(math.log10(factor)), float(f"{factor:.1g}")
+    if abs(math.log(factor / power)) < max(3 * noise, 0.1):
+        return number_in_words(power)
+    is_near_digit = abs(math.log(factor / digit)) < max(noise, 0.05)
+    return number_in_words(digit if is_near_digit else float(f"{factor:.2g}"))
 
 
 def shortened(text: str) -> str:

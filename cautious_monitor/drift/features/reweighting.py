@@ -3,7 +3,7 @@
 import numpy as np
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.scoring.table.bins import BINS
+from cautious_monitor.scoring.table.bins import BINS, Bin
 from cautious_monitor.scoring.table.profile import TableProfile, distances
 
 # The reference can be reweighted to a column's new make-up only if it has rows of most of that.
@@ -44,7 +44,11 @@ def others_followed(table: TableProfile, column: int, shares: Floats, usual: Flo
     if not linked or (weights := weights_for(table, column, shares[column])) is None:
         return False
     expected = np.array([_expected(table, weights, other) for other in linked])
-    telling = distances(expected, usual[linked]) > _TELLING_MOVE
+    moves = distances(expected, usual[linked])
+    telling = moves > _TELLING_MOVE
+    if shares[column, Bin.MISSING] - usual[column, Bin.MISSING] > _TELLING_MOVE / 2:
+        # Columns that go missing together may have lost their one source.
+        telling &= (expected - usual[linked])[:, Bin.MISSING] < moves / 4
     implied, seen = ((each - usual[linked])[telling, :BINS] for each in (expected, shares[linked]))
     return bool(np.vdot(seen, implied) > np.vdot(implied, implied) / 2)
 

@@ -1,7 +1,6 @@
 """Raises and ends each column's alarm, one block of records at a time."""
 
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,15 +8,13 @@ import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.drift.features.change import MAX_CHANGES, ColumnChange
-from cautious_monitor.drift.features.describing import Describer
 from cautious_monitor.drift.features.history import History
 from cautious_monitor.drift.features.limits import RECORDS, Limits
+from cautious_monitor.drift.features.listing import Firing, list_changes, still_firing
 from cautious_monitor.drift.features.naming import Names
-from cautious_monitor.drift.features.onset import divergence, since_change
-from cautious_monitor.drift.features.ranking import blame_for_mismatches, ranked
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.scoring.table.bins import Bin
-from cautious_monitor.scoring.table.profile import BLOCK_RECORDS, MISMATCHED, REACHES, TableProfile
+from cautious_monitor.scoring.table.profile import BLOCK_RECORDS, REACHES, TableProfile
 
 _QUIET = -1
 # An alarm ends on no fewer than this reach, and is described again this often.
@@ -63,16 +60,26 @@ class Watch:
     def compare_with(self, baseline: Floats) -> None:
         """For each column, its usual shares and then how many rows they were counted in."""
         self.usual, rows, settings = baseline[:, :-1], baseline[:, -1], self._context.settings
-        self._plain = cache(lambda lower: Limits.of(self.usual, rows, settings, lower=lower))
+        groups = np.ones(len(rows)) if (own := self._table.group_rows) is None else own
+        self._plain = cache(partial(Limits.of, self.usual, rows, groups, settings))
         self._widened: dict[bool, tuple[list[int], Limits]] = {}
 
     def add(self, codes: Floats, words: pa.Array | None, now: float) -> bool:
         """Whether a column fired at any point."""
         self.names.note(words)
-        fired = bool(self.firing.any())
+        if fired := bool(self.firing.any()):
+            # A mended column must not stay listed for as long as another one fires.
+            self.changes = still_firing(self._table, self.changes, self.firing) or self.changes
+        told, serious = {each.name for each in self.changes if fired and each.serious}, {}
         for _ in self.history.add(codes, now):
             self.look()
-            fired |= bool(self.firing.any())
+            if self.firing.any():
+                fired = True
+                serious |= {each.name: each for each in self.changes if each.serious}
+        # Nor must a fault go untold because it came and went within one large batch.
+        told |= {each.name for each in self.changes}
+        if untold := [change for name, change in serious.items() if name not in told]:
+            self.changes = [*untold, *self.changes][:MAX_CHANGES]
         return fired
 
     def begin_again(self, *, forgetting: bool) -> None:
@@ -103,7 +110,7 @@ class Watch:
         is_young = block - self._raised_at < _BLOCKS_PER_DESCRIPTION
         if shown.any() and (is_young or block % _BLOCKS_PER_DESCRIPTION == 0):
             alone = (own.max(axis=0) > 1) | (paired.max(axis=0) <= 1)
-            self._describe(shares[self._needed, columns], alone)
+            self._describe(shares, alone)
 
     def stored(self) -> StoredWatch:
         return {
@@ -116,49 +123,26 @@ class Watch:
 
     def _limits(self, *, lower: bool) -> Limits:
         if (strays := self._table.strays) is None:
-            return self._plain(lower)
+            return self._plain(lower=lower)
         pace = self._context.pace
         rows = np.array([pace.rows_worth(records) for records in RECORDS.tolist()])
         lengths = (BLOCK_RECORDS * REACHES).searchsorted(rows, "right")
         if lower not in self._widened or self._widened[lower][0] != lengths.tolist():
-            limits = self._plain(lower).widened(strays, lengths, self._table.model.parents)
+            limits = self._plain(lower=lower).widened(strays, lengths, self._table.model.parents)
             self._widened[lower] = lengths.tolist(), limits
         return self._widened[lower][1]
 
-    def _telling_bins(self, column: int, shares: Floats) -> list[int]:
-        """A column that wanders is always off its usual shares, which hides a fault's start."""
-        if not self._table.wanders(column):
-            return []
-        ceilings = self._limits(lower=False).ceilings[self._needed[column], column]
-        bins: list[int] = np.flatnonzero((shares > ceilings)[: Bin.FIRST]).tolist()
-        return bins
-
     def _describe(self, shares: Floats, alone: Bools) -> None:
-        """`alone` marks the columns whose own values show the change. An old description stands
-        once its change is ending, as newer records would only dilute it."""
-        table, earlier = self._table, {change.name: change for change in self.changes}
-        own, parents = np.flatnonzero(self.firing & alone), table.model.parents
-        # A column that has changed by itself explains its mismatches.
-        children = np.flatnonzero(self.firing & ~alone & ~np.isin(parents, own))
-        own = own[np.argsort(-divergence(shares[own], self.usual[own]), kind="stable")]
-        subjects: list[tuple[int, int, int | None]] = [
-            (column, column, None) for column in own.tolist()
-        ]
-        subjects += [(c, *pair) for c, pair in blame_for_mismatches(children, parents).items()]
-        changes, is_news = [], False
-        for column, counted, other in subjects[:MAX_CHANGES]:
-            blocks = min(self.history.blocks - int(self._starts[counted]), int(REACHES[-1]))
-            usual, old = self.usual[counted], earlier.get(table.encoder.names[column])
-            bins = self._telling_bins(column, shares[column]) if other is None else [MISMATCHED]
-            stretch = since_change(self.history, table, counted, usual, blocks, bins)
-            if old and not stretch.is_on:
-                changes.append(old)
-                continue
-            describer = Describer(table, self.names, counted, self.usual, stretch)
-            change = describer.change() if other is None else describer.mismatch(column, other)
-            if old and blocks == REACHES[-1] and stretch.records > RECORDS[-2]:
-                change = replace(change, since=min(old.since, change.since))
-            changes.append(change)
-            is_news |= stretch.is_on
-        if is_news or not self.changes:
-            self.changes = ranked(changes, table, self.usual)
+        """`alone` marks the columns whose own values show the change."""
+        at_reach = self._needed, np.arange(len(alone))
+        over = shares[at_reach] > self._limits(lower=False).ceilings[at_reach]
+        firing = Firing(
+            own=self.firing & alone,
+            paired=self.firing & ~alone,
+            shares=shares[at_reach],
+            bad_bins=over[:, : Bin.FIRST],
+            blocks=np.minimum(self.history.blocks - self._starts, REACHES[-1]),
+        )
+        self.changes = list_changes(
+            self._table, self.history, self.names, self.usual, firing, self.changes
+        )

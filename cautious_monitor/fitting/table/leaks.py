@@ -55,8 +55,7 @@ def _gives_away(codes: Floats, labels: Ints, wrong: int) -> bool:
         return False
     if wrong < _MIN_MISTAKES:
         return wrong > 0 and changes == 0 and values == classes  # a plain copy
-    # Where a customer's rows share a label, it changes only between customers in any column of theirs.
-    is_grouped = values > classes + _SPARE_VALUES and changes > (
-        _OF_RUNS * values * by_chance / len(labels)
-    )
+    # If a customer's rows share a label, every column of the customer's keeps them together.
+    between_values = values * by_chance / len(labels)
+    is_grouped = values > classes + _SPARE_VALUES and changes > _OF_RUNS * between_values
     return bool(changes <= min(_OF_CHANCE * by_chance, _OF_MODEL * wrong) and not is_grouped)

@@ -14,6 +14,9 @@ def fit_table(
     if (encoder := layout.expected.encoder) is None:
         return None, None
     codes, typical = rows.inferences.embeddings, folds.typical
-    fitted = TableModel.fit(codes, encoder.is_numeric, folds)
+    shared = None if layout.group_rows is None else layout.group_rows > 1
+    fitted = TableModel.fit(codes, encoder, folds, shared, layout.parents)
     held_out = fitted.held_out.take(typical)
-    return fitted, TableProfile.of(encoder, fitted.model, codes[typical], held_out)
+    return fitted, TableProfile.of(
+        encoder, fitted.model, codes[typical], held_out, layout.group_rows
+    )

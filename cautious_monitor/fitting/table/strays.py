@@ -23,8 +23,9 @@ _DAY_SECONDS = 86400
 
 
 def find_strays(
-    profile: TableProfile, cells: Cells, order: TimeOrder, times: Floats
+    profile: TableProfile, cells: Cells, order: TimeOrder, times: Floats, groups: Ints
 ) -> ColumnStrays | None:
+    """Rows with the same number in `groups` stay together when the rows are shuffled."""
     if order.sorted_by or len(order.rows) < _MIN_BLOCKS * BLOCK_RECORDS:
         return None
     generator = np.random.default_rng(0)
@@ -40,7 +41,8 @@ def find_strays(
         for first, rest in zip(shortest, (rises, moved, commonest), strict=True)
     )
     lengths = np.append(0, np.arange(len(REACHES)))
-    shuffled = _worst(profile, cells, generator.permutation(order.rows))
+    lots = generator.random(len(groups))[groups]
+    shuffled = _worst(profile, cells, lots.argsort(kind="stable"))
     chance_rises, chance_moved = shuffled[0][lengths], shuffled[1][lengths]
     columns = np.flatnonzero((moved > _FACTOR * chance_moved + _SLACK).any(axis=0))
     if len(columns) == 0:

@@ -86,6 +86,11 @@ class Numeric:
         return codes
 
     @cached_property
+    def zero(self) -> float:
+        """The code of 0."""
+        return float(np.float32(self._codes(np.zeros(1))[0]))
+
+    @cached_property
     def least_gap(self) -> float:
         return float(min(np.diff(self.knots), default=self._gaps[0]))
 
@@ -148,6 +153,11 @@ class Encoder:
     @cached_property
     def is_numeric(self) -> Bools:
         return np.array([isinstance(column, Numeric) for column in self.columns])
+
+    @cached_property
+    def zeros(self) -> Floats:
+        """For each column the code of 0, or NaN for categories."""
+        return np.array([own.zero if isinstance(own, Numeric) else np.nan for own in self.columns])
 
     def encode(self, rows: FeatureRows) -> tuple[Floats, pa.Array]:
         """(n, columns) float32 codes, and for each row a list of the words that it cannot name."""

@@ -57,17 +57,24 @@ class Bins:
     """(2, columns) The least and the greatest code of a number in the reference."""
 
     @classmethod
-    def fit(cls, codes: Floats, is_numeric: Bools) -> tuple[Self, Binned]:
-        """Also bins each of the (n, columns) codes as if its row had been left out."""
+    def fit(
+        cls, codes: Floats, encoded_by: encoder.Encoder, counted: Bools | None = None
+    ) -> tuple[Self, Binned]:
+        """Also bins each of the (n, columns) codes as if its row had been left out.
+
+        Those that are not `counted` repeat another, and are left out with it.
+        """
+        is_numeric = encoded_by.is_numeric
         edges, bins, ranges = [], [], np.zeros((2, len(is_numeric)))
         lone: list[tuple[int, Bools, Bin]] = []
         for column, own in enumerate(codes.T.astype(np.float64)):
-            usable = own[(own > encoder.MISSING) & (own < encoder.TEXT)]
+            usable = own if counted is None else own[counted[:, column]]
+            usable = usable[(usable > encoder.MISSING) & (usable < encoder.TEXT)]
             values, counts = np.unique(usable, return_counts=True)
             if len(values):
                 ranges[:, column] = values[[0, -1]]
             if is_numeric[column] and len(values) > min(OWN_BINS, len(usable) / _ROWS_PER_VALUE):
-                starts, kinds = _by_quantile(values, counts)
+                starts, kinds = _by_quantile(values, counts, encoded_by.zeros[column])
                 ends = (values[0], counts[0], Bin.LOW), (values[-1], counts[-1], Bin.HIGH)
                 lone += [(column, own == value, bin) for value, count, bin in ends if count == 1]
             else:
@@ -128,8 +135,8 @@ def _by_value(values: Floats, counts: Ints, is_numeric: bool) -> tuple[Floats, I
     return np.sort(np.concatenate([values - slack, values + slack])), bins
 
 
-def _by_quantile(values: Floats, counts: Ints) -> tuple[Floats, Ints]:
-    """As `_by_value`. A value that is very common has a bin to itself."""
+def _by_quantile(values: Floats, counts: Ints, zero: float) -> tuple[Floats, Ints]:
+    """As `_by_value`. A very common value has a bin to itself, and so has 0, the usual default."""
     commonest = np.argsort(-counts, kind="stable")[:_MAX_HEAVY]
     heavy = commonest[counts[commonest] >= _HEAVY_SHARE * counts.sum()]
     others = np.where(np.isin(np.arange(len(values)), heavy), 0, counts).cumsum()
@@ -137,7 +144,10 @@ def _by_quantile(values: Floats, counts: Ints) -> tuple[Floats, Ints]:
     tails = np.array([tail for tail in _TAILS if tail * others[-1] >= 5])
     levels = np.concatenate([tails, np.arange(1, body) / body, 1 - tails])
     cuts = values[others.searchsorted(levels * others[-1])] + _NUMBER_SLACK
-    alone = values[heavy] - _NUMBER_SLACK, values[heavy] + _NUMBER_SLACK
+    own = values[heavy]
+    if len(own) < _MAX_HEAVY and values[0] < zero < values[-1]:
+        own = np.append(own, zero)
+    alone = own - _NUMBER_SLACK, own + _NUMBER_SLACK
     ends = [values[0] - _NUMBER_SLACK, values[-1] + _NUMBER_SLACK]
     edges = np.unique(np.concatenate([ends, cuts, *alone]))
     return edges, np.array([Bin.LOW, *(Bin.FIRST + np.arange(len(edges) - 1)), Bin.HIGH])

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools, Floats, Ints
+from cautious_monitor.arrays import Floats, Ints
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.scoring.table.bins import BINS, Bins, count_bins
 
 
@@ -18,8 +19,8 @@ class OneHot:
     """(columns, BINS) Each bin's coordinate. Those that the reference lacks share the last."""
 
     @classmethod
-    def fit(cls, codes: Floats, is_numeric: Bools) -> Self:
-        bins, binned = Bins.fit(codes, is_numeric)
+    def fit(cls, codes: Floats, encoder: Encoder) -> Self:
+        bins, binned = Bins.fit(codes, encoder)
         used = count_bins(binned).ravel() > 0
         return cls(bins, np.where(used, used.cumsum() - 1, used.sum()).reshape(-1, BINS))
 

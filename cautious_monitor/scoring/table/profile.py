@@ -18,8 +18,7 @@ MISMATCHED = BINS
 
 QUARTILES = (0.25, 0.5, 0.75)
 _SAMPLE_ROWS = 4096
-# Decoding leaves a 0 only nearly so.
-_ZERO, _MIN_SIZES = 1e-5, 5
+_MIN_SIZES = 5
 
 
 def column_counts(binned: Binned, mismatched: Bools) -> Ints:
@@ -57,17 +56,31 @@ class TableProfile:
     sizes: Floats
     """(3, columns) The quartiles of their sizes, zeros aside."""
     strays: ColumnStrays | None = None
+    group_rows: Floats | None = None
+    """(columns,) If rows come in runs, as of one customer: how many share the column's value."""
 
     @classmethod
-    def of(cls, encoder: Encoder, model: TableModel, codes: Floats, held_out: Cells) -> Self:
+    def of(
+        cls,
+        encoder: Encoder,
+        model: TableModel,
+        codes: Floats,
+        held_out: Cells,
+        group_rows: Floats | None,
+    ) -> Self:
         shares = column_counts(held_out.binned, held_out.mismatched) / len(codes)
         some = np.random.default_rng(0).permutation(len(codes))[:_SAMPLE_ROWS]
         medians, sizes = np.full(len(shares), np.nan), np.full((3, len(shares)), np.nan)
         for place, column in enumerate(encoder.columns):
             if isinstance(column, Numeric) and len(numbers := column.decode(codes[some, place])):
-                medians[place], own = np.median(numbers), sizes_of(numbers)
+                medians[place], own = np.median(numbers), sizes_of(column, codes[some, place])
                 sizes[:, place] = np.quantile(own, QUARTILES) if len(own) else np.nan
-        return cls(encoder, model, shares, len(codes), held_out.binned[some], medians, sizes)
+        sample = held_out.binned[some]
+        return cls(encoder, model, shares, len(codes), sample, medians, sizes, None, group_rows)
+
+    @property
+    def group_size(self) -> float:
+        return 1.0 if self.group_rows is None else float(self.group_rows.max())
 
     def wanders(self, column: int) -> bool:
         return self.strays is not None and column in self.strays.columns
@@ -77,11 +90,10 @@ class TableProfile:
         return column_counts(binned, self.model.mismatched(binned))
 
 
-def sizes_of(numbers: Floats) -> Floats:
+def sizes_of(column: Numeric, codes: Floats) -> Floats:
     """Without the zeros, which are the same in all units. Empty, if hardly any is left."""
-    sizes = np.abs(numbers)
-    if len(sizes):
-        sizes = sizes[sizes > _ZERO * np.quantile(sizes, 0.99, method="lower")]
+    sizes = np.abs(column.decode(codes[codes != column.zero]))
+    sizes = sizes[sizes > 0]
     return sizes if len(sizes) >= _MIN_SIZES else sizes[:0]
 
 

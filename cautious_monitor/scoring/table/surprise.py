@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
-from cautious_monitor.records.features.encoder import FOLDS_PER_UNIT
+from cautious_monitor.records.features.encoder import FOLDS_PER_UNIT, Encoder
 from cautious_monitor.scoring.folds import Folds
 from cautious_monitor.scoring.table.bins import BINS, Bin, Binned, Bins, count_bins
 from cautious_monitor.scoring.table.parents import find_parents
@@ -51,9 +51,19 @@ class TableModel:
     """(columns, BINS)"""
 
     @classmethod
-    def fit(cls, codes: Floats, is_numeric: Bools, folds: Folds) -> FittedTable:
-        bins, binned = Bins.fit(codes, is_numeric)
-        parents, unseen = find_parents(binned), count_bins(binned)[:, _UNSEEN] / len(binned)
+    def fit(
+        cls,
+        codes: Floats,
+        encoder: Encoder,
+        folds: Folds,
+        shared: Bools | None = None,
+        parents: Ints | None = None,
+    ) -> FittedTable:
+        """`shared` marks the columns in which the folds' copies agree."""
+        counted = None if shared is None else folds.distinct[:, None] | ~shared
+        bins, binned = Bins.fit(codes, encoder, counted)
+        parents = find_parents(binned[folds.distinct]) if parents is None else parents
+        unseen = count_bins(binned)[:, _UNSEEN] / len(binned)
         surprises, mismatched = np.zeros(binned.shape, np.float32), np.zeros(binned.shape, bool)
         for kept, held_out in folds:
             fold = cls._counted(bins, parents, binned[kept], unseen)
