@@ -87,5 +87,5 @@ def _subjects(
     blamed = blame_for_mismatches(np.flatnonzero(firing.paired & ~firing.own[parents]), parents)
     subjects: list[tuple[int, int, int | None]] = [(c, c, None) for c in own.tolist()]
     subjects += [(column, *pair) for column, pair in blamed.items()]
-    has_gaps = firing.bad_bins[:, : Bin.NEW].any(axis=1)
-    return sorted(subjects, key=lambda each: not has_gaps[each[0]])
+    with_gaps = set(np.flatnonzero(firing.bad_bins[:, : Bin.NEW].any(axis=1)).tolist())
+    return sorted(subjects, key=lambda each: each[0] not in with_gaps)

@@ -70,7 +70,8 @@ class Watch:
         if fired := bool(self.firing.any()):
             # A mended column must not stay listed for as long as another one fires.
             self.changes = still_firing(self._table, self.changes, self.firing) or self.changes
-        told, serious = {each.name for each in self.changes if fired and each.serious}, {}
+        told = {each.name for each in self.changes if fired and each.serious}
+        serious: dict[str, ColumnChange] = {}
         for _ in self.history.add(codes, now):
             self.look()
             if self.firing.any():

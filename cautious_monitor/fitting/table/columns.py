@@ -120,7 +120,7 @@ def _without_outliers(knots: Floats) -> Floats:
     if len(knots) < 5:
         return knots
     far = _OUTLIER * (knots[-2] - knots[1])
-    return knots[(knots >= knots[1] - far) & (knots <= knots[-2] + far)]
+    return knots.compress((knots >= knots[1] - far) & (knots <= knots[-2] + far))
 
 
 def _come_and_go(values: list[Any]) -> bool:
