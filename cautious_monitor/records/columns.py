@@ -1,12 +1,9 @@
 """Typed columns out of decoded rows. A value of the wrong type costs only its own row."""
 
-import base64
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +11,8 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.class_labels import class_labels
-from cautious_monitor.records.features.objects import Row, as_object, row_as_json
+from cautious_monitor.records.conversions import CONVERSIONS, STRINGS, is_string
+from cautious_monitor.records.features.objects import Row, as_object
 from cautious_monitor.records.fields import CLASS_FIELDS, SCORE_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
 from cautious_monitor.records.rows import Rows, Unreadable
@@ -26,7 +24,6 @@ IS_TEXT = "\0is text"
 NO_LABEL_LISTS = "multi-label is not supported, and a label is one class's name or index"
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # An unknown time zone is a KeyError in older versions of Arrow.
 _CONVERSION_ERRORS = (KeyError, ValueError, TypeError, OverflowError, pa.ArrowException)
 
@@ -112,20 +109,20 @@ class Columns:
         if name + IS_TEXT in self:
             is_text: Bools = _to_numpy(self._column(name + IS_TEXT).fill_null(False))
             return is_text
-        return np.full(self.count, name in self and _is_string(self._column(name).type))
+        return np.full(self.count, name in self and is_string(self._column(name).type))
 
     def texts(self, name: str) -> pa.Array:
         return self.typed(name, Kind.TEXT).cast(pa.large_string())
 
     def text_lists(self, name: str) -> pa.Array:
-        return self.typed(name, Kind.TEXT_LIST).cast(_STRINGS)
+        return self.typed(name, Kind.TEXT_LIST).cast(STRINGS)
 
     def binaries(self, name: str) -> pa.Array:
         return self.typed(name, Kind.IMAGE).cast(pa.large_binary())
 
     def objects(self, name: str) -> pa.StructArray | list[Row | None]:
         """Like `typed`, without the detour through JSON text."""
-        wanted = _READINGS[Kind.ROW].wanted
+        wanted = CONVERSIONS[Kind.ROW].wanted
         self._note_earlier_faults(name)
         if self._table is None or name not in self:
             values = [row.get(name) for row in self._dicts]
@@ -157,7 +154,7 @@ class Columns:
 
     def typed(self, name: str, kind: Kind) -> pa.Array:
         """The Arrow column itself if its type will do, and otherwise each value converted."""
-        is_ready, convert, arrow_type, wanted = _READINGS[kind]
+        is_ready, convert, arrow_type, wanted = CONVERSIONS[kind]
         self._note_earlier_faults(name)
         if name not in self:
             return pa.nulls(self.count, arrow_type)
@@ -220,139 +217,3 @@ def _to_numpy(column: pa.Array) -> Any:
 
 def _show(value: object) -> str:
     return reprlib.repr(value)
-
-
-_NUMBERS = pa.list_(pa.float64())
-_STRINGS = pa.list_(pa.string())
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
-
-
-def _is_string(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _is_binary(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def _is_number_list(kind: pa.DataType) -> bool:
-    return _is_list(kind) and _is_number(kind.value_type)
-
-
-def _is_string_list(kind: pa.DataType) -> bool:
-    return _is_list(kind) and _is_string(kind.value_type)
-
-
-def _is_name(kind: pa.DataType) -> bool:
-    return _is_string(kind) or pa.types.is_integer(kind)
-
-
-def _is_class(kind: pa.DataType) -> bool:
-    return _is_name(kind) or pa.types.is_boolean(kind)
-
-
-def _is_time(kind: pa.DataType) -> bool:
-    return _is_number(kind) or pa.types.is_timestamp(kind)
-
-
-def _vector(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        return value.astype(np.float64)
-    if not isinstance(value, list | tuple):
-        raise TypeError
-    return value
-
-
-def _number(value: Any) -> float:
-    if isinstance(value, bool):
-        raise TypeError
-    return float(value)
-
-
-def _seconds(value: Any) -> float:
-    if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-        value = datetime.fromisoformat(value.strip())
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    return _number(value)
-
-
-def _flag(value: object) -> bool | None:
-    if isinstance(value, str):
-        value = _FLAG_WORDS.get(value.strip().lower())
-    if value != value:  # a data frame's way to leave a value out
-        return None
-    if value not in (0, 1):
-        raise ValueError
-    return bool(value)
-
-
-def _name(value: object) -> str | None:
-    if isinstance(value, float):
-        # A data frame turns an integer column with gaps into floats and NaN.
-        if value != value:
-            return None
-        if value.is_integer() and abs(value) < 2**53:
-            return str(int(value))
-    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
-        raise TypeError
-    return str(value)
-
-
-def _class(value: object) -> str | None:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, bytes):
-        return value.decode()
-    return _name(float(value) if isinstance(value, Decimal) else value)
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    return value
-
-
-def _text_list(value: object) -> list[str]:
-    if not isinstance(value, list | tuple):
-        raise TypeError
-    return [_text(item) for item in value]
-
-
-def _binary(value: object) -> bytes:
-    if isinstance(value, dict):  # Hugging Face data sets wrap images so; `path` is never opened
-        value = value.get("bytes")
-    if isinstance(value, bytes):
-        return value
-    return base64.b64decode("".join(_text(value).split()), validate=True)
-
-
-class _Reading(NamedTuple):
-    is_ready: Callable[[pa.DataType], bool]
-    convert: Callable[[Any], object]
-    arrow_type: pa.DataType
-    wanted: str
-
-
-_READINGS = {
-    Kind.NAME: _Reading(_is_name, _name, pa.string(), "a string or an integer"),
-    Kind.CLASS: _Reading(_is_class, _class, pa.string(), "a string, an integer or a boolean"),
-    Kind.EMBEDDING: _Reading(_is_number_list, _vector, _NUMBERS, "a list of numbers"),
-    Kind.SCORES: _Reading(
-        _is_number_list, _vector, _NUMBERS, "a list of numbers, or scores by class"
-    ),
-    Kind.IMAGE: _Reading(_is_binary, _binary, pa.large_binary(), "bytes, or base64 text"),
-    Kind.TEXT: _Reading(_is_string, _text, pa.large_string(), "a string"),
-    Kind.TEXT_LIST: _Reading(_is_string_list, _text_list, _STRINGS, "a list of strings"),
-    Kind.ROW: _Reading(pa.types.is_struct, row_as_json, pa.large_string(), "an object of values"),
-    Kind.NUMBER: _Reading(_is_number, _number, pa.float64(), "a number"),
-    Kind.TIME: _Reading(_is_time, _seconds, pa.float64(), "an ISO 8601 time or seconds since 1970"),
-    Kind.FLAG: _Reading(pa.types.is_boolean, _flag, pa.bool_(), "true or false"),
-}

@@ -14,6 +14,7 @@ from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.formats.files.top_k import with_top_k
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.class_labels import with_class_labels
+from cautious_monitor.records.conversions import is_string
 from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
 _STRING_FIELDS = fields_of(Kind.NAME, Kind.CLASS, Kind.TEXT)
@@ -78,7 +79,7 @@ def _column(name: str, column: pa.ChunkedArray, parser: TextParser) -> pa.Chunke
         return column.cast(pa.timestamp("ms"))
     if name in _STRING_FIELDS and column.type in (pa.binary(), pa.large_binary()):
         return column.cast(pa.string())
-    if _is_text(column.type) and (parse := parser.for_column(name)):
+    if is_string(column.type) and (parse := parser.for_column(name)):
         return _parsed(column, parse, _PARSED_TYPES[FIELDS[name].kind])
     return column
 
@@ -95,7 +96,7 @@ def _features(struct: pa.StructArray, parser: TextParser) -> pa.StructArray:
     for column in map(_decoded, struct.flatten()):
         if column.type in _WITHOUT_VIEWS:
             column = column.cast(_WITHOUT_VIEWS[column.type])
-        columns.append(plain_column(column, parser) if _is_text(column.type) else column)
+        columns.append(plain_column(column, parser) if is_string(column.type) else column)
     return pa.StructArray.from_arrays(columns, struct.type.names, mask=struct.is_null())
 
 
@@ -103,7 +104,7 @@ def _joined(field: str, parts: list[pa.ChunkedArray], parser: TextParser) -> pa.
     """Numbered columns as lists. Empty cells at a row's end shorten its list."""
     count, width = len(parts[0]), len(parts)
     kinds = {part.type for part in parts}
-    is_text = field not in VECTOR_FIELDS or any(map(_is_text, kinds))
+    is_text = field not in VECTOR_FIELDS or any(map(is_string, kinds))
     kind = pa.string() if is_text else pa.float32() if kinds == {pa.float32()} else pa.float64()
     chunks = [chunk for part in parts for chunk in part.chunks]
     values = pa.concat_arrays([each if each.type == kind else each.cast(kind) for each in chunks])
@@ -189,7 +190,3 @@ def _list(field: str, items: list[object], parser: TextParser) -> object:
     while items and items[-1] is None:
         items.pop()
     return items or None
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
