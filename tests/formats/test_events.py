@@ -181,6 +181,12 @@ TEXTS = Expected(2, 2, ("text", "Positive"), raw_input="text")
 INSTANCES = {"instances": ["a", "b"]}
 BINARY_REPLIES = {
     "Seldon's one column": {"data": {"names": ["proba"], "ndarray": [[0.2], [0.7]]}},
+    "Seldon's names in another order": {
+        "data": {"names": ["Positive", "text"], "ndarray": [[0.2, 0.8], [0.7, 0.3]]}
+    },
+    "Seldon's default names": {
+        "data": {"names": ["t:0", "t:1"], "ndarray": [[0.8, 0.2], [0.3, 0.7]]}
+    },
     "a number for each instance": {"predictions": [0.2, 0.7]},
     "a named number": {"predictions": [{"probability": 0.2}, {"probability": 0.7}]},
     "V2": {"outputs": [v2("probabilities", [2], "FP32", [0.2, 0.7])[0]]},

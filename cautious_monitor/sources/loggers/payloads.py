@@ -117,7 +117,7 @@ def _matrix(rows: Tensor, names: object) -> Payload:
     # With a prefix, since a response's names are its classes, and one may be called `text`.
     tensors: dict[str, Tensor] = {"data": rows}
     tensors |= {f"data.{name}": partial(column, index) for index, name in enumerate(names)}
-    return Payload(tensors, "data")
+    return Payload(tensors, "data", columns=tuple(map(str, names)))
 
 
 def _by_key(value: Any, name: str) -> Payload:

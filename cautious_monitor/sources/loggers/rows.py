@@ -18,6 +18,7 @@ from cautious_monitor.records.fields import (
     SHARED_FIELDS,
 )
 from cautious_monitor.records.scores.batches import by_record
+from cautious_monitor.records.scores.keys import NO_MATCH, matcher_of
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.payloads import message_payload, read_payload
 from cautious_monitor.sources.loggers.tables import with_features
@@ -56,6 +57,8 @@ def records_of(
     for field in filter(sources.__contains__, SCORE_FIELDS):
         name = sources[field]
         columns[field] = _column(tensors[name], name, field, settings.limits, records)
+        if name == unnamed.get("response"):
+            columns[field] = _by_name(columns[field], payloads["response"].columns, expected)
     is_guess = sources.get("probabilities", "") == unnamed.get("response")
     if is_guess and all(_is_class(row) for row in columns["probabilities"]):
         sources["prediction"] = sources.pop("probabilities")
@@ -152,6 +155,19 @@ def _column(
         return [values]
     check_count(len(values), limits)
     return list(map(_vector if field in LIST_FIELDS else _scalar, values))
+
+
+def _by_name(rows: list[object], names: tuple[str, ...], expected: Expected) -> list[object]:
+    """Keys the scores, if their columns are named after classes that are in another order."""
+    classes = list(map(matcher_of(expected.class_names, False).find, names))
+    if len(names) < 2 or NO_MATCH in classes or classes == list(range(len(expected.class_names))):
+        return rows
+    return [
+        dict(zip(names, row, strict=True))
+        if isinstance(row, list) and len(row) == len(names)
+        else row
+        for row in rows
+    ]
 
 
 def _is_class(row: object) -> bool:

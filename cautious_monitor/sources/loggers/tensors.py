@@ -37,6 +37,8 @@ class Payload:
     """The tensor that has only the protocol's generic name, such as V1's `instances`."""
     id: str | None = None
     model: str | None = None
+    columns: tuple[str, ...] = ()
+    """The names of that tensor's columns, if the body lists them."""
 
 
 def listed_rows(values: Any, shape: object, limits: LimitSettings) -> list[Any]:
