@@ -26,7 +26,8 @@ from cautious_monitor.storage.store import ModelStore
 
 PARQUET = "application/vnd.apache.parquet"
 WARNING_KEY = b"cautious_monitor.warning"
-"""In the file's metadata, if stored embeddings were found damaged, or no table row is kept."""
+"""In the file's metadata: stored embeddings are damaged, no table row is kept, or there is no f."""
+_UNCALIBRATED = "the bundle is drift-only, so the confidence is the model's own, uncalibrated"
 _ROW_GROUP_BYTES = 32 << 20
 _ROW_GROUP_BATCHES = 2000
 _SCORES = ("confidence", "ood_probability", "cautious_confidence", "p_value", "ood_score")
@@ -88,6 +89,7 @@ def export_records(
     path: Path,
     training_for: Expected | None = None,
     replayed_to: Expected | None = None,
+    calibrated: bool = True,
 ) -> str | None:
     """Writes the file, and returns any warning that it holds. What is no longer kept is null.
 
@@ -114,9 +116,10 @@ def export_records(
                 writer.write_table(table)
             if training:
                 writer.add_key_value_metadata(training.metadata())
-            if warning := reader.warning or no_rows:
+            uncalibrated = None if calibrated or training else _UNCALIBRATED
+            if warning := "; ".join(filter(None, (reader.warning or no_rows, uncalibrated))):
                 writer.add_key_value_metadata({WARNING_KEY: warning})
-            return warning
+            return warning or None
     except OSError as error:
         raise RetryLaterError(f"cannot write the export in {path.parent}: {error}") from None
 

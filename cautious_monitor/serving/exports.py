@@ -39,7 +39,8 @@ class Exports:
             keeps_inputs = self._pipeline.settings.journal.keep_inputs
             raw_input = expected.raw_input or ("text" if keeps_inputs else None)
             kind = "features" if expected.encoder else raw_input
-            arguments = self._folder, selection, kind, path, training_for, expected
+            calibrated = self._pipeline.bundle.profile.calibrated
+            arguments = self._folder, selection, kind, path, training_for, expected, calibrated
             if warning := await self._queue.run(seconds, export_records, *arguments):
                 log.warning("export of %r: %s", self._pipeline.name, warning)
             yield path

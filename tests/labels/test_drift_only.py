@@ -295,6 +295,9 @@ def test_a_server_says_what_it_lacks_until_a_refit_is_approved(bundle, tmp_path)
         assert server.metric("accuracy_estimate", "m", window="5m") is None
         assert server.metric("drift_only", "m") == 1
         assert "drift-only" in succeeded("status", "--url", server.url).out
+        out = tmp_path / "export.parquet"
+        exported = succeeded("export", "--url", server.url, "--model", "m", "--out", out)
+        assert "uncalibrated" in exported.err
         with chromium() as browser, visit(browser, server.url) as page:
             page.get_by_text("There is no baseline yet").wait_for()
             page.get_by_text("a drift-only bundle estimates nothing").first.wait_for()
