@@ -1,5 +1,8 @@
 """The three kinds of failure, split by what the caller does next."""
 
+from collections.abc import Collection
+from itertools import islice
+
 
 class MonitorError(Exception):
     """A failure whose message is written for the user, and needs no traceback."""
@@ -27,3 +30,9 @@ class OverloadedError(RetryLaterError):
 
 class DeploymentError(MonitorError):
     """The installation, the cluster or the stored data needs attention."""
+
+
+def some_of(names: Collection[str], most: int = 8) -> str:
+    """The first few, quoted and cut short, for a message."""
+    shown = [repr(name[:40]) for name in islice(names, most)]
+    return ", ".join(shown + ["..."] * (len(names) > most)) or "none"

@@ -8,7 +8,7 @@ from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.errors import InputError
 from cautious_monitor.fitting.seen_classes import SeenClasses, class_numbers
 from cautious_monitor.records import Expected, Rows
-from cautious_monitor.records.classes import ClassReading, read_classes, spelling
+from cautious_monitor.records.classes import ClassReading, read_classes
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.outputs import read_outputs
 from cautious_monitor.records.rows import select_columns
@@ -18,8 +18,8 @@ ReadRows = Callable[[], Iterable[Rows]]
 
 _Z = 3
 # The sums take memory in the square of this.
-_MAX_CLASSES = 2000
-_REMEDY = "list the names in the scores' order with --classes, or classes= in Python"
+MAX_ORDERED_CLASSES = 2000
+LIST_THEM = "list the names in the scores' order with --classes, or classes= in Python"
 
 
 def names_by_scores(seen: SeenClasses, class_count: int, read: ReadRows) -> tuple[str, ...]:
@@ -29,8 +29,7 @@ def names_by_scores(seen: SeenClasses, class_count: int, read: ReadRows) -> tupl
     """
     if worded := [field for field in ("prediction", "label") if seen.has_words(field)]:
         for field in worded:
-            # Of several spellings, the commonest.
-            names = {spelling(name): name for name, _ in reversed(seen.counts[field].most_common())}
+            names = seen.spellings(field)
             if len(names) == class_count:
                 if ordered := in_score_order(tuple(names.values()), field, read):
                     return ordered
@@ -39,10 +38,16 @@ def names_by_scores(seen: SeenClasses, class_count: int, read: ReadRows) -> tupl
                 why = f"there are {len(names):,} such names for {class_count:,} scores"
         raise InputError(
             f"the reference has {field}s such as {min(names.values())!r}, and nothing says which "
-            f"score column each belongs to: {why}; {_REMEDY}"
+            f"score column each belongs to: {why}; {LIST_THEM}"
         )
     said = seen.options.labels_are
     for field in ("label", "prediction") if said != "indices" and not seen.listed else ():
+        # Such as -1, 0 and 1: only the scores tell them from indices with -1 for OoD.
+        signed = sorted(seen.numbers(field))
+        if len(signed) == class_count > 2 and signed[0] < 0:
+            ascending = tuple(map(str, signed))
+            if in_score_order(ascending, field, read) == ascending:
+                return ascending
         numbers = class_numbers(seen.numbers(field))
         # Indices with a few of OoD records among them are the usual thing.
         indices = sum(0 <= number < class_count for number in numbers)
@@ -53,7 +58,7 @@ def names_by_scores(seen: SeenClasses, class_count: int, read: ReadRows) -> tupl
                 return ascending
             raise InputError(
                 f"the reference has {class_count:,} scores, and {field}s from {numbers[0]} to "
-                f"{numbers[-1]}, which may be the classes' names or indices; {_REMEDY}, or if "
+                f"{numbers[-1]}, which may be the classes' names or indices; {LIST_THEM}, or if "
                 "they are indices, pass --labels-are indices"
             )
     return ()
@@ -61,7 +66,7 @@ def names_by_scores(seen: SeenClasses, class_count: int, read: ReadRows) -> tupl
 
 def in_score_order(names: tuple[str, ...], field: str, read: ReadRows) -> tuple[str, ...]:
     """Each score goes to the name on whose rows it is highest. Empty unless all are clear."""
-    if not 1 < (count := len(names)) <= _MAX_CLASSES:
+    if not 1 < (count := len(names)) <= MAX_ORDERED_CLASSES:
         return ()
     rows, sums, squares = np.zeros(count), np.zeros((count, count)), np.zeros(count)
     for scores, (classes,) in scored_classes(read, field, names, [ClassReading("names", "names")]):
@@ -83,7 +88,7 @@ def scored_classes(
     read: ReadRows, field: str, names: tuple[str, ...], readings: Sequence[ClassReading]
 ) -> Iterator[tuple[Floats, list[Ints]]]:
     """Of the rows with scores that are not marked OoD: those, and the classes by each reading."""
-    expected = Expected(class_count=len(names), class_names=names)
+    expected = Expected(class_count=len(names), class_names=names, partial_scores=True)
     for rows in read():
         undecided = Columns(select_columns(rows, lambda name: name != "prediction"))
         outputs = read_outputs(undecided, expected, np.zeros(len(rows), bool))

@@ -50,6 +50,10 @@ def settle_classes(
             "Classes are named by numbers, and nothing shows whether a label will be a name or an "
             "index. Pass --labels-are, or an integer is taken for an index, and text for a name."
         )
+    if names_given and reading.labels == "names" and not seen.options.labels_are:
+        notes += _about_names(names)
+    if seen.options.drift_only and not (names or layout.multiple_choice):
+        reading = replace(reading, labels="indices")  # or every later name would pass for OoD
     expected = replace(expected, reading=None if reading == ClassReading() else reading)
     layout = replace(layout, expected=expected, notes=tuple(notes))
     return layout.for_drift_only() if seen.options.drift_only else layout
@@ -93,6 +97,14 @@ def has_two_readings(names: tuple[str, ...]) -> bool:
     return found.clash or min(found.numbers, default=0) < 0
 
 
+def _about_names(names: tuple[str, ...]) -> Iterator[str]:
+    if class_names_of(names).clash:
+        yield (
+            "Numbers in labels and predictions are taken for class names, now and in traffic, "
+            "whatever their type. A result's prediction is an index: send back its predicted_class."
+        )
+
+
 def _about_gaps(names: tuple[str, ...], seen: SeenClasses) -> Iterator[str]:
     """For names that were taken from the labels, among which a gap cannot be told from a class."""
     for name in filter(is_gap, names):
@@ -123,8 +135,10 @@ def _shown(
     if of_labels:
         return likelier or of_labels
     # The scores may bear out what the column's type suggests, but never overrule it.
-    if decided := presumed or (likelier == _suggested(field, seen) and likelier):
-        return decided
+    if likelier == _suggested(field, seen):
+        return likelier
+    if presumed and likelier in (None, presumed):
+        return presumed
     number = min(n for n, index in found.numbers.items() if n != index)
     hint = f" The scores agree better with {likelier}." if likelier else ""
     raise InputError(

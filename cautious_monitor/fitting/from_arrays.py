@@ -16,8 +16,10 @@ from cautious_monitor.fitting.from_frame import with_mapped_columns
 from cautious_monitor.fitting.layout import Survey, check_threshold, infer_layout
 from cautious_monitor.fitting.limits import check_size
 from cautious_monitor.fitting.seen_classes import LabelOptions
+from cautious_monitor.fitting.unread_scores import about_unread_scores
 from cautious_monitor.records import Refusal, validate_records
 from cautious_monitor.records.classes import Numbers
+from cautious_monitor.records.column_map import NO_MAP
 from cautious_monitor.scoring.array_rows import raise_first, rows_of_arrays
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.settings import (
@@ -115,6 +117,9 @@ def fit(
     survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled, drift_only))
     survey.check_fittable()
     layout = infer_layout(survey, names, multiple_choice=multiple_choice)
+    if survey.is_table and not survey.has_scores:
+        unread = about_unread_scores(table, columns or NO_MAP, (), len(survey.labels))
+        layout = replace(layout, notes=(*layout.notes, *unread))
     # Classes that are given as numbers, as scikit-learn's are, are the labels' own values.
     presumed: Numbers | None = None if all(isinstance(name, str) for name in names) else "names"
     layout = settle_classes(layout, survey, names_given=bool(names), presumed=presumed)

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from cautious_monitor.errors import InputError
-from cautious_monitor.fitting.class_order import ReadRows, scored_classes
+from cautious_monitor.errors import InputError, some_of
+from cautious_monitor.fitting.class_order import (
+    LIST_THEM,
+    MAX_ORDERED_CLASSES,
+    ReadRows,
+    scored_classes,
+)
 from cautious_monitor.fitting.seen_classes import SeenClasses, class_numbers
 from cautious_monitor.fitting.seen_scores import SeenScores
 from cautious_monitor.records.classes import ClassReading, as_number, spelling
 from cautious_monitor.records.scores.keys import KeyMatcher, index_in
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
-
-_REMEDY = "list the classes in order with --classes, or classes= in Python"
-# The check of the order takes memory in the square of this.
-_MAX_CHECKED_CLASSES = 2000
 
 
 def classes_of_keys(
@@ -46,7 +47,7 @@ def classes_of_keys(
     elif scores.are_tokens and not _could_be_classes(keys, seen):
         raise InputError(
             f"the reference's logprobs have {len(keys):,} different tokens, and no label says "
-            f"which are classes; {_REMEDY}"
+            f"which are classes; {LIST_THEM}"
         )
     else:
         names = list(dict.fromkeys(found.get(key, key.strip()) for key in keys))
@@ -57,7 +58,7 @@ def classes_of_keys(
     if not scores.has_one_order:
         names.sort(key=lambda name: (as_number(name) or 0, index_in(name), name))
     if _checked(len(names)) < 2:
-        raise InputError(f"the reference's scores name only the class {names[0]!r}; {_REMEDY}")
+        raise InputError(f"the reference's scores name only the class {names[0]!r}; {LIST_THEM}")
     if seen.counts["label"] and not written and set(map(as_number, names)) == {None}:
         _check_order(tuple(names), read)
     return len(names), tuple(names)
@@ -65,9 +66,8 @@ def classes_of_keys(
 
 def _commonest_spellings(seen: SeenClasses) -> tuple[str, ...]:
     """The labels and predictions, if they are words."""
-    worded = [seen.counts[field] for field in seen.counts if seen.has_words(field)]
-    names = {spelling(n): n for counts in worded for n, _ in reversed(counts.most_common())}
-    return tuple(sorted(names.values()))
+    worded = (seen.spellings(field) for field in seen.counts if seen.has_words(field))
+    return tuple(sorted({key: name for each in worded for key, name in each.items()}.values()))
 
 
 def _are_indices(indices: dict[str, int], keys: list[str], is_whole: bool) -> bool:
@@ -91,7 +91,7 @@ def _check_order(names: tuple[str, ...], read: ReadRows) -> None:
     """Labels that are indices need the names in the model's own order, which keys do not give."""
     from scipy.optimize import linear_sum_assignment
 
-    if len(names) <= _MAX_CHECKED_CLASSES:
+    if len(names) <= MAX_ORDERED_CLASSES:
         sums = np.zeros((len(names), len(names)))
         as_indices = [ClassReading("indices", "indices")]
         for scores, (labels,) in scored_classes(read, "label", names, as_indices):
@@ -101,8 +101,8 @@ def _check_order(names: tuple[str, ...], read: ReadRows) -> None:
         means = sums / np.maximum(rows, 10)
         if means[linear_sum_assignment(means, maximize=True)].sum() <= 1.1 * means.trace():
             return
-    order = ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
+    order = some_of(names)
     raise InputError(
         f"the reference's labels are indices and its scores have names, and the order {order} "
-        f"does not fit them; {_REMEDY}"
+        f"does not fit them; {LIST_THEM}"
     )

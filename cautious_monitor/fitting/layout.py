@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from cautious_monitor.arrays import Floats, Ints
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, some_of
 from cautious_monitor.fitting.class_order import ReadRows, names_by_scores
 from cautious_monitor.fitting.keyed_classes import classes_of_keys
 from cautious_monitor.fitting.seen_classes import LabelOptions, SeenClasses
@@ -24,7 +24,6 @@ from cautious_monitor.records.features.cells import FeatureRows
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
 from cautious_monitor.scoring.bundle import Bundle
 
-_COLUMNS_NAMED = 8
 WITHOUT_LABELS = "To do without labels, pass --drift-only, or drift_only=True in Python"
 
 
@@ -81,7 +80,8 @@ class Survey:
         if not (drift_only or self.columns & {"label", "correct"}):
             raise InputError(
                 "the reference has no label or correct column to calibrate on; "
-                f"it has {_listed(self.columns)}. Name it with --map label=COLUMN. {WITHOUT_LABELS}"
+                f"it has {some_of(sorted(self.columns))}. Name it with --map label=COLUMN. "
+                f"{WITHOUT_LABELS}"
             )
         if "cautious_confidence" in self.columns and self.predictions and not self.score_counts:
             raise InputError(
@@ -97,7 +97,7 @@ class Survey:
     def check_embedded(self) -> None:
         if self.rows and not self.columns & {"embedding", "features"}:
             raise InputError(
-                f"has no embedding column among {_listed(self.columns)}; "
+                f"has no embedding column among {some_of(sorted(self.columns))}; "
                 "to embed raw inputs, name a --backbone, and for a table, its --features"
             )
 
@@ -108,6 +108,11 @@ class Survey:
     @property
     def has_outputs(self) -> bool:
         return bool(self.score_counts or self.predictions)
+
+    @property
+    def has_scores(self) -> bool:
+        """Bare predictions are none: they may be decisions on a backbone's scores."""
+        return bool(self.score_counts or (self.predictions and "confidence" in self.columns))
 
     @property
     def is_multiple_choice(self) -> bool:
@@ -222,24 +227,7 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
         return Layout(Expected(dimension), multiple_choice=True)
 
     if class_count := _commonest(survey.score_counts):
-        scores = survey.scores
-        if class_count == 2:
-            scores.check_binary(survey.classes, bool(names))
-        if scores.are_keyed and names:
-            class_count = len(names)
-        elif scores.are_keyed:
-            class_count, names = classes_of_keys(scores, survey.classes, survey.read)
-        expected = Expected(dimension, class_count, partial_scores=scores.are_partial(class_count))
-        if names and len(names) != class_count:
-            raise InputError(
-                f"the reference has {class_count} class scores, but {len(names)} class names"
-            )
-        if not names and (names := names_by_scores(survey.classes, class_count, survey.read)):
-            shown = [repr(name) for name in names[:_COLUMNS_NAMED]]
-            order = ", ".join(shown + ["..."] * (class_count > len(shown)))
-            note = f"The scores were taken to be of {order}, in that order; --classes sets it."
-            return Layout(replace(expected, class_names=names), notes=(note, *scores.notes))
-        return Layout(replace(expected, class_names=names), notes=scores.notes)
+        return _layout_of_scores(survey, names, dimension, class_count)
 
     names = names or survey.classes.names
     if survey.predictions:
@@ -253,9 +241,31 @@ def _layout_of_classes(survey: Survey, class_names: Sequence[str], multiple_choi
     return Layout(Expected(dimension, class_count, names, scores_from="head"))
 
 
-def _listed(columns: set[str]) -> str:
-    names = [repr(name[:40]) for name in sorted(columns)[:_COLUMNS_NAMED]]
-    return ", ".join(names + ["..."] * (len(columns) > len(names))) or "none"
+def _layout_of_scores(
+    survey: Survey, names: tuple[str, ...], dimension: int | None, class_count: int
+) -> Layout:
+    scores, seen, notes = survey.scores, survey.classes, survey.scores.notes
+    scores.check_not_ranked(seen)
+    if class_count == 2:
+        scores.check_binary(seen, bool(names))
+    if scores.are_keyed and names:
+        class_count = len(names)
+    elif scores.are_keyed:
+        class_count, names = classes_of_keys(scores, seen, survey.read)
+        if names and not scores.has_one_order:
+            notes += (
+                f"The classes were put in the order {some_of(names)}, which an index or a plain "
+                "list of scores must then follow. --classes sets it.",
+            )
+    if names and len(names) != class_count:
+        raise InputError(
+            f"the reference has {class_count} class scores, but {len(names)} class names"
+        )
+    if not names and (names := names_by_scores(seen, class_count, survey.read)):
+        order = some_of(names)
+        notes += (f"The scores were taken to be of {order}, in that order; --classes sets it.",)
+    partial = scores.are_partial(class_count)
+    return Layout(Expected(dimension, class_count, names, partial_scores=partial), notes=notes)
 
 
 def _tally(lengths: Ints) -> Counter[int]:

@@ -74,12 +74,12 @@ def read_reference(
 ) -> Reference:
     """Given `settings`, it refuses a reference too large for them before it loads any of it."""
     progress(f"Surveying {path.name}", 0, None)
+    named_features = source.columns.features
     source = replace(source, columns=resolve_map(source.columns, [path]))
     survey = Survey.of(partial(read_rows, path, columns=source.columns), source.labels)
     own_names = folder_classes(path) or listed_classes(path)
     names = source.options.class_names or own_names
-    is_scored = survey.score_counts or (survey.predictions and "confidence" in survey.columns)
-    first_rows = None if is_scored else next(read_rows(path, columns=source.columns), None)
+    first_rows = None if survey.has_scores else next(read_rows(path, columns=source.columns), None)
     backbone, embeds_all = None, source.embed_all
     try:
         if must_be_fittable:
@@ -103,7 +103,9 @@ def read_reference(
                 source.backbone, source.options, survey, load
             )
         if first_rows is not None:
-            unread = about_unread_scores(first_rows, source.columns)
+            unread = about_unread_scores(
+                first_rows, source.columns, named_features, len(survey.labels)
+            )
             account.warnings += [f"{path}: {warning}" for warning in unread]
         layout = infer_layout(survey, names, multiple_choice=source.multiple_choice)
     except InputError as error:
@@ -192,16 +194,13 @@ def _load_with_head_if_suitable(
         return load(spec, options)
     headless = replace(options, own_head=False)
     # Scores beside raw inputs come from the user's own model, and a head cannot score ready-made
-    # embeddings. In both cases it has no use. Bare predictions may be decisions on its scores.
-    has_scores = bool(
-        survey.score_counts or (survey.predictions and "confidence" in survey.columns)
-    )
-    if has_scores != bool(survey.dimensions):
+    # embeddings. In both cases it has no use.
+    if survey.has_scores != bool(survey.dimensions):
         return load(spec, headless)
     backbone = load(spec, options)
     if not backbone.gives_scores or backbone.class_count is None:
         return backbone
-    if has_scores:  # written by `embed`, if the numbers agree
+    if survey.has_scores:  # written by `embed`, if the numbers agree
         fits = survey.score_counts[backbone.class_count] > 0
     elif options.class_names or spec.startswith("python:") or not survey.labels:
         # The backbone has compared the class names itself, or it is the user's own model, or

@@ -65,6 +65,10 @@ class SeenClasses:
     def numbers(self, name: str) -> set[int]:
         return {n for n in map(as_number, self.counts[name]) if n is not None}
 
+    def spellings(self, name: str) -> dict[str, str]:
+        """The commonest way to write each of the field's values, by its `spelling`."""
+        return {spelling(value): value for value, _ in reversed(self.counts[name].most_common())}
+
     def has_words(self, name: str) -> bool:
         """Whether the field's values are mostly names, and neither numbers nor booleans."""
         return _are_words(self.counts[name])

@@ -17,6 +17,11 @@ from cautious_monitor.records.scores.probabilities import MULTI_LABEL, OVERSHOOT
 
 # If a smaller share of rows is odd in some way, they are bad rows, and say nothing of the model.
 ODD_SHARE = 0.05
+_FEW_ROWS = 20
+_RANKED = (
+    "every record's scores come best first, as the top k do, and so the first class is always "
+    "predicted; give the top k their classes, as keys or as columns index_0, prob_0, index_1, ..."
+)
 _AS_CONFIDENCE = (
     "if it is the probability of the predicted class, it is the confidence: --map "
     "confidence=COLUMN, or confidences= in Python"
@@ -44,6 +49,8 @@ class SeenScores:
     """Rows of logits that are the logarithms of probabilities which sum to under 1."""
     _sigmoids: Counter[str] = field(default_factory=Counter)
     """By field, the rows of numbers in 0 to 1 that no softmax gives."""
+    _falling: int = 0
+    """Lists of three or more that are in falling order."""
     _logit_range: tuple[float, float] = (np.inf, -np.inf)
     _ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Of a lone probability, by the prediction beside it."""
@@ -59,6 +66,7 @@ class SeenScores:
                 self._add_keys(keyed, sent & keyed.is_keyed)
             self.lengths.update(vectors.lengths[listed].tolist())
             self.fields[name] += int(sent.sum())
+            self._falling += int((listed & (vectors.lengths > 2) & _falls(vectors)).sum())
             if name != "logprobs" and sent.any():
                 self._add_sums(name, vectors, sent, listed)
             if name == "probabilities" and (single := listed & (vectors.lengths == 1)).any():
@@ -81,6 +89,8 @@ class SeenScores:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        if self._are_ranked:
+            return (f"Check the scores: {_RANKED}.",)
         if self._logit_range[1] > 0 or self.like_logprobs <= ODD_SHARE * self.fields.total():
             return ()
         return (
@@ -98,7 +108,7 @@ class SeenScores:
         """Rows by their number of classes."""
         lengths = self.lengths.copy()
         lone = self.fields["probability"]
-        if has_confidence and _class_count(classes) > 2:  # that column holds something else
+        if has_confidence and (_class_count(classes) > 2 or self._is_lone_a_confidence):
             lengths -= Counter({1: lone})
         is_of_one_class = len(classes.counts["label"]) == 1 and not (lone or self._ranges)
         if not is_of_one_class and max(lengths, key=lengths.__getitem__, default=0) <= 2:
@@ -137,13 +147,28 @@ class SeenScores:
                 f"the reference has one score a record, which is for two classes, but it names "
                 f"{count:,}; give a score for each class, or {_AS_CONFIDENCE}"
             )
-        if len(self._ranges) == 2:
-            lows, highs = zip(*self._ranges.values(), strict=True)
-            if min(lows) >= 0.5 and max(lows) < min(highs):
-                raise InputError(
-                    "the reference's one probability is 0.5 or more whichever class is predicted, "
-                    f"and so is not the second class's; {_AS_CONFIDENCE}"
-                )
+        if self._is_lone_a_confidence:
+            raise InputError(
+                "the reference's one probability is 0.5 or more whichever class is predicted, "
+                f"and so is not the second class's; {_AS_CONFIDENCE}"
+            )
+
+    def check_not_ranked(self, classes: SeenClasses) -> None:
+        """Scores that always fall may be right only if one class holds most of the labels."""
+        labels = classes.counts["label"]
+        if self._are_ranked and 2 * max(labels.values(), default=0) < labels.total():
+            raise InputError(f"{_RANKED}; if each record has its own, pass --multiple-choice")
+
+    @property
+    def _are_ranked(self) -> bool:
+        return self._falling > max(_FEW_ROWS, (1 - ODD_SHARE / 10) * self.fields.total())
+
+    @property
+    def _is_lone_a_confidence(self) -> bool:
+        if len(self._ranges) != 2:
+            return False
+        lows, highs = zip(*self._ranges.values(), strict=True)
+        return bool(min(lows) >= 0.5 and max(lows) < min(highs))
 
     def _add_keys(self, keyed: Keyed, sent: Bools) -> None:
         taken = sent[keyed.rows]
@@ -186,6 +211,17 @@ class SeenScores:
         for name in set(predictions[rows].tolist()) - {""}:
             own = values[rows & (predictions == name)]
             self._ranges[name] = _widened(self._ranges.get(name, (np.inf, -np.inf)), own)
+
+
+def _falls(vectors: Vectors) -> Bools:
+    """Whether a row's values fall somewhere, and rise nowhere."""
+    count, values = len(vectors.lengths), vectors.values
+    rows = np.repeat(np.arange(count), vectors.lengths)
+    rises, falls = (
+        np.bincount(rows[1:][steps & (rows[1:] == rows[:-1])], minlength=count) > 0
+        for steps in (values[1:] > values[:-1], values[1:] < values[:-1])
+    )
+    return falls & ~rises
 
 
 def _widened(known: tuple[float, float], values: Floats) -> tuple[float, float]:

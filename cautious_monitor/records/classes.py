@@ -18,12 +18,14 @@ from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, case_folded,
 Numbers = Literal["names", "indices"]
 
 # These never leave this module: such a value refuses its record.
-_REPEATED, _NOT_A_NAME, _NOT_AN_INDEX, _NOT_TWO = -3, -4, -5, -6
+_REPEATED, _NOT_A_NAME, _NOT_AN_INDEX, _NOT_TWO, _NO_NAMES = -3, -4, -5, -6, -7
 _DETAILS = {
     _REPEATED: "is the name of several classes; send the index",
     _NOT_A_NAME: "is no class's name, and this model takes numbers as names (--labels-are)",
     _NOT_AN_INDEX: "is no class's index, and this model takes numbers as indices (--labels-are)",
     _NOT_TWO: "stands for one of two classes, and the model has more; send a name or an index",
+    _NO_NAMES: "is a name, and the classes have none; send an index, fit with --classes, "
+    "or mark a new class with ood",
 }
 _MAX_INDEX = 10**9 - 1
 _NUMBER = re.compile(r"([+\-−]?[0-9]+)(?:\.0*)?")
@@ -31,7 +33,8 @@ _GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"}
 # In other letter cases these are words: a label of "none" says that no class fits.
 _EXACT_GAPS = {"None", "NaT"}
 _BOOLEANS = ("false", "true")
-_NAMES_OF_BOOLEANS = (_BOOLEANS, ("no", "yes"), ("0", "1"))
+_NAMES_OF_BOOLEANS = (_BOOLEANS, ("no", "yes"), ("0", "1"), ("n", "y"), ("f", "t"))
+_YES_OR_NO = {word: at for pair in _NAMES_OF_BOOLEANS for at, word in enumerate(pair)}
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class ClassReading:
     labels: Numbers | None = None
     """What a number is, where classes are named by numbers other than their indices.
 
+    If the classes have no names, `indices` refuses a word, which could well be one of them.
     With None, as in release 1.0, an integer is an index, and text is a name if it can be.
     """
     predictions: Numbers | None = None
@@ -55,7 +59,7 @@ class ClassNames:
     """Finds a class by its name. A stray space or capital must not make a record OoD."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self._names = names
+        self._names, self.are_given = names, bool(names)
         self._tables: dict[Callable[[str], Hashable], dict[Hashable, int | None]] = {}
         self.numbers = {n: i for i, name in enumerate(names) if (n := as_number(name)) is not None}
         self.clash = any(0 <= n < len(names) and n != i for n, i in self.numbers.items())
@@ -104,7 +108,9 @@ def read_classes(
         if unlabelled and spelling(value) in unlabelled:
             return NO_CLASS
         if (number := as_number(value)) is None:
-            return _of_word(value, names, class_count)
+            found = _of_word(value, names, class_count)
+            is_unclear = found == UNKNOWN_CLASS and numbers == "indices" and not class_names
+            return _NO_NAMES if is_unclear else found
         if by_place:
             return by_place[number] if 0 <= number < len(by_place) else UNKNOWN_CLASS
         return _of_number(value, number, names, class_count, numbers, is_text)
@@ -127,7 +133,8 @@ def read_classes(
             field,
             lambda row: f"{written[row].as_py()!r} {_DETAILS[classes[row]]}",
         )
-        return np.where(unclear, NO_CLASS, classes), written
+        is_new = marked & (classes == _NO_NAMES)
+        return np.select([is_new, unclear], [UNKNOWN_CLASS, NO_CLASS], classes), written
     return classes, written
 
 
@@ -167,13 +174,18 @@ def _of_word(value: str, names: ClassNames, class_count: int | None) -> int:
         return named
     if is_gap(value):
         return NO_CLASS
-    if (boolean := as_boolean(value)) is None:
+    pairs = ([names.find(name) for name in pair] for pair in _NAMES_OF_BOOLEANS)
+    pair = next((found for found in pairs if None not in found), None)
+    boolean = as_boolean(value)
+    # Beside classes with names of their own, such a word may be a new class.
+    if boolean is None and class_count == 2 and (pair or not names.are_given):
+        boolean = _YES_OR_NO.get(value.strip().lower())
+    if boolean is None:
         return UNKNOWN_CLASS
     if (class_count or 2) > 2:
         return _NOT_TWO
-    for pair in _NAMES_OF_BOOLEANS:
-        if None not in (found := [names.find(name) for name in pair]):
-            return found[boolean] or 0
+    if pair:
+        return pair[boolean] or 0
     return boolean if boolean < (class_count or 2) else UNKNOWN_CLASS
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, some_of
 from cautious_monitor.records.fields import FIELDS, LIST_FIELDS
 
 
@@ -81,5 +81,4 @@ def nearest(name: str, known: Iterable[str]) -> str:
     spelling = {each.lower(): each for each in known}
     if near := difflib.get_close_matches(name.lower(), spelling):
         return f"did you mean {' or '.join(repr(spelling[each]) for each in near)}?"
-    shown = [repr(each[:40]) for each in list(spelling.values())[:_NAMES_SHOWN]]
-    return f"there are {', '.join(shown + ['...'] * (len(spelling) > len(shown))) or 'none'}"
+    return f"there are {some_of(spelling.values(), _NAMES_SHOWN)}"

@@ -81,6 +81,16 @@ class Columns:
         column = self.typed(name, Kind.NUMBER)
         return _to_numpy(column).astype(np.float64), is_present(column)
 
+    def numbers_among(self, name: str, wanted: Bools) -> tuple[Floats, Bools]:
+        """Like `numbers`, but a value of the wrong type refuses only a row that is `wanted`."""
+        faults, self.faults = self.faults, Faults(self.count)
+        found = self.numbers(name)
+        for refusal in self.faults.refusals():
+            if wanted[refusal.position]:
+                faults.add(refusal.position, name, refusal.detail)
+        self.faults = faults
+        return found
+
     def seconds(self, name: str) -> tuple[Floats, Bools]:
         """Times as seconds since the epoch, and which rows have one. No zone means UTC."""
         column = self.typed(name, Kind.TIME)

@@ -35,6 +35,8 @@ def read_outputs(columns: Columns, expected: Expected, needed: Bools) -> Outputs
         decided = np.where(scored, decided, NO_CLASS)
     else:
         named = _read_predictions(columns, expected, counts)
+        if expected.class_count == 2 and "probability" in columns and "confidence" in columns:
+            probabilities = _if_of_first_class(columns, probabilities, named == 0)
         decided, confidences = decide(probabilities, expected.threshold, np.where(scored, named, 0))
         claimed = _read_confidences(columns, ~scored & (named != NO_CLASS), needed)
         decided = np.where(scored, decided, named)
@@ -44,6 +46,14 @@ def read_outputs(columns: Columns, expected: Expected, needed: Bools) -> Outputs
         probabilities = np.where(scores.partial[:, None], 0, probabilities)
         counts = np.where(scores.partial, 0, counts)
     return Outputs(probabilities, counts, decided, confidences, scores.log_masses)
+
+
+def _if_of_first_class(columns: Columns, probabilities: Floats, says_first: Bools) -> Floats:
+    """A `probability` that repeats the `confidence` is the predicted class's."""
+    confidences, _ = columns.numbers("confidence")
+    lone, _ = columns.numbers_among("probability", np.zeros(columns.count, bool))
+    swapped = says_first & (lone == confidences) & (lone == probabilities[:, 1]) & (lone > 0.5)
+    return np.where(swapped[:, None], probabilities[:, ::-1], probabilities)
 
 
 def _read_predictions(columns: Columns, expected: Expected, counts: Ints) -> Ints:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from typing import TypeAlias
 
 import orjson
@@ -20,6 +20,12 @@ class Unreadable:
     """Holds the place of a record that could not be decoded."""
 
     detail: str
+
+
+def column_names(rows: Rows) -> tuple[str, ...]:
+    if isinstance(rows, pa.Table):
+        return tuple(rows.column_names)
+    return tuple(dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict))))
 
 
 def select_columns(rows: Rows, wanted: Callable[[str], bool]) -> Rows:

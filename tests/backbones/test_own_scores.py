@@ -142,7 +142,9 @@ def test_the_backbones_own_embeddings_are_not_made_again(tmp_path):
 def test_the_backbones_class_names_are_not_lent_to_another_models_scores(tmp_path):
     reference = records(0, own_dimension=7)
     reference["label"] = [("vowels", "consonants")[label] for label in reference["label"]]
-    with pytest.raises(InputError, match="list the names in order with --classes"):
+    assert fitted(tmp_path, HEADED, reference).class_names == ("vowels", "consonants")
+    reference["label"].sort()  # now the scores show no order either
+    with pytest.raises(InputError, match="in the scores' order with --classes"):
         fitted(tmp_path, HEADED, reference)
 
 

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, softmax
 
 from cautious_monitor import InputError, Monitor, fit, load
 from testing.synthetic import task
-from tests.cli.file_commands import call, succeeded
+from tests.cli.file_commands import call, refusal, succeeded
 
 NAMES = ["cat", "ant", "bee"]
 EMBEDDINGS, SCORES, LABELS = task(300, seed=0)
@@ -142,7 +142,7 @@ def test_a_pipelines_top_label_for_each_text():
     assert [r.predicted_class for r in (*batch, one)] == [best[at]["label"] for at in (0, 1, 0)]
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl", ".npz"])
 def test_a_file_of_the_top_k(tmp_path, suffix):
     embeddings, scores, labels = many_classes(400, seed=0)
     frame = pd.DataFrame({"embedding": embeddings.tolist(), "label": labels})
@@ -151,6 +151,8 @@ def test_a_file_of_the_top_k(tmp_path, suffix):
     path = tmp_path / f"top{suffix}"
     if suffix == ".jsonl":
         frame.to_json(path, orient="records", lines=True)
+    elif suffix == ".npz":
+        np.savez(path, **{name: frame[name].tolist() for name in frame})
     else:
         (frame.to_csv if suffix == ".csv" else frame.to_parquet)(path, index=False)
     kept = fitted_from(path).reference.inferences
@@ -227,3 +229,59 @@ def test_multi_label_is_refused_as_such(tmp_path, case):
 
 def test_cosine_similarities_are_still_logits():
     assert fit(EMBEDDINGS, logits=0.2 + SCORES / 5, labels=LABELS).figures["accuracy"] > 0.7
+
+
+def test_the_top_k_without_their_classes_stop_the_fit():
+    best_first = -np.sort(-SCORES)
+    with pytest.raises(InputError, match="best first"):
+        fit(EMBEDDINGS, best_first, LABELS)
+    warnings = fit(EMBEDDINGS, best_first, drift_only=True).figures["warnings"]
+    assert any("best first" in warning for warning in warnings)
+
+
+def test_named_labels_find_their_order_in_the_top_k():
+    bundle = fit(EMBEDDINGS, ranked(SCORES, ["0", "1", "2"], k=1), WORDS)
+    assert list(bundle.class_names) == NAMES
+
+
+def test_an_order_that_the_keys_did_not_give_is_reported():
+    warnings = fit(EMBEDDINGS, ranked(SCORES), WORDS).figures["warnings"]
+    assert any("in the order 'ant', 'bee', 'cat'" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"label_0": 1 - IS_SECOND, "label_1": IS_SECOND},
+        {"class_0": IS_SECOND == 0, "class_1": IS_SECOND == 1},
+        {"pred_0": 1 - SECOND, "pred_1": SECOND},
+    ],
+)
+def test_numbered_columns_beside_each_classs_score_are_no_top_k(tmp_path, binary, beside):
+    columns = {"embedding": EMBEDDINGS.tolist(), "prob_0": 1 - SECOND, "prob_1": SECOND}
+    pd.DataFrame(columns | beside | {"label": IS_SECOND}).to_csv(tmp_path / "a.csv")
+    assert fitted_from(tmp_path / "a.csv").figures["accuracy"] == binary.figures["accuracy"]
+
+
+def test_a_probability_that_repeats_the_confidence_changes_nothing(binary):
+    output = {"prediction": (SECOND > 0.5) * 1, "confidence": np.maximum(SECOND, 1 - SECOND)}
+    with Monitor(binary) as monitor:
+        results = monitor.score(embedding=EMBEDDINGS, probability=output["confidence"], **output)
+    wanted = binary.score(EMBEDDINGS, SECOND).confidence
+    assert [result.confidence for result in results] == pytest.approx(wanted, abs=1e-5)
+
+
+def test_a_stray_probability_column_beside_the_scores_refuses_nothing(tmp_path):
+    columns = {"embedding": EMBEDDINGS.tolist(), "probabilities": SCORES.tolist(), "label": LABELS}
+    pd.DataFrame(columns | {"probability": "high"}).to_parquet(tmp_path / "a.parquet")
+    assert fitted_from(tmp_path / "a.parquet").figures["rows"] == len(LABELS)
+
+
+def test_scores_that_a_pattern_took_for_a_feature_stop_the_fit(tmp_path):
+    frame = pd.DataFrame({"x": EMBEDDINGS[:, 0], "y_pred_proba": SECOND, "y": IS_SECOND})
+    with pytest.raises(InputError, match="probability=y_pred_proba"):
+        fit(features=frame, map={"label": "y"})
+    frame.to_csv(path := tmp_path / "a.csv")
+    flags = "--map", "label=y", "--features"
+    assert "y_pred_proba" in refusal("fit", path, "--out", tmp_path / "b", *flags, "*")
+    assert fitted_from(path, *flags, "x,y_pred_proba").expected.scores_from == "head"

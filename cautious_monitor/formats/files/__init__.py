@@ -17,6 +17,7 @@ from cautious_monitor.formats.files.readers import Reader, reader_of, why_unread
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
+from cautious_monitor.records.rows import column_names
 
 __all__ = [
     "about_skipped",
@@ -122,10 +123,9 @@ def _column_names(part: Part, given: ColumnMap) -> Iterator[str]:
             yield from (*npz.names(part.path), *part.keys)
             return
         for rows in part.read(_BATCH_ROWS, given):
-            if isinstance(rows, pa.Table):
-                yield from rows.column_names
+            yield from column_names(rows)
+            if isinstance(rows, pa.Table):  # whereas any later object may have more
                 return
-            yield from mapping.keys_of(rows)  # any later object may have more
 
 
 def _parts(path: Path) -> list[Part]:

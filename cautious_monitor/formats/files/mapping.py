@@ -20,6 +20,7 @@ from cautious_monitor.formats.files.top_k import top_k_columns
 from cautious_monitor.records import Rows, Unreadable
 from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.column_map import ColumnMap, nearest
+from cautious_monitor.records.rows import column_names
 
 _WORD_BREAK = re.compile(r"[\s_\-]+")
 _ROW_NUMBERS = re.compile(r"|unnamed: \d+|__index_level_\d+__")  # as pandas writes its index
@@ -69,19 +70,17 @@ def apply_map(rows: Rows, wanted: ColumnMap) -> Rows:
             return table
         features = rows.select(list(places.features.values())).rename_columns([*places.features])
         return table.append_column("features", features.to_struct_array())
-    wanted = _applicable(keys_of(rows), wanted)
+    wanted = _applicable(column_names(rows), wanted)
     return [_object(row, wanted) if isinstance(row, dict) else row for row in rows]
 
 
-def keys_of(rows: Sequence[object]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict))))
-
-
 def fields_by_place(columns: tuple[str, ...], wanted: ColumnMap) -> dict[int, str | None]:
-    """The columns that are read, and the field that each goes to."""
+    """The columns that are read, and the field that each goes to, or None for the top k's."""
     places = _places(columns, _applicable(columns, wanted))
     read = column_positions(tuple(name for name, _ in places.named)).of_fields
     fields = {at: field_of(name) for n, (name, at) in enumerate(places.named) if n in read}
+    ranked = top_k_columns(tuple(name for name, _ in places.named))
+    fields |= {at: None for name, at in places.named if name in ranked}
     return dict.fromkeys(places.features.values(), "features") | fields
 
 

@@ -13,7 +13,8 @@ from cautious_monitor.formats.files.fields import column_positions, require_a_fi
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.formats.files.top_k import with_top_k
 from cautious_monitor.records import Rows, Unreadable
-from cautious_monitor.records.class_labels import with_class_labels
+from cautious_monitor.records.class_labels import class_labels, with_class_labels
+from cautious_monitor.records.compacting import compacted
 from cautious_monitor.records.conversions import is_string
 from cautious_monitor.records.fields import FIELDS, VECTOR_FIELDS, Kind, fields_of
 
@@ -48,7 +49,21 @@ def normalise(rows: Rows, parser: TextParser) -> Rows:
     else:
         records = [_object(row, parser) for row in rows]
     plain_objects(records, parser)
+    if isinstance(rows, pa.Table) and class_labels(rows.schema):
+        return _with_listed_classes(records, rows)
     return records
+
+
+def _with_listed_classes(records: list[object], source: pa.Table) -> pa.Table:
+    """A table again, since dicts would lose the names of a `ClassLabel` column."""
+    table: pa.Table = compacted([records], list(FIELDS))
+    places = column_positions(tuple(source.column_names)).single
+    listed = class_labels(source.schema)
+    columns = {name: table[name] for name in table.column_names}
+    for name, at in places.items():
+        if name not in FIELDS or source.column_names[at] in listed:
+            columns[name] = source[at]
+    return with_class_labels(pa.table(columns), source, places.items())
 
 
 def _table(table: pa.Table, parser: TextParser) -> pa.Table:

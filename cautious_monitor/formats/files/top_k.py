@@ -1,9 +1,12 @@
 """Packs columns such as `index_0, prob_0, index_1, prob_1` into one of scores keyed by class."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,8 +14,10 @@ from cautious_monitor.errors import InputError
 from cautious_monitor.formats.files.fields import field_of, name_key
 from cautious_monitor.formats.files.text_values import TextParser
 from cautious_monitor.records import Rows
-from cautious_monitor.records.classes import as_number
+from cautious_monitor.records.classes import as_number, spelling
 from cautious_monitor.records.fields import SCORE_FIELDS
+from cautious_monitor.records.rows import column_names, select_columns
+from cautious_monitor.records.scores.forms import ENTRIES
 
 # Such as prob_0, top_prob[1], or top1_prob.
 _RANKED = re.compile(
@@ -20,6 +25,9 @@ _RANKED = re.compile(
 )
 _INDEX_STEMS = ("index", "idx", "indices")
 _CLASS_STEMS = (*_INDEX_STEMS, "class", "token", "pred", "prediction", "label")
+_FRACTION = re.compile(r"-?\d+([.,]\d+(e-\d+)?|e-\d+)")
+
+_Entry = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -29,47 +37,65 @@ class _Ranks:
     pairs: tuple[tuple[str, str], ...]
     """The class's column and the score's, for each rank."""
 
-    def entries(self, row: dict[str, object], parser: TextParser) -> list[object] | None:
-        found = [
-            self._entry(row[key], parser.number(v) if isinstance(v := row[score], str) else v)
-            for key, score in self.pairs
-            if row[key] not in (None, "") and row[key] == row[key]
-        ]
-        return found or None
+    @property
+    def columns(self) -> list[str]:
+        return [name for pair in self.pairs for name in pair]
 
-    def _entry(self, key: object, score: object) -> object:
+    def entries(self, row: dict[str, object], parser: TextParser) -> list[_Entry]:
+        return [
+            self._entry(key, _score(row.get(score), parser))
+            for name, score in self.pairs
+            if (key := row.get(name)) not in (None, "") and key == key
+        ]
+
+    def _entry(self, key: object, score: float | None) -> _Entry:
         number = as_number(str(key))
-        if self.are_indices and number is not None and number >= 0:
+        if self.are_indices and number is not None and 0 <= number < 2**63:
             return {"label": None, "index": number, "score": score}
-        return {"label": str(number if isinstance(key, float) else key), "score": score}
+        is_whole = isinstance(key, float) and number is not None
+        return {"label": str(number if is_whole else key), "index": None, "score": score}
 
 
 def with_top_k(rows: Rows, parser: TextParser) -> Rows:
-    if not isinstance(rows, pa.Table):
-        return [_object(row, parser) if isinstance(row, dict) else row for row in rows]
-    if (ranks := _ranks(tuple(rows.column_names))) is None:
+    if (ranks := _ranks(column_names(rows))) is None:
         return rows
-    used = [name for pair in ranks.pairs for name in pair]
-    entries = [ranks.entries(row, parser) for row in rows.select(used).to_pylist()]
-    rest = rows.drop_columns(used)
-    try:
-        return rest.append_column(ranks.field, pa.array(entries))
-    except (pa.ArrowException, OverflowError):  # as dicts, a bad value costs only its own row
-        return [
-            row | {ranks.field: own} for row, own in zip(rest.to_pylist(), entries, strict=True)
-        ]
+    dicts = rows.select(ranks.columns).to_pylist() if isinstance(rows, pa.Table) else rows
+    entries = [ranks.entries(row, parser) if isinstance(row, dict) else [] for row in dicts]
+    if not ranks.are_indices and _are_by_class(entries):
+        return rows
+    rest = select_columns(rows, lambda name: name not in ranks.columns)
+    if isinstance(rest, pa.Table):
+        return rest.append_column(ranks.field, pa.array([own or None for own in entries], ENTRIES))
+    return [
+        row | {ranks.field: own} if own and isinstance(row, dict) else row
+        for row, own in zip(rest, entries, strict=True)
+    ]
 
 
 def top_k_columns(columns: tuple[str, ...]) -> set[str]:
-    return {name for pair in ranks.pairs for name in pair} if (ranks := _ranks(columns)) else set()
+    return set(ranks.columns) if (ranks := _ranks(columns)) else set()
 
 
-def _object(row: dict[str, object], parser: TextParser) -> dict[str, object]:
-    if (ranks := _ranks(tuple(row))) is None:
-        return row
-    used = {name for pair in ranks.pairs for name in pair}
-    rest = {name: value for name, value in row.items() if name not in used}
-    return rest | {ranks.field: ranks.entries(row, parser)}
+def _score(value: object, parser: TextParser) -> float | None:
+    """NaN for what is no number, which then costs only its own row."""
+    number = parser.number(value) if isinstance(value, str) else value
+    if number is None:
+        return None
+    return float(number) if isinstance(number, int | float | Decimal) else math.nan
+
+
+def _are_by_class(rows: list[list[_Entry]]) -> bool:
+    """Whether `label_0, label_1` are one-hot labels or scores, beside each class's own score.
+
+    The top two of two classes are 0 and 1 too, but come best first.
+    """
+    keys = {spelling(entry["label"]) for row in rows for entry in row}
+    are_flags = keys <= {"0", "1", "false", "true"}
+    are_fractions = 2 * sum(map(bool, map(_FRACTION.fullmatch, keys))) > len(keys)
+    scores = ([entry["score"] or 0 for entry in row] for row in rows)
+    return (are_flags or are_fractions) and any(
+        row != sorted(row, reverse=True) or (are_flags and len(row) > 2) for row in scores
+    )
 
 
 @lru_cache(maxsize=64)

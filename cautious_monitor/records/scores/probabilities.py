@@ -167,7 +167,7 @@ def _from_logprobs(columns: Columns, expected: Expected, wanted: Bools) -> Class
 
 
 def _from_probability(columns: Columns, expected: Expected, wanted: Bools) -> ClassScores:
-    second, sent = columns.numbers("probability")
+    second, sent = columns.numbers_among("probability", wanted)
     sent = sent & wanted
     if expected.class_count != 2:  # it may be some other number, beside an output that will do
         sent &= ~columns.numbers("confidence")[1] & (expected.scores_from == "record")
