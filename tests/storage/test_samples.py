@@ -143,7 +143,7 @@ def test_late_labels_find_a_sample_of_all_times_and_the_refit_says_what_it_lacks
     sampled = sum(seed < 104 for seed in seeds)
     attempt, _ = monitor.refit()
     assert attempt.usable == sampled
-    assert f"the embeddings of {4000 - sampled:,} of the labelled records" in attempt.reason
+    assert f"the inputs of {4000 - sampled:,} of the labelled records" in attempt.reason
 
 
 def test_the_random_sample_thins_before_it_is_full(tmp_path, monkeypatch):
