@@ -140,7 +140,8 @@ def _table(
     rows: Rows, embedded: Embedded, refusals: list[Refusal], with_scores: bool, out: Path
 ) -> pa.Table:
     dropped = _REPLACED_FIELDS + (OUTPUT_FIELDS if with_scores else ())
-    columns = _as_columns(select_columns(rows, lambda name: name not in dropped))
+    # A NUL marks the columns that `compacted` keeps for validation.
+    columns = _as_columns(select_columns(rows, lambda n: n not in dropped and "\0" not in n))
     usable = np.isin(np.arange(len(rows)), embedded.rows)
     # NPZ has no null, and rows of NaN keep its arrays rectangular.
     as_nan = out.suffix.lower() == ".npz"

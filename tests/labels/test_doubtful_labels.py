@@ -57,9 +57,11 @@ def test_a_bad_value_does_not_cost_its_batch_the_listed_names(tmp_path):
         "embedding": [[1.0, 2.0]] * 3,
         "probabilities": ["[0.9, 0.1]", "none at all", '{"dog": 0.8}'],
         "labels": [1, 1, 0],
+        "id": [7, 8, 9],
     }
     table = pa.table(columns, metadata={"huggingface": json.dumps({"info": {"features": feature}})})
     [rows] = read_rows(saved(table, tmp_path / "a.parquet"))
+    assert rows["id"].to_pylist() == [7, 8, 9]
     records, [refusal] = validate_records(rows, Expected(2, 2, ("cat", "dog")), with_truth=True)
     assert (refusal.position, refusal.reason) == (1, "probabilities")
     assert records.truth.labels.tolist() == records.predictions.tolist() == [0, 1]

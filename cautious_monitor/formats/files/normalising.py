@@ -58,10 +58,9 @@ def _with_listed_classes(records: list[object], source: pa.Table) -> pa.Table:
     """A table again, since dicts would lose the names of a `ClassLabel` column."""
     table: pa.Table = compacted([records], list(FIELDS))
     places = column_positions(tuple(source.column_names)).single
-    listed = class_labels(source.schema)
     columns = {name: table[name] for name in table.column_names}
     for name, at in places.items():
-        if name not in FIELDS or source.column_names[at] in listed:
+        if name not in FIELDS or (name in _STRING_FIELDS and pa.types.is_integer(source[at].type)):
             columns[name] = source[at]
     return with_class_labels(pa.table(columns), source, places.items())
 
