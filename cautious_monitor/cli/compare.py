@@ -69,7 +69,7 @@ def compare(
                 progress=progress,
                 load=load,
             )
-            entrants.append(NamedDataset(name, read.dataset, read.layout))
+            entrants.append(NamedDataset(name, read.dataset, read.layout, read.encoded_by))
         comparison = compare_datasets(entrants, settings, runs, seed, progress)
     terminal.warn_about_losses(account)
     if only_ood := [entrant.name for entrant in entrants if not entrant.can_be_fitted]:

@@ -1,7 +1,7 @@
 """The paper's protocol: each data set in turn is in distribution, and each other one is OoD."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from cautious_monitor.fitting.dataset import Dataset
 from cautious_monitor.fitting.fit import MIN_ROWS, fittable_rows
 from cautious_monitor.fitting.layout import Layout
 from cautious_monitor.fitting.progress import Progress, counter, no_progress
+from cautious_monitor.fitting.table.leaks import without_leaks
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.scoring.settings import FitSettings
 
 
@@ -20,6 +22,8 @@ class NamedDataset:
     name: str
     dataset: Dataset
     layout: Layout
+    encoded_by: Callable[[Encoder], Dataset] | None = None
+    """For a table, whose codes mean something only beside those of the same encoder."""
 
     @property
     def can_be_fitted(self) -> bool:
@@ -41,11 +45,12 @@ def compare_datasets(
     fitted = [named for named in datasets if named.can_be_fitted]
     advance = counter(progress, "Comparing", len(fitted) * runs)
     pairs: dict[tuple[str, str], list[Measurements]] = {}
-    for id_set in fitted:
+    for named in fitted:
+        id_set, others = _with_one_encoder(named, [each for each in datasets if each is not named])
         for run in range(runs):
             generator = np.random.default_rng([seed, run])
             try:
-                for ood_set, measured in _run(id_set, datasets, settings, generator):
+                for ood_set, measured in _run(id_set, others, settings, generator):
                     pairs.setdefault((id_set.name, ood_set.name), []).append(measured)
             except InputError as error:
                 raise InputError(f"{id_set.name}: {error}") from None
@@ -75,7 +80,10 @@ def compare_datasets(
 def _check(datasets: Sequence[NamedDataset]) -> None:
     first = datasets[0]
     for named in datasets:
-        if (dimension := named.layout.expected.dimension) != first.layout.expected.dimension:
+        encoder, dimension = named.layout.expected.encoder, named.layout.expected.dimension
+        if bool(encoder) != bool(first.layout.expected.encoder):
+            raise InputError(f"only one of {first.name} and {named.name} is a table of features")
+        if not encoder and dimension != first.layout.expected.dimension:
             raise InputError(
                 f"{named.name} has embeddings of {dimension} values and {first.name} of "
                 f"{first.layout.expected.dimension}; embed every data set with one backbone"
@@ -92,9 +100,22 @@ def _check(datasets: Sequence[NamedDataset]) -> None:
         )
 
 
+def _with_one_encoder(
+    id_set: NamedDataset, others: list[NamedDataset]
+) -> tuple[NamedDataset, list[NamedDataset]]:
+    """Tables are all read as a bundle that was fitted on `id_set` would read them."""
+    dataset, layout = without_leaks(id_set.dataset, id_set.layout)
+    if encoder := layout.expected.encoder:
+        others = [
+            replace(each, dataset=each.encoded_by(encoder)) if each.encoded_by else each
+            for each in others
+        ]
+    return replace(id_set, dataset=dataset, layout=layout), others
+
+
 def _run(
     id_set: NamedDataset,
-    datasets: Sequence[NamedDataset],
+    others: Sequence[NamedDataset],
     settings: FitSettings,
     generator: np.random.Generator,
 ) -> Iterator[tuple[NamedDataset, Measurements]]:
@@ -102,9 +123,7 @@ def _run(
     reference, test = (id_set.dataset.take(half) for half in np.array_split(rows, 2))
     trial = Trial(reference, id_set.layout, settings)
     seen = trial.score(test, same_classes=True)
-    for ood_set in datasets:
-        if ood_set is id_set:
-            continue
+    for ood_set in others:
         ood = ood_set.dataset.take(generator.permutation(len(ood_set.dataset))[: len(test)])
         # With another number of classes, the entropy alone would reveal which data set a record is
         # from, so class scores are then hidden from the discriminators.

@@ -26,6 +26,7 @@ from cautious_monitor.records.classes import Numbers
 from cautious_monitor.records.column_map import NO_MAP, ColumnMap
 from cautious_monitor.records.columns import Columns
 from cautious_monitor.records.features.cells import FeatureRows
+from cautious_monitor.records.features.encoder import Encoder
 from cautious_monitor.records.rows import select_rows
 from cautious_monitor.scoring.settings import FitSettings
 
@@ -59,6 +60,8 @@ class Reference:
     dataset: Dataset
     layout: Layout
     backbone: Backbone | None
+    encoded_by: Callable[[Encoder], Dataset]
+    """Reads a table again, with another one's encoder."""
 
 
 def read_reference(
@@ -140,7 +143,12 @@ def read_reference(
         # A refused row, such as one of totals, must not set the columns' ranges.
         layout = layout.with_encoder(_usable_features(read(layout.expected, account=Account())))
         dataset = _dataset(read(layout.expected, account=Account()), keep_probabilities)
-    return Reference(dataset, layout, backbone)
+
+    def encoded_by(encoder: Encoder) -> Dataset:
+        expected = replace(layout.expected, encoder=encoder, dimension=len(encoder.columns))
+        return _dataset(read(expected, account=Account()), keep_probabilities)
+
+    return Reference(dataset, layout, backbone, encoded_by)
 
 
 def _dataset(batches: Iterable[Batch], keep_probabilities: bool) -> Dataset:

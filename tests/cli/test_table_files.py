@@ -126,3 +126,11 @@ def test_a_replayed_log_comes_back_as_an_export_that_scores_the_same(folder, tmp
     )
     for figure in "labels", "accuracy", "flagged_fraction", "ecaue":
         assert again[figure] == pytest.approx(direct[figure])
+
+
+def test_compare_reads_both_tables_with_one_encoder(log, folder, tmp_path):
+    log.assign(spend=log.spend * 1000, plan="pro").to_parquet(tmp_path / "cents.parquet")
+    files = folder / "log.parquet", tmp_path / "cents.parquet"
+    result = succeeded("compare", *files, "--runs", "1", "--json", *FLAGS)
+    for pair in result.json["pairs"]:
+        assert pair["methods"]["fused"]["auroc"]["mean"] > 0.95

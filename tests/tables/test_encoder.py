@@ -168,7 +168,7 @@ def test_a_column_that_the_model_decides_by_is_no_leak():
         (np.zeros((50, 1001)), "more than 1,000 columns"),
         ({"x" * 300: np.ones(50)}, "name of 300 bytes"),
         (pd.DataFrame(np.ones((50, 2)), columns=["a", "a"]), "two columns named 'a'"),
-        (np.ones(50), "features: expected"),
+        (np.ones((50, 2, 2)), "features: expected"),
     ],
 )
 def test_a_table_that_cannot_be_fitted_says_why(features, message):
