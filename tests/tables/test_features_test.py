@@ -103,6 +103,13 @@ def test_a_broken_column_is_named_with_what_happened(watched, generator, what):
     assert began - 25 <= status["diagnosis"]["since"] <= began + 25
 
 
+def test_a_bins_label_has_the_values_that_it_was_cut_at(watched):
+    [hours] = [c for c in watched.monitor.status()["table"]["columns"] if c["name"] == "hours"]
+    labels = [each["label"] for each in hours["bins"]]
+    assert labels[0].startswith("1") and len(labels) > 10
+    assert not any("." in label for label in labels)
+
+
 def test_both_of_two_swapped_columns_are_named(watched, generator):
     status = watched.send(tables.swapped(loans(1000, generator), "job", "region"))
     assert {change["name"] for change in changes(status)} == {"job", "region"}

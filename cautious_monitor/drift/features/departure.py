@@ -6,16 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cautious_monitor.arrays import Floats
-from cautious_monitor.drift.features.naming import (
-    Names,
-)
+from cautious_monitor.drift.features.naming import Names
 from cautious_monitor.drift.features.onset import Stretch
 from cautious_monitor.records.features.encoder import MISSING, Numeric
 from cautious_monitor.scoring.table.bins import BINS, Bin
-from cautious_monitor.scoring.table.profile import (
-    TableProfile,
-    distances,
-)
+from cautious_monitor.scoring.table.profile import TableProfile, distances
 
 # Of all that has moved, what one kind of change must explain.
 EXPLAINS = 0.4

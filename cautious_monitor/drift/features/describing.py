@@ -6,20 +6,12 @@ import numpy as np
 
 from cautious_monitor.drift.features.change import ChangeKind, ColumnChange
 from cautious_monitor.drift.features.departure import COPIES_TO_QUOTE, EXPLAINS, Departure
-from cautious_monitor.drift.features.naming import (
-    factor_in_words,
-    number_in_words,
-    shortened,
-)
+from cautious_monitor.drift.features.naming import factor_in_words, number_in_words, shortened
 from cautious_monitor.drift.features.reweighting import others_followed
 from cautious_monitor.drift.verdict import percent
 from cautious_monitor.records.features.encoder import FURTHEST, MISSING, Numeric
 from cautious_monitor.scoring.table.bins import BINS, Bin
-from cautious_monitor.scoring.table.profile import (
-    MISMATCHED,
-    QUARTILES,
-    sizes_of,
-)
+from cautious_monitor.scoring.table.profile import MISMATCHED, QUARTILES, sizes_of
 
 # The shares of the records from which a change is an alarm.
 _SERIOUS_FAULT = 0.05

@@ -33,7 +33,7 @@ class FeaturesTest:
     headline: ClassVar[str] = "A column has changed"
     advice: ClassVar[str] = (
         "Check where the first column named comes from. If the change is meant, label some "
-        "records and refit, or run cautious-monitor accept."
+        "records and refit, or while the ood test is quiet, run cautious-monitor accept."
     )
     asks_for_refit: ClassVar[bool] = False
 

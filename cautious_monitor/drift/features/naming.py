@@ -15,7 +15,7 @@ from cautious_monitor.records.features.encoder import (
     Column,
     Numeric,
 )
-from cautious_monitor.scoring.table.bins import Bin
+from cautious_monitor.scoring.table.bins import NUMBER_SLACK, Bin
 from cautious_monitor.scoring.table.profile import TableProfile
 
 _MAX_WORDS = 4096
@@ -53,7 +53,7 @@ class Names:
         """None if it is not known."""
         own = self._table.encoder.columns[column]
         if isinstance(own, Numeric) and MISSING < code < TEXT:
-            words = number_in_words(own.decode(np.clip([code], -FURTHEST, FURTHEST))[0], own)
+            words = number_in_words(_roundest(own, code), own)
             return words if abs(code) < FURTHEST else f"{words} or beyond"
         common = own.common if isinstance(own, Categorical) else INFINITIES
         word = next((word for word in common if own.code_of(word) == code), self._words.get(code))
@@ -70,6 +70,14 @@ class Names:
                 label = f"{'over ' * bool(labels)}{label} to {self.value(column, high)}"
             labels[bin] = label
         return {Bin.LOW: ""} | labels | {int(bin): label for bin, label in _LABELS.items()}
+
+
+def _roundest(column: Numeric, code: float) -> float:
+    """A bin's edge lies just beside the value that it was cut at."""
+    codes = np.clip(code + 1.5 * NUMBER_SLACK * np.array([-1, 0, 1]), -FURTHEST, FURTHEST)
+    low, middle, high = column.decode(codes).tolist()
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, _FLOAT32_DIGITS))
+    return next((each for each in (0, *rounded) if low <= each <= high), middle)
 
 
 def number_in_words(number: float, column: Column | None = None) -> str:

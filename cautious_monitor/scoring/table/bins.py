@@ -41,7 +41,7 @@ _BODY_BINS, _ROWS_PER_BIN = 12, 60
 _HEAVY_SHARE, _MAX_HEAVY = 0.05, 5
 _ROWS_PER_VALUE = 10
 # How far a code may lie from a value's own. A number may have been rounded on its way.
-_NUMBER_SLACK, _CATEGORY_SLACK = 2e-5, 2.0**-23
+NUMBER_SLACK, _CATEGORY_SLACK = 2e-5, 2.0**-23
 # All columns share one list of edges, each in a stretch of this length.
 _STRETCH = 32.0
 
@@ -107,7 +107,7 @@ class Bins:
         for low, high, bin in zip(edges, edges[1:], self.bins[first:end].tolist(), strict=False):
             if Bin.FIRST <= bin < Bin.OTHER:
                 middle = float(low + high) / 2
-                is_one = high - low < 3 * _NUMBER_SLACK
+                is_one = high - low < 3 * NUMBER_SLACK
                 spans[bin] = (middle, middle) if is_one else (float(low), float(high))
         return spans
 
@@ -125,7 +125,7 @@ def count_bins(binned: Binned) -> Ints:
 
 def _by_value(values: Floats, counts: Ints, is_numeric: bool) -> tuple[Floats, Ints]:
     """Edges, and the bins before, between and after them. Numbers keep their order."""
-    slack = _NUMBER_SLACK if is_numeric else _CATEGORY_SLACK
+    slack = NUMBER_SLACK if is_numeric else _CATEGORY_SLACK
     ranks = np.arange(len(values))
     if not is_numeric:
         ranks = np.argsort(-counts, kind="stable").argsort()
@@ -143,11 +143,11 @@ def _by_quantile(values: Floats, counts: Ints, zero: float) -> tuple[Floats, Int
     body = int(np.clip(others[-1] // _ROWS_PER_BIN, 2, _BODY_BINS))
     tails = np.array([tail for tail in _TAILS if tail * others[-1] >= 5])
     levels = np.concatenate([tails, np.arange(1, body) / body, 1 - tails])
-    cuts = values[others.searchsorted(levels * others[-1])] + _NUMBER_SLACK
+    cuts = values[others.searchsorted(levels * others[-1])] + NUMBER_SLACK
     own = values[heavy]
     if len(own) < _MAX_HEAVY and values[0] < zero < values[-1]:
         own = np.append(own, zero)
-    alone = own - _NUMBER_SLACK, own + _NUMBER_SLACK
-    ends = [values[0] - _NUMBER_SLACK, values[-1] + _NUMBER_SLACK]
+    alone = own - NUMBER_SLACK, own + NUMBER_SLACK
+    ends = [values[0] - NUMBER_SLACK, values[-1] + NUMBER_SLACK]
     edges = np.unique(np.concatenate([ends, cuts, *alone]))
     return edges, np.array([Bin.LOW, *(Bin.FIRST + np.arange(len(edges) - 1)), Bin.HIGH])
