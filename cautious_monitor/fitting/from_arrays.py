@@ -114,7 +114,8 @@ def fit(
         table, columns = with_mapped_columns(table, features, map)
     batches = {at: table[at : at + _BATCH_ROWS] for at in range(0, len(table), _BATCH_ROWS)}
     names = [] if classes is None else list(classes)
-    survey = Survey.of(batches.values, LabelOptions.of(labels_are, unlabelled, drift_only))
+    label_options = LabelOptions.of(labels_are, unlabelled, drift_only)
+    survey = Survey.of(batches.values, label_options, is_table=features is not None)
     survey.check_fittable()
     layout = infer_layout(survey, names, multiple_choice=multiple_choice)
     if survey.is_table and not survey.has_scores:

@@ -44,17 +44,19 @@ class Survey:
     """The first parsing error, which is the likely cause if a field seems to be absent."""
 
     @classmethod
-    def of(cls, read: ReadRows, options: LabelOptions) -> Self:
+    def of(cls, read: ReadRows, options: LabelOptions, is_table: bool | None = None) -> Self:
+        """Unless `is_table` says, a `features` column counts only where there is no embedding."""
         survey = cls(read, SeenClasses(options))
-        for rows in read():
-            survey._add(Columns(rows))
+        for columns in map(Columns, read()):
+            wanted = "embedding" not in columns if is_table is None else is_table
+            if wanted and "features" in columns:
+                survey.features.add(FeatureRows(columns))
+            survey._add(columns)
         survey.score_counts = survey.scores.counts(survey.classes, "confidence" in survey.columns)
         return survey
 
     def _add(self, columns: Columns) -> None:
         self.columns |= columns.column_names
-        if "features" in columns:
-            self.features.add(FeatureRows(columns))
         self.dimensions += _tally(columns.vectors("embedding").lengths)
         self.scores.add(columns)
         self.classes.add(columns)

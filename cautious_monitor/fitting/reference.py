@@ -79,7 +79,8 @@ def read_reference(
     progress(f"Surveying {path.name}", 0, None)
     named_features = source.columns.features
     source = replace(source, columns=resolve_map(source.columns, [path]))
-    survey = Survey.of(partial(read_rows, path, columns=source.columns), source.labels)
+    is_table = bool(named_features) if named_features or source.backbone else None
+    survey = Survey.of(partial(read_rows, path, columns=source.columns), source.labels, is_table)
     own_names = folder_classes(path) or listed_classes(path)
     names = source.options.class_names or own_names
     first_rows = None if survey.has_scores else next(read_rows(path, columns=source.columns), None)

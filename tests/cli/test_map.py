@@ -1,5 +1,7 @@
 """`--map`, from `fit` to every command that reads a later file."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -121,3 +123,14 @@ def test_a_refit_keeps_it(folder, g_alone):
     rows = Dataset.of_kept(serving.reference)
     candidate = fit_candidate(serving, rows, rows.take(rows.truth.ood), 0.5, 2000, g_alone=g_alone)
     assert candidate.columns == serving.columns
+
+
+@pytest.mark.parametrize("stray", [{"size": 1}, [0.5] * 1100, "some text"])
+def test_a_features_column_beside_embeddings_is_ignored_as_in_release_1(tmp_path, stray):
+    plain = task_table(60, seed=0)
+    table = plain.append_column("features", [[stray] * 60])
+    (lines := tmp_path / "c.jsonl").write_text("\n".join(map(json.dumps, table.to_pylist())))
+    paths = saved(plain, tmp_path / "a.parquet"), saved(table, tmp_path / "b.parquet"), lines
+    for path in paths:
+        succeeded("fit", path, "--out", path.with_suffix(""))
+    assert len({load(path.with_suffix("")).version for path in paths}) == 1
