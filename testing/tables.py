@@ -14,6 +14,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
+from threadpoolctl import threadpool_limits
 
 from cautious_monitor import Bundle, fit
 
@@ -68,7 +69,8 @@ class TableTask:
             make_column_transformer((encoder, words), remainder="passthrough"),
             HistGradientBoostingClassifier(max_iter=40, random_state=0),
         )
-        model.fit(frame[:third].drop(columns=label), frame[label][:third])
+        with threadpool_limits(1):  # on a busy machine, its threads wait for each other for minutes
+            model.fit(frame[:third].drop(columns=label), frame[label][:third])
         return cls(model, label, frame[third:end], frame[end:])
 
     def fit(self, **settings) -> Bundle:
@@ -84,7 +86,8 @@ class TableTask:
         """What the service sends. `seen` is what the model read, if it cannot read `frame`."""
         features = frame.drop(columns=self.label)
         read = features if seen is None else seen.drop(columns=self.label)
-        return {"features": features, "probabilities": self.model.predict_proba(read)}
+        with threadpool_limits(1):
+            return {"features": features, "probabilities": self.model.predict_proba(read)}
 
 
 def changed_units(frame, column, factor=60):

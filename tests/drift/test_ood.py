@@ -42,7 +42,8 @@ def test_batching_changes_nothing_and_the_figures_agree_with_the_state(seed, bat
             cut.add_ranks(ranks.part(start, start + batch), now)
         for later in (now, now + 100):
             verdict = whole.verdict(later)
-            assert vars(cut.verdict(later)) == pytest.approx(vars(verdict))
+            same = {name: pytest.approx(value) for name, value in vars(verdict).items()}
+            assert vars(cut.verdict(later)) == same
             if verdict.statistic is not None:
                 assert verdict.firing == (verdict.statistic > verdict.threshold)
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -22,7 +23,9 @@ ODD_VALUES = [None, "", "1", 1, 1.5, True, "2026-01-01", [], [1, None, 0], [1e30
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
-    fit(*task(1000, seed=0), classes=["2", "0", "1"]).save(folder / "m")
+    bundle = fit(*task(1000, seed=0), classes=["2", "0", "1"])
+    # As in release 1.0's bundles, a value's type says whether it is a name or an index.
+    replace(bundle, expected=replace(bundle.expected, reading=None)).save(folder / "m")
     with Server(folder, folder / "m", backend="local") as server:
         yield server
 

@@ -8,7 +8,7 @@ from testing.browser import chromium, visit
 from testing.command import succeed
 from testing.loans import ODD_NAME, ODD_VALUE, as_table, odd_bundle, odd_task
 from testing.server import Server
-from testing.tables import with_value
+from testing.tables import nulled, with_value
 from testing.traffic import batch, send
 
 pytestmark = pytest.mark.slow
@@ -72,6 +72,7 @@ def test_the_columns_go_from_quiet_to_broken_and_stay_text_on_a_phone(server, br
     assert "new values: " in text
     assert "features firing" in text
 
+    send_rows(server, nulled(rows[:600], "age", rng))
     alert = {"status": "firing", "labels": {"alertname": "OodDrift", "model": "loans"}}
     assert server.http.post("/v1/alertmanager", json={"alerts": [alert]}).json()["started"] == []
     assert server.status("loans")["refit"]["state"] == "idle"
