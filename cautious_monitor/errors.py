@@ -32,6 +32,11 @@ class DeploymentError(MonitorError):
     """The installation, the cluster or the stored data needs attention."""
 
 
+def printable(text: str) -> str:
+    """With a space for each character that would break a line or command a terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def some_of(names: Collection[str], most: int = 8) -> str:
     """The first few, quoted and cut short, for a message."""
     shown = [repr(name[:40]) for name in islice(names, most)]

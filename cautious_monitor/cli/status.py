@@ -8,7 +8,7 @@ import typer
 
 from cautious_monitor.cli.remote import Url, connect
 from cautious_monitor.drift.verdict import counted
-from cautious_monitor.errors import DeploymentError
+from cautious_monitor.errors import DeploymentError, printable
 from cautious_monitor.evaluation.column_wording import column_lines
 from cautious_monitor.evaluation.wording import budget_percent, percent, percent_range
 
@@ -179,4 +179,4 @@ def _text(text: str, style: str = "") -> "Text":
     """A name from the traffic must not become markup, or a command to the terminal."""
     from rich.text import Text
 
-    return Text.assemble(("".join(c if c.isprintable() else " " for c in text), style))
+    return Text.assemble((printable(text), style))

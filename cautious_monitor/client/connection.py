@@ -16,7 +16,7 @@ import orjson
 import pyarrow as pa
 
 from cautious_monitor.arrays import as_ipc_stream
-from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError
+from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError, printable
 from cautious_monitor.records.rows import Rows, to_json
 
 Route = Literal["predictions", "labels"]
@@ -230,7 +230,7 @@ def _cause(reply: httpx.Response) -> str:
         text = str(orjson.loads(reply.content)["error"])
     except (ValueError, LookupError, TypeError):
         text = reply.reason_phrase
-    return "".join(each if each.isprintable() else " " for each in text[:500])
+    return printable(text[:500])
 
 
 def _retry_after(reply: httpx.Response) -> float:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Ints
 from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.features.values import GAP_WORDS
 from cautious_monitor.records.names import NO_CLASS, UNKNOWN_CLASS, case_folded, read_names
 
 Numbers = Literal["names", "indices"]
@@ -29,7 +30,6 @@ _DETAILS = {
 }
 _MAX_INDEX = 10**9 - 1
 _NUMBER = re.compile(r"([+\-−]?[0-9]+)(?:\.0*)?")
-_GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"}
 # In other letter cases these are words: a label of "none" says that no class fits.
 _EXACT_GAPS = {"None", "NaT"}
 _BOOLEANS = ("false", "true")
@@ -161,7 +161,7 @@ def as_boolean(value: str) -> int | None:
 
 def is_gap(value: str) -> bool:
     """Whether it is how some tool writes a missing value."""
-    return value.strip().lower() in _GAPS or value.strip() in _EXACT_GAPS
+    return value.strip().lower() in GAP_WORDS or value.strip() in _EXACT_GAPS
 
 
 def spelling(value: str) -> str:

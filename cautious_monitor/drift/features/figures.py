@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,8 +16,6 @@ MAX_SHOWN = 50
 _RECENT_BLOCKS = 16
 _STRAY_KINDS = {Bin.MISSING: ChangeKind.MISSING, Bin.TEXT: ChangeKind.TEXT}
 _UNSEEN = [Bin.TEXT, Bin.NEW, Bin.LOW, Bin.HIGH]
-# Wording a numeric column's bins would be most of a snapshot's work, and they never change.
-_NUMERIC_LABELS: WeakKeyDictionary[Names, dict[int, dict[int, str]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,6 @@ def table_figures(
     shown = list(
         dict.fromkeys([*changed, *(column for column, _ in commonest), *range(len(usual))])
     )
-    known = _NUMERIC_LABELS.setdefault(names, {})
 
     def figures(column: int) -> ColumnFigures:
         change, before = changed.get(column), usual[column]
@@ -99,13 +95,10 @@ def table_figures(
         def share(bins: int | Sequence[int]) -> Share:
             return Share(float(before[bins].sum()), float(now[bins].sum()) if records else None)
 
-        is_numeric = bool(table.encoder.is_numeric[column])
-        if is_numeric and column not in known:
-            known[column] = names.labels(column)
-        labels = (known.get(column) or names.labels(column)).items()
+        labels = names.labels(column).items()
         return ColumnFigures(
             name=table.encoder.names[column],
-            is_numeric=is_numeric,
+            is_numeric=bool(table.encoder.is_numeric[column]),
             change=change,
             records=records,
             distance=float(distances(now, before)) if records else None,

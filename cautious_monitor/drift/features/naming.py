@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cautious_monitor.errors import printable
 from cautious_monitor.records.features.encoder import (
     FURTHEST,
     INFINITIES,
@@ -36,6 +37,7 @@ class Names:
     def __init__(self, table: TableProfile) -> None:
         self._table = table
         self._words: dict[float, str] = {}
+        self._numeric_labels: dict[int, dict[int, str]] = {}
 
     def note(self, words: pa.Array | None) -> None:
         if words is None or words.null_count == len(words):
@@ -61,6 +63,14 @@ class Names:
 
     def labels(self, column: int) -> dict[int, str]:
         """Of each bin that the column has, in the order to show them."""
+        if not self._table.encoder.is_numeric[column]:
+            return self._labels(column)
+        # Wording these would be most of a snapshot's work, and they never change.
+        if column not in self._numeric_labels:
+            self._numeric_labels[column] = self._labels(column)
+        return self._numeric_labels[column]
+
+    def _labels(self, column: int) -> dict[int, str]:
         own, spans = self._table.encoder.columns[column], self._table.model.bins.spans(column)
         labels: dict[int, str] = {}
         for bin, (low, high) in sorted(spans.items()):
@@ -102,5 +112,5 @@ def factor_in_words(factor: float, noise: float) -> str:
 
 def shortened(text: str) -> str:
     """For one line of a message."""
-    text = "".join(each if each.isprintable() else " " for each in text)
+    text = printable(text)
     return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"

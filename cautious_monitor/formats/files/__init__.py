@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cautious_monitor.errors import InputError
+from cautious_monitor.errors import InputError, printable
 from cautious_monitor.formats.files import arrow, folder, mapping, npz
 from cautious_monitor.formats.files.normalising import normalise
 from cautious_monitor.formats.files.parts import Part, find_parts
@@ -154,5 +154,5 @@ def _errors_naming(path: Path) -> Iterator[None]:
     except _DAMAGED_FILE_ERRORS as error:
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{error.filename}: {error.strerror}") from error
-        cause = "".join(c if c.isprintable() else " " for c in str(error)[:200]).strip()
+        cause = printable(str(error)[:200]).strip()
         raise InputError(f"{path}: damaged, or not what its name says ({cause})") from error

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.records.columns import Columns, is_present
+from cautious_monitor.records.conversions import is_string
 from cautious_monitor.records.features.objects import Row, places_as_names, plain_row
 from cautious_monitor.records.features.values import MAX_VALUE_CHARACTERS
 
@@ -112,8 +113,7 @@ def distinct(cells: Cells) -> tuple[Sequence[Any], Ints]:
 
 
 def holds_texts(cells: pa.Array) -> bool:
-    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return is_string(cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type)
 
 
 def short_texts(cells: pa.Array) -> pa.Array:

@@ -13,7 +13,10 @@ MAX_VALUE_CHARACTERS = 256
 NESTED = "(a list or an object)"
 """Stands for any such value, however large."""
 
-_GAPS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n"])
+GAP_WORDS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", r"\n"])
+"""How tools write a missing value, in lower case. Labels share them."""
+
+_GAPS = GAP_WORDS | {"nat"}
 # "None" is a gap among numbers, but may well be a category.
 _NUMBERS = {"true": 1.0, "false": 0.0, "none": math.nan}
 _HASH_BITS = 23
