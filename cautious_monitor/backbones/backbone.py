@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
+from cautious_monitor.backbones.prepared import PreparedInputs, Preparer
 from cautious_monitor.records import RawInput, Records, Refusal
 from cautious_monitor.records.deciding import with_scores
 
@@ -26,6 +27,8 @@ class Embedded(Columnar):
 
 
 class Backbone(Protocol):
+    """Threads may call it at once. Only one at a time is inside the network."""
+
     pin: dict[str, Any]
     """JSON from which `load_pinned` loads the same backbone again."""
     raw_input: RawInput
@@ -36,9 +39,32 @@ class Backbone(Protocol):
     class_names: tuple[str, ...]
     """The names of the score columns, if they have any."""
     device: str
+    shortcuts: dict[str, str]
+    """For each CUDA-only shortcut, "on" or "off: " and the reason. Empty on other devices."""
 
-    def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
-        """Each input is either embedded or refused. None is refused unless `check` passes."""
+    @property
+    def preparer(self) -> Preparer | None:
+        """None where preparing in another process would not pay."""
+
+    @property
+    def call_inputs(self) -> int:
+        """How many inputs in one call fill the device."""
+
+    @property
+    def busy_seconds(self) -> float:
+        """The time for which the device has worked so far."""
+
+    @property
+    def prepare_seconds(self) -> float:
+        """The time that `embed` has spent preparing so far, summed over its threads."""
+
+    def embed(
+        self, inputs: pa.Array | None, prepared: PreparedInputs | None = None
+    ) -> tuple[Embedded, list[Refusal]]:
+        """Each input is either embedded or refused. None is refused unless `check` passes.
+
+        Given `prepared`, it does not read `inputs`.
+        """
 
     def check(self) -> None:
         """Raises if the network fails on an input that is known to be good."""
@@ -47,19 +73,33 @@ class Backbone(Protocol):
         """Runs the network on examples, so that no record waits for a slow first call."""
 
 
+def inputs_to_embed(records: Records) -> pa.Array:
+    """The raw inputs of the records that lack an embedding."""
+    assert records.inputs is not None
+    if not records.has_embedding.any():
+        return records.inputs
+    return records.inputs.take(np.flatnonzero(~records.has_embedding))
+
+
 def embed_records(
-    records: Records, backbone: Backbone, threshold: float | None = None
+    records: Records,
+    backbone: Backbone,
+    threshold: float | None = None,
+    prepared: PreparedInputs | None = None,
 ) -> tuple[Records, list[Refusal], int]:
     """Returns the records with embeddings and scores, the refusals, and the number truncated.
 
-    A record keeps the embedding, the scores and the prediction that it came with.
+    A record keeps the embedding, the scores and the prediction that it came with. `prepared` is
+    made from `inputs_to_embed(records)`, and then the records need not carry their inputs.
     """
     rows = np.flatnonzero(~records.has_embedding)
     if len(rows) == 0:
         return _with_dimension(records, backbone.dimension), [], 0
-    assert records.inputs is not None
-    inputs = records.inputs if len(rows) == len(records) else records.inputs.take(rows)
-    embedded, refusals = backbone.embed(inputs)
+    if prepared is None:
+        embedded, refusals = backbone.embed(inputs_to_embed(records))
+    else:
+        assert len(prepared) == len(rows)
+        embedded, refusals = backbone.embed(None, prepared)
     embedded = replace(embedded, rows=rows[embedded.rows])
 
     embeddings = _with_dimension(records, backbone.dimension).embeddings.copy()

@@ -3,9 +3,12 @@
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,9 @@ import torch
 
 from cautious_monitor.arrays import finite_rows
 from cautious_monitor.backbones.backbone import Embedded
+from cautious_monitor.backbones.device_queue import DeviceQueue, Output, Pending
+from cautious_monitor.backbones.lookahead import Lookahead
+from cautious_monitor.backbones.prepared import Batch, PreparedInputs, Preparer
 from cautious_monitor.backbones.runtime import Runtime, is_out_of_memory
 from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.records import RawInput, Refusal
@@ -23,24 +29,13 @@ _RETRIES = 3
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Output = tuple[torch.Tensor, torch.Tensor | None]
-"""Embeddings (n, d), and logits (n, K) with -inf where a row has fewer classes."""
 
-
-@dataclass(frozen=True)
-class Prepared(Generic[T]):
-    """One input, ready for the network."""
-
-    row: int
-    value: T
-    truncated: bool = False
-
-
-class BatchedBackbone(ABC, Generic[T]):
+class BatchedBackbone(ABC):
     """A subclass sets itself up and then calls this constructor, which tries the network once."""
 
     raw_input: RawInput
+    _preparer: Preparer
+    _prepares_elsewhere = True
     _batch_divisor = 1
     """Batch sizes are divided by this. It grows when memory runs out."""
     _example_is_good = True
@@ -49,9 +44,12 @@ class BatchedBackbone(ABC, Generic[T]):
         self, runtime: Runtime, pin: dict[str, Any], class_names: Sequence[str] = ()
     ) -> None:
         self.device = str(runtime.device)
+        self.shortcuts: dict[str, str] = {}
         self._runtime = runtime
+        self._queue = DeviceQueue()
+        self._lookahead = Lookahead(runtime.threads)
         embeddings, logits = self._try_example()
-        self._known_good = self._examples(1) if self._example_is_good else None
+        self._known_good = self._example() if self._example_is_good else None
         self.dimension = embeddings.shape[1]
         self.gives_scores = logits is not None
         fixed_classes = logits is not None and self.raw_input != "question"
@@ -64,41 +62,85 @@ class BatchedBackbone(ABC, Generic[T]):
             "own_head": self.gives_scores,
         }
 
+    @property
+    def preparer(self) -> Preparer | None:
+        return self._preparer if self._prepares_elsewhere else None
+
+    @property
+    def busy_seconds(self) -> float:
+        return self._queue.busy_seconds
+
+    @property
+    def prepare_seconds(self) -> float:
+        return self._lookahead.seconds
+
+    @property
+    @abstractmethod
+    def call_inputs(self) -> int: ...
+
     @abstractmethod
     def _examples(self, count: int) -> pa.Array:
         """Valid inputs, for trying the network."""
 
     @abstractmethod
-    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[T]]]:
-        """Yields non-empty batches. An input that is left out is recorded in `faults`."""
+    def _chunk_size(self, inputs: pa.Array) -> int:
+        """How many of these to prepare at a time."""
 
     @abstractmethod
-    def _forward(self, values: list[T]) -> Output:
+    def _batches(self, ready: Batch) -> Iterator[Batch]:
+        """Divides the inputs into forward passes."""
+
+    @abstractmethod
+    def _stage(self, values: Any) -> Any:
+        """The work on a batch that does not need the device. Threads may do it at once."""
+
+    @abstractmethod
+    def _forward(self, staged: Any) -> Output:
         """Runs the network. Raises InputError if one of the values is at fault."""
 
+    def _example(self) -> Batch:
+        prepared = self._preparer.prepare(self._examples(1))
+        if prepared.refusals:
+            raise InputError(f"the backbone cannot take a test {prepared.refusals[0].message}")
+        return prepared.ready
+
     def _try_example(self) -> Output:
-        batch = next(self._batches(self._examples(1), Faults(1)))
-        with torch.inference_mode():
-            return self._forward([prepared.value for prepared in batch])
+        return self._submit(self._example())()
 
     def warm_up(self) -> None:
         for count in (1, 16):
             self.embed(self._examples(count))
 
     def check(self) -> None:
-        _, refusals, _ = self._embed_once(self._known_good or self._examples(1))
+        known_good = self._known_good
+        _, refusals, _ = self._embed_once(
+            [PreparedInputs(_renumbered(known_good or self._example()))], 1
+        )
         # With no good input so far, all that can be asked is that the example fare as it first did.
-        if refusals and (self._known_good or refusals[0].detail != self._not_finite):
+        if refusals and (known_good or refusals[0].detail != self._not_finite):
             raise RetryLaterError(f"an input that is known to be good failed: {refusals[0].detail}")
 
-    def embed(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal]]:
-        embedded, refusals, suspects = self._embed_once(inputs)
+    def embed(
+        self, inputs: pa.Array | None, prepared: PreparedInputs | None = None
+    ) -> tuple[Embedded, list[Refusal]]:
+        def attempt(rows: np.ndarray | None) -> tuple[Embedded, list[Refusal], list[int]]:
+            if prepared is None:
+                assert inputs is not None
+                some = inputs if rows is None else inputs.take(rows)
+                chunks = self._lookahead.chunks(self._preparer, some, self._chunk_size(some))
+                return self._embed_once(chunks, len(some))
+            if rows is None:
+                return self._embed_once([prepared], len(prepared))
+            ready = prepared.ready.take(np.isin(prepared.ready.rows, rows))
+            return self._embed_once([PreparedInputs(_renumbered(ready))], len(rows))
+
+        embedded, refusals, suspects = attempt(None)
         for _ in range(_RETRIES):
             if not suspects:
                 break
             self.check()
             rows = np.array(suspects)
-            again, _, _ = self._embed_once(inputs.take(rows))
+            again, _, _ = attempt(rows)
             passed = set(rows[again.rows].tolist())
             embedded = Embedded.concatenate([embedded, replace(again, rows=rows[again.rows])])
             refusals = [refusal for refusal in refusals if refusal.position not in passed]
@@ -107,29 +149,53 @@ class BatchedBackbone(ABC, Generic[T]):
             self.check()
         return embedded, refusals
 
-    def _embed_once(self, inputs: pa.Array) -> tuple[Embedded, list[Refusal], list[int]]:
+    def _embed_once(
+        self, chunks: Iterable[PreparedInputs], count: int
+    ) -> tuple[Embedded, list[Refusal], list[int]]:
         """The last list holds the rows that were refused only once they met the network."""
-        faults, tried = Faults(len(inputs)), []
+        faults, tried, start = Faults(count), np.zeros(count, bool), 0
         no_rows = np.zeros(0, int)
         no_embeddings = np.zeros((0, self.dimension), np.float32)
         parts = [Embedded(no_rows, no_embeddings, np.zeros((0, 0)), no_rows, np.zeros(0, bool))]
-        divisor = self._batch_divisor
-        for batch in self._batches(inputs, faults):
-            parts += self._run(batch, faults, divisor)
-            tried += [prepared.row for prepared in batch]
-        if len(embedded := Embedded.concatenate(parts)):
-            self._known_good = inputs.take(embedded.rows[-1:])
-        return embedded, faults.refusals(), [row for row in tried if not faults.usable[row]]
+        in_flight: deque[tuple[Batch, Pending]] = deque()
+        for chunk in chunks:
+            for refusal in chunk.refusals:
+                faults.add(start + refusal.position, refusal.reason, refusal.detail)
+            ready = replace(chunk.ready, rows=start + chunk.ready.rows)
+            tried[ready.rows] = True
+            start += len(chunk)
+            divisor = self._batch_divisor
+            for batch in self._batches(ready):
+                in_flight += self._launch(batch, faults, divisor)
+                while len(in_flight) > self._queue.depth:
+                    parts.append(self._collect(*in_flight.popleft(), faults))
+        parts += [self._collect(batch, pending, faults) for batch, pending in in_flight]
+        suspects = np.flatnonzero(tried & ~faults.usable).tolist()
+        return Embedded.concatenate(parts), faults.refusals(), suspects
 
     @property
     def _not_finite(self) -> str:
         return f"the backbone gave NaN or infinity in {self._runtime.precision}"
 
-    def _run(self, batch: list[Prepared[T]], faults: Faults, divisor: int) -> list[Embedded]:
-        """Runs a batch. If it fails, runs each half, until the bad record is alone or it fits."""
+    def _submit(self, batch: Batch) -> Pending:
+        return self._queue.submit(partial(self._forward, self._stage(batch.values)))
+
+    def _launch(self, batch: Batch, faults: Faults, divisor: int) -> list[tuple[Batch, Pending]]:
+        """Starts a batch. If that fails, halves it until the bad record is alone or it fits."""
+        launched, halvings = self._launch_in_parts(batch, faults)
+        divisor <<= halvings
+        # After a refusal, a record was at fault, and not the size of its batch.
+        if divisor > self._batch_divisor and faults.usable[batch.rows].all():
+            self._batch_divisor = divisor
+            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, divisor)
+        return launched
+
+    def _launch_in_parts(
+        self, batch: Batch, faults: Faults
+    ) -> tuple[list[tuple[Batch, Pending]], int]:
+        """Also says how many times the batch was halved for want of memory."""
         try:
-            with torch.inference_mode():
-                return [self._checked(batch, self._forward([p.value for p in batch]), faults)]
+            return [(batch, self._submit(batch))], 0
         except InputError as error:
             reason, detail = str(self.raw_input), str(error)
         except (RuntimeError, MemoryError) as error:
@@ -138,30 +204,32 @@ class BatchedBackbone(ABC, Generic[T]):
             reason, detail = "scorer", f"{self.device} has too little memory for this record"
         # Retry outside the handler, whose traceback still holds the tensors.
         if len(batch) == 1:
-            faults.add(batch[0].row, reason, detail)
-            return []
+            faults.add(int(batch.rows[0]), reason, detail)
+            return [], 0
         half = (len(batch) + 1) // 2
-        before, divisor = self._batch_divisor, 2 * divisor
-        parts = self._run(batch[:half], faults, divisor)
-        parts += self._run(batch[half:], faults, divisor)
-        if not all(faults.usable[prepared.row] for prepared in batch):
-            self._batch_divisor = before  # a record was at fault, and not the size of its batch
-        elif reason == "scorer" and divisor > self._batch_divisor:
-            self._batch_divisor = divisor
-            _log.warning("%s ran out of memory; batches are now 1/%d.", self.device, divisor)
-        return parts
+        first, first_halvings = self._launch_in_parts(batch[:half], faults)
+        second, second_halvings = self._launch_in_parts(batch[half:], faults)
+        return first + second, max(first_halvings, second_halvings) + (reason == "scorer")
 
-    def _checked(self, batch: list[Prepared[T]], output: Output, faults: Faults) -> Embedded:
-        embeddings, logits = output
-        logits = torch.zeros(len(batch), 0) if logits is None else logits.cpu().double()
+    def _collect(self, batch: Batch, pending: Pending, faults: Faults) -> Embedded:
+        embeddings, logits = pending()
+        logits = torch.zeros(len(batch), 0) if logits is None else logits.double()
         embedded = Embedded(
-            rows=np.array([prepared.row for prepared in batch]),
-            embeddings=embeddings.float().cpu().numpy().copy(),  # a model may reuse its buffer
+            rows=batch.rows,
+            embeddings=embeddings.float().numpy(),
             probabilities=logits.softmax(dim=1).numpy(),
             class_counts=np.full(len(batch), self.class_count or logits.isfinite().sum(1).numpy()),
-            truncated=np.array([prepared.truncated for prepared in batch]),
+            truncated=batch.truncated,
         )
         finite = finite_rows(embedded.embeddings) & finite_rows(embedded.probabilities)
         for row in embedded.rows[~finite].tolist():
             faults.add(row, self.raw_input, self._not_finite)
+        if finite.any():
+            last = batch.take(np.flatnonzero(finite)[-1:])
+            # A view would keep a whole call's inputs alive, perhaps in Ray's object store.
+            self._known_good = deepcopy(last) if last is batch and self.preparer else last
         return embedded.take(finite)
+
+
+def _renumbered(batch: Batch) -> Batch:
+    return replace(batch, rows=np.arange(len(batch)))

@@ -2,30 +2,30 @@
 
 import copy
 import inspect
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from transformers import AutoModelForCausalLM
 
-from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
+from cautious_monitor.arrays import Ints
+from cautious_monitor.backbones.device_queue import Output
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.pretrained import Pretrained
 from cautious_monitor.backbones.runtime import choose_runtime
+from cautious_monitor.backbones.text_preparers import QuestionPreparer
+from cautious_monitor.backbones.tokenisers import token_counts, tokeniser_of
 from cautious_monitor.backbones.tokens import (
-    batch_tokens,
+    TokenBackbone,
     group_by_length,
     masked_mean,
     padded,
-    tokenise,
+    with_mask,
 )
-from cautious_monitor.records.refusals import Faults
 
 DEFAULT_TEMPLATE = "{}\nAnswer:"
-MAX_CHOICES = 1024
 _MAX_CHOICE_TOKENS = 256
 _USUAL_CONTEXT_TOKENS = 2048
 # Each choice token has logits over the whole vocabulary, and each choice a copy of the cache.
@@ -33,13 +33,7 @@ _CHOICE_SHARE_OF_BATCH = 1 / 4
 _CACHED_TOKENS_PER_BATCH_TOKEN = 8
 
 
-@dataclass(frozen=True)
-class _Question:
-    prompt: list[int]
-    choices: list[list[int]]
-
-
-class CausalBackbone(BatchedBackbone[_Question]):
+class CausalBackbone(TokenBackbone):
     """A choice's logit is the sum of its tokens' log-probabilities after the prompt.
 
     The embedding is the prompt's mean last hidden state. The prompt runs once, and all its choices
@@ -47,81 +41,46 @@ class CausalBackbone(BatchedBackbone[_Question]):
     """
 
     raw_input = "question"
+    _usual_tokens = 256
 
     def __init__(self, source: Pretrained, options: BackboneOptions) -> None:
         runtime = choose_runtime(options)
         template = options.only_template(DEFAULT_TEMPLATE)
-        self._template = template.rstrip(" ")  # tokenizers attach a space to the next word
         self._with_scores = options.own_head is not False
         self._model = source.model(AutoModelForCausalLM, runtime)
         _keep_sums_precise(self._model)
-        self._tokenizer = source.tokenizer()
+        tokeniser = tokeniser_of(source.tokenizer())
         arguments = inspect.signature(self._model.forward).parameters
         self._cache_name = "cache" if "cache" in arguments else "past_key_values"
 
         config = self._model.config.get_text_config()
         context = getattr(config, "max_position_embeddings", _USUAL_CONTEXT_TOKENS)
-        self._choice_limit = min(_MAX_CHOICE_TOKENS, context // 4)
-        self._prompt_limit = min(options.max_tokens or context, context - self._choice_limit)
+        choice_limit = min(_MAX_CHOICE_TOKENS, context // 4)
+        prompt_limit = min(options.max_tokens or context, context - choice_limit)
         pin = {
             "spec": f"hf-causal:{source.weights.location}",
             **source.weights.identity,
             "templates": [template],
-            "max_tokens": self._prompt_limit,
-            "preprocessing": {"pooling": "mean", "max_choice_tokens": self._choice_limit},
+            "max_tokens": prompt_limit,
+            "preprocessing": {"pooling": "mean", "max_choice_tokens": choice_limit},
         }
+        self._preparer = QuestionPreparer(tokeniser, template, prompt_limit, choice_limit)
+        self._prepares_elsewhere = tokeniser.is_portable
         super().__init__(runtime, pin)
 
     def _examples(self, count: int) -> pa.Array:
         return pa.array([{"question": "Ready?", "choices": ["yes", "not quite yet"]}] * count)
 
-    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[_Question]]]:
-        texts = [self._template.replace("{}", q) for q in inputs.field("question").to_pylist()]
-        self._tokenizer.truncation_side = "left"
-        prompts, prompts_cut = tokenise(self._tokenizer, texts, self._prompt_limit)
+    def _lengths(self, values: pa.Array) -> Ints:
+        return token_counts(values.field("prompt"))
 
-        choices = inputs.field("choices").to_pylist()
-        for row, given in enumerate(choices):
-            if len(given) > MAX_CHOICES:
-                faults.add(row, "choices", f"has {len(given)}, over the limit of {MAX_CHOICES}")
-                choices[row] = []
-        encoded = self._encode_choices([choice for given in choices for choice in given])
-
-        prepared = {}
-        for row, prompt in enumerate(prompts):
-            answers = list(islice(encoded, len(choices[row])))
-            if not prompt:
-                faults.add(row, "question", "is empty")
-            elif not all(tokens for tokens, _ in answers):
-                faults.add(row, "choices", "holds an empty one")
-            elif answers:
-                question = _Question(prompt, [tokens for tokens, _ in answers])
-                truncated = prompts_cut[row] or any(cut for _, cut in answers)
-                prepared[row] = Prepared(row, question, truncated)
-        lengths = {row: len(prompts[row]) for row in prepared}
-        for rows in group_by_length(lengths, self._batch_tokens, self._runtime.batch_size):
-            yield [prepared[row] for row in rows]
-
-    def _encode_choices(self, choices: list[str]) -> Iterator[tuple[list[int], bool]]:
-        """Tokenises each choice after a dummy prompt, as the start of a text gets other tokens."""
-        lead, gap = ("A\n", "") if self._template.endswith("\n") else ("A:", " ")
-        skipped = len(self._tokenizer(lead, add_special_tokens=False)["input_ids"])
-        self._tokenizer.truncation_side = "right"
-        tokens, cut = tokenise(
-            self._tokenizer,
-            [lead + gap + choice.strip() for choice in choices],
-            skipped + self._choice_limit,
-            add_special_tokens=False,
-        )
-        return zip((ids[skipped:] for ids in tokens), cut, strict=True)
-
-    @property
-    def _batch_tokens(self) -> int:
-        return batch_tokens(self._runtime) // self._batch_divisor
-
-    def _forward(self, values: list[_Question]) -> Output:
+    def _stage(self, values: pa.Array) -> tuple[torch.Tensor, pa.Array]:
         # Padding goes on the left, so that every choice follows its prompt without a gap.
-        tokens, mask = padded([question.prompt for question in values], self._runtime, left=True)
+        return self._queue.stage(padded(values.field("prompt"), left=True)), values.field("choices")
+
+    def _forward(self, staged: tuple[torch.Tensor, pa.Array]) -> Output:
+        prompts, choices_by_question = staged
+        tokens, mask = with_mask(self._runtime.send(prompts))
         output = self._call(
             input_ids=tokens,
             attention_mask=mask,
@@ -134,33 +93,34 @@ class CausalBackbone(BatchedBackbone[_Question]):
         if not self._with_scores:
             return embeddings, None
 
-        counts = torch.tensor([len(question.choices) for question in values])
-        choices = [choice for question in values for choice in question.choices]
-        question_rows = self._runtime.send(torch.arange(len(values)).repeat_interleave(counts))
-        firsts = self._runtime.send(torch.tensor([choice[0] for choice in choices]))
+        counts = torch.from_numpy(token_counts(choices_by_question))
+        choices = choices_by_question.flatten()
+        question_rows = self._runtime.send(torch.arange(len(counts)).repeat_interleave(counts))
+        firsts = self._runtime.send(torch.tensor(pc.list_element(choices, 0).to_numpy()).long())
         totals = output.logits[:, -1].log_softmax(dim=1)[question_rows, firsts]
         cache = getattr(output, self._cache_name)
-        for group in group_by_length(
-            {index: len(choice) - 1 for index, choice in enumerate(choices) if len(choice) > 1},
+        later_tokens = token_counts(choices) - 1
+        longer = np.flatnonzero(later_tokens)
+        for places in group_by_length(
+            later_tokens[longer],
             int(self._batch_tokens * _CHOICE_SHARE_OF_BATCH),
             max(1, self._batch_tokens * _CACHED_TOKENS_PER_BATCH_TOKEN // mask.shape[1]),
         ):
-            totals[group] += self._continue(
-                [choices[i] for i in group], question_rows[group], cache, mask
-            )
-        logits = torch.full((len(values), int(counts.max())), -torch.inf)
+            group = longer[places].tolist()
+            totals[group] += self._continue(choices.take(group), question_rows[group], cache, mask)
+        logits = torch.full((len(counts), int(counts.max())), -torch.inf)
         logits[torch.arange(logits.shape[1]) < counts[:, None]] = totals.cpu()
         return embeddings, logits
 
     def _continue(
         self,
-        choices: list[list[int]],
+        choices: pa.Array,
         question_rows: torch.Tensor,
         cache: Any,
         prompt_mask: torch.Tensor,
     ) -> torch.Tensor:
         """The log-likelihood of each choice from its second token on."""
-        tokens, mask = padded(choices, self._runtime)
+        tokens, mask = with_mask(self._runtime.send(torch.from_numpy(padded(choices))))
         cache = copy.deepcopy(cache)  # a forward pass appends to it
         cache.reorder_cache(question_rows)
         whole_mask = torch.cat([prompt_mask[question_rows], mask[:, 1:]], dim=1)

@@ -9,9 +9,10 @@ import open_clip
 import torch
 from torch.nn.functional import normalize
 
-from cautious_monitor.backbones.batched import Output
-from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
+from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.backbones.images import ImageBackbone
 from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.backbones.preprocessing import Preprocessing
 from cautious_monitor.backbones.runtime import Runtime, choose_runtime
 from cautious_monitor.backbones.tuning import simplify_clip_transformer
 from cautious_monitor.backbones.weights import Weights, find_weights, is_path

@@ -1,25 +1,28 @@
 """`hf:NAME`: a transformers encoder or classifier, of text or of images."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import torch
 import transformers
 from PIL import Image
 
-from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
-from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
+from cautious_monitor.arrays import Ints
+from cautious_monitor.backbones.batched import BatchedBackbone
+from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.backbones.images import ImageBackbone
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.pooling import last_token, read_pooling
+from cautious_monitor.backbones.preprocessing import Preprocessing, ProcessorCall
 from cautious_monitor.backbones.pretrained import Pretrained
 from cautious_monitor.backbones.runtime import choose_runtime
-from cautious_monitor.backbones.tokens import batch_tokens, group_by_length, padded, tokenise
+from cautious_monitor.backbones.text_preparers import TextPreparer
+from cautious_monitor.backbones.tokenisers import token_counts, tokeniser_of
+from cautious_monitor.backbones.tokens import TokenBackbone, padded, with_mask
 from cautious_monitor.backbones.tuning import prepack_linear_layers
 from cautious_monitor.errors import InputError
-from cautious_monitor.records.refusals import Faults
 
 _MAX_TOKENS = 8192
 """The limit for a model that states none, or states one too large to fit in memory."""
@@ -46,14 +49,13 @@ class _Head:
         return seen[-1], logits if self._wanted else None
 
 
-class TextBackbone(BatchedBackbone[list[int]]):
+class TextBackbone(TokenBackbone):
     raw_input = "text"
 
     def __init__(self, source: Pretrained, config: Any, options: BackboneOptions) -> None:
         runtime = choose_runtime(options)
-        self._template = options.only_template("{}")
-        self._tokenizer = source.tokenizer()
-        self._tokenizer.truncation_side = "right"
+        template = options.only_template("{}")
+        tokenizer = source.tokenizer()
         self._head = None
         if _is_a(config, "ForSequenceClassification"):
             self._model = source.model(transformers.AutoModelForSequenceClassification, runtime)
@@ -64,45 +66,44 @@ class TextBackbone(BatchedBackbone[list[int]]):
             model = source.model(transformers.AutoModel, runtime)
             self._model = model.get_encoder() if config.is_encoder_decoder else model
         prepack_linear_layers(self._model, runtime)
-        self._pad_token = _padding_token(self._model.config, self._tokenizer)
+        self._pad_token = _padding_token(self._model.config, tokenizer)
         self._pooling = read_pooling(source)
         self._pooling.layers.to(runtime.device)
 
         stated = source.settings("sentence_bert_config.json") or {}
-        self._lower_case = bool(stated.get("do_lower_case"))
-        self._limit = min(
+        lower_case = bool(stated.get("do_lower_case"))
+        limit = min(
             options.max_tokens or stated.get("max_seq_length") or _MAX_TOKENS,
-            self._tokenizer.model_max_length,
+            tokenizer.model_max_length,
             _position_count(self._model),
         )
-        if self._limit <= (special := self._tokenizer.num_special_tokens_to_add()):
+        if limit <= (special := tokenizer.num_special_tokens_to_add()):
             raise InputError(f"--max-tokens must exceed the model's {special} special tokens")
         pooling = ["head"] if self._head else self._pooling.modes + self._pooling.steps
         pin = {
             "spec": f"hf:{source.weights.location}",
             **source.weights.identity,
-            "preprocessing": {"pooling": pooling, "lower_case": self._lower_case},
-            "templates": [self._template],
-            "max_tokens": self._limit,
+            "preprocessing": {"pooling": pooling, "lower_case": lower_case},
+            "templates": [template],
+            "max_tokens": limit,
         }
+        # A classifier may look for its end token, so text such as "</s>" must stay plain text.
+        tokeniser = tokeniser_of(tokenizer, split_special_tokens=True)
+        self._preparer = TextPreparer(tokeniser, template, lower_case, limit)
+        self._prepares_elsewhere = tokeniser.is_portable
         super().__init__(runtime, pin, self._head.class_names if self._head else ())
 
     def _examples(self, count: int) -> pa.Array:
         return pa.array(["A short sentence to begin with."] * count)
 
-    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[list[int]]]]:
-        texts = [self._template.replace("{}", text) for text in inputs.to_pylist()]
-        texts = [text.lower() for text in texts] if self._lower_case else texts
-        # A classifier may look for its end token, so text such as "</s>" must stay plain text.
-        tokens, cut = tokenise(self._tokenizer, texts, self._limit, split_special_tokens=True)
-        faults.where(np.array([not ids for ids in tokens], bool), "text", "is empty")
-        lengths = {row: len(ids) for row, ids in enumerate(tokens) if ids}
-        max_tokens = batch_tokens(self._runtime) // self._batch_divisor
-        for rows in group_by_length(lengths, max_tokens, self._runtime.batch_size):
-            yield [Prepared(row, tokens[row], cut[row]) for row in rows]
+    def _lengths(self, values: pa.Array) -> Ints:
+        return token_counts(values)
 
-    def _forward(self, values: list[list[int]]) -> Output:
-        tokens, mask = padded(values, self._runtime, pad_token=self._pad_token)
+    def _stage(self, values: pa.Array) -> torch.Tensor:
+        return self._queue.stage(padded(values))
+
+    def _forward(self, staged: torch.Tensor) -> Output:
+        tokens, mask = with_mask(self._runtime.send(staged), self._pad_token)
         if self._head is None:
             states = self._model(input_ids=tokens, attention_mask=mask).last_hidden_state
             return self._pooling(states, mask), None
@@ -164,11 +165,7 @@ def _load_for_images(
         model = source.model(transformers.AutoModel, runtime, config=config)
     processor = source.part(transformers.AutoImageProcessor)
     sizes: dict[str, dict[str, int]] = {}
-
-    def prepare(image: Image.Image) -> np.ndarray:
-        pixels: torch.Tensor = processor(image, return_tensors="pt", **sizes)["pixel_values"]
-        return pixels[0].permute(1, 2, 0).numpy()
-
+    prepare = ProcessorCall(processor, sizes)
     wide, tall = (prepare(Image.new("RGB", size)).shape for size in ((48, 32), (32, 48)))
     if wide != tall:
         raise InputError(
@@ -195,7 +192,7 @@ def _is_a(config: Any, task: str) -> bool:
     return any(task in architecture for architecture in config.architectures or ())
 
 
-def load(name: str, revision: str | None, options: BackboneOptions) -> BatchedBackbone[Any]:
+def load(name: str, revision: str | None, options: BackboneOptions) -> BatchedBackbone:
     source = Pretrained.find(name, revision)
     config = source.part(transformers.AutoConfig)
     if config.model_type == "timm_wrapper":

@@ -13,6 +13,7 @@ from cautious_monitor.errors import InputError
 _log = logging.getLogger(__name__)
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_LARGE_CARD_BYTES = 30 << 30
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -22,6 +23,8 @@ class Runtime:
     precision: str
     threads: int
     batch_size: int | None
+    memory_bytes: int = 0
+    """The size of a CUDA card, and 0 for other devices."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -30,6 +33,11 @@ class Runtime:
     @property
     def on_cpu(self) -> bool:
         return self.device.type == "cpu"
+
+    @property
+    def batch_scale(self) -> int:
+        """How many times a CPU's batch fills this device: 8 up to 24 GB, and 16 from 32 GB."""
+        return 1 if self.on_cpu else 16 if self.memory_bytes > _LARGE_CARD_BYTES else 8
 
     def autocast(self) -> torch.autocast:
         enabled = self.precision != "fp32"
@@ -54,7 +62,8 @@ def choose_runtime(options: BackboneOptions) -> Runtime:
         _log.warning("This CPU emulates %s; the precision fp32 will be faster.", precision)
     if device.type == "cpu":
         _reuse_freed_memory()
-    return Runtime(device, precision, torch.get_num_threads(), options.batch_size)
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    return Runtime(device, precision, torch.get_num_threads(), options.batch_size, memory)
 
 
 def _choose_device(name: str) -> torch.device:

@@ -9,9 +9,10 @@ from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
 from torchvision.transforms import Grayscale
 
-from cautious_monitor.backbones.batched import Output
-from cautious_monitor.backbones.images import ImageBackbone, Preprocessing
+from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.backbones.images import ImageBackbone
 from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.backbones.preprocessing import Preprocessing
 from cautious_monitor.backbones.runtime import choose_runtime
 from cautious_monitor.backbones.weights import Weights, find_weights, is_path
 from cautious_monitor.errors import InputError

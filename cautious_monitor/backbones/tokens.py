@@ -1,71 +1,77 @@
-"""Text to tokens of a bounded length, and tokens to batches with little padding."""
+"""Tokens to batches with little padding."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator
 
+import numpy as np
+import pyarrow as pa
 import torch
 
-from cautious_monitor.backbones.runtime import Runtime
+from cautious_monitor.arrays import Ints
+from cautious_monitor.backbones.batched import BatchedBackbone
+from cautious_monitor.backbones.prepared import Batch
+from cautious_monitor.backbones.tokenisers import token_counts
 
 _CPU_BATCH_TOKENS = 1024
-_GPU_BATCH_TOKENS = 16_384
+_CARD_BATCH_TOKENS_PER_SCALE = 2048
+_LEAST_CALL_INPUTS = 64
+# The more texts are sorted together, the less padding they need.
+_CHUNK_SIZE = 4096
 # Past this much padding, another forward pass costs less than the padding would.
 _PADDING_SHARE = 1 / 8
-# Far above any vocabulary's average, so that megabytes of text are never tokenised to be dropped.
-_MAX_CHARACTERS_PER_TOKEN = 100
 
 
-def tokenise(
-    tokenizer: Any, texts: Sequence[str], limit: int, **settings: Any
-) -> tuple[list[list[int]], list[bool]]:
-    """Each text's tokens, cut on the tokenizer's `truncation_side`, and whether it was cut."""
-    reach = limit * _MAX_CHARACTERS_PER_TOKEN
-    kept = slice(-reach, None) if tokenizer.truncation_side == "left" else slice(reach)
+class TokenBackbone(BatchedBackbone):
+    """Batches inputs of like length, up to a number of tokens."""
 
-    def encode(some: Sequence[str], length: int) -> list[list[int]]:
-        clipped = [text[kept] for text in some]
-        encoded = tokenizer(clipped, truncation=True, max_length=length, **settings) if some else {}
-        return list(encoded.get("input_ids", []))
+    _usual_tokens = 32
+    """Of a short input."""
 
-    # The tokenizer must do the cutting, as only it knows which special tokens have to stay.
-    tokens = encode(texts, limit + 1)
-    cut = [len(ids) > limit or len(text) > reach for ids, text in zip(tokens, texts, strict=True)]
-    rows = [row for row, is_cut in enumerate(cut) if is_cut]
-    for row, ids in zip(rows, encode([texts[row] for row in rows], limit), strict=True):
-        tokens[row] = ids
-    return tokens, cut
+    @abstractmethod
+    def _lengths(self, values: pa.Array) -> Ints: ...
+
+    @property
+    def call_inputs(self) -> int:
+        # Two batches' worth, since a call's inputs are sorted into several by length.
+        return max(_LEAST_CALL_INPUTS, 2 * self._batch_tokens // self._usual_tokens)
+
+    @property
+    def _batch_tokens(self) -> int:
+        on_card = _CARD_BATCH_TOKENS_PER_SCALE * self._runtime.batch_scale
+        return (_CPU_BATCH_TOKENS if self._runtime.on_cpu else on_card) // self._batch_divisor
+
+    def _chunk_size(self, inputs: pa.Array) -> int:
+        return _CHUNK_SIZE
+
+    def _batches(self, ready: Batch) -> Iterator[Batch]:
+        lengths = self._lengths(ready.values)
+        return map(
+            ready.take, group_by_length(lengths, self._batch_tokens, self._runtime.batch_size)
+        )
 
 
-def batch_tokens(runtime: Runtime) -> int:
-    return _CPU_BATCH_TOKENS if runtime.on_cpu else _GPU_BATCH_TOKENS
-
-
-def group_by_length(
-    lengths: dict[int, int], max_tokens: int, max_rows: int | None = None
-) -> Iterator[list[int]]:
-    """The keys, longest first, in groups that stay within both limits once padded."""
-    group: list[int] = []
-    width = padding = 0
-    for row in sorted(lengths, key=lambda row: -lengths[row]):
-        padding += width - lengths[row]
-        is_full = len(group) == max_rows or (len(group) + 1) * width > max_tokens
-        if not group or is_full or padding > max_tokens * _PADDING_SHARE:
-            if group:
-                yield group
-            group, width, padding = [], lengths[row], 0
-        group.append(row)
-    if group:
+def group_by_length(lengths: Ints, max_tokens: int, max_rows: int | None = None) -> Iterator[Ints]:
+    """The rows, longest first, in groups that stay within both limits once padded."""
+    rows = np.argsort(-lengths, kind="stable")
+    while len(rows):
+        width = lengths[rows[0]]
+        fitting = rows[: max(1, max_tokens // width)][:max_rows]
+        padding = np.cumsum(width - lengths[fitting])
+        group, rows = np.split(rows, [padding.searchsorted(max_tokens * _PADDING_SHARE, "right")])
         yield group
 
 
-def padded(
-    sequences: Sequence[list[int]], runtime: Runtime, *, pad_token: int = 0, left: bool = False
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Tokens (n, longest) on the device, and a mask that is 1 on the real ones."""
-    width = max(map(len, sequences))
-    gaps = [[-1] * (width - len(ids)) for ids in sequences]
-    rows = [gap + ids if left else ids + gap for ids, gap in zip(sequences, gaps, strict=True)]
-    tokens = runtime.send(torch.tensor(rows))
+def padded(sequences: pa.Array, *, left: bool = False) -> Ints:
+    """(n, longest) from lists of tokens, with -1 in the gaps."""
+    lengths = token_counts(sequences)
+    is_real = np.arange(lengths.max()) < lengths[:, None]
+    tokens = np.full(is_real.shape, -1, np.int64)
+    tokens[is_real[:, ::-1] if left else is_real] = sequences.flatten().to_numpy()
+    return tokens
+
+
+def with_mask(tokens: torch.Tensor, pad_token: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
+    """`padded` tokens as a model takes them, and a mask that is 1 on the real ones."""
     return tokens.masked_fill(tokens < 0, pad_token), (tokens >= 0).long()
 
 

@@ -2,31 +2,41 @@
 
 import importlib
 import inspect
+import logging
 import math
-import sys
+import pickle
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, get_args
 
 import pyarrow as pa
 import torch
 
-from cautious_monitor.backbones.batched import BatchedBackbone, Output, Prepared
+from cautious_monitor.backbones.batched import BatchedBackbone
 from cautious_monitor.backbones.decoding import MAX_PIXELS, example_image, pixel_count
-from cautious_monitor.backbones.images import Decoder
+from cautious_monitor.backbones.device_queue import DeviceQueue, Output
 from cautious_monitor.backbones.options import BackboneOptions
+from cautious_monitor.backbones.prepared import Batch
 from cautious_monitor.backbones.runtime import choose_runtime, is_out_of_memory
+from cautious_monitor.backbones.user_preparers import (
+    ArrayPreparer,
+    Arrays,
+    ListPreparer,
+    choice_count,
+    search_working_folder,
+)
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import RawInput
-from cautious_monitor.records.refusals import Faults
+
+_log = logging.getLogger(__name__)
 
 _BATCH_SIZE = 32
+_LEAST_CALL_INPUTS = 64
 _PROBE_VALUES = 32
 _LEAST_LOGIT = -30  # otherwise a class at -inf would dominate the probe
 
 
-class UserBackbone(BatchedBackbone[Any]):
+class UserBackbone(BatchedBackbone):
     def __init__(self, name: str, options: BackboneOptions) -> None:
         if options.precision == "auto":  # the model may not work in lower precision
             options = replace(options, precision="fp32")
@@ -42,12 +52,12 @@ class UserBackbone(BatchedBackbone[Any]):
                 f"{name} must return a callable whose raw_input is 'image', 'text' or 'question'"
             )
         self.raw_input = self._model.raw_input
-        self._decoder = Decoder(lambda image: image, runtime.threads)
+        self._queue = DeviceQueue()
         self._runtime = runtime
         self._with_scores = True
         self._widths: tuple[int, int | None] | None = None
 
-        embeddings, logits = self._try_example()
+        embeddings, logits = self._choose_preparer(name)
         class_count = None if logits is None else logits.shape[1]
         names = [str(each) for each in getattr(self._model, "class_names", ())]
         if names and len(names) != class_count:
@@ -67,6 +77,36 @@ class UserBackbone(BatchedBackbone[Any]):
             }
         super().__init__(runtime, pin, names)
 
+    def _choose_preparer(self, name: str) -> Output:
+        """Returns the example's output. `prepare` may be a model's own helper, and not for us."""
+        prepare, failure = getattr(self._model, "prepare", None), None
+        if callable(prepare) and getattr(prepare, "__self__", None) is not self._model:
+            try:
+                self._preparer = ArrayPreparer.tried_on(self._examples(1), self.raw_input, prepare)
+                self._prepares_elsewhere = _pickles(self._preparer, name)
+                return self._try_example()
+            except InputError as error:
+                failure = error
+        self._preparer, self._prepares_elsewhere = ListPreparer(self.raw_input), False
+        try:
+            output = self._try_example()
+        except InputError as error:
+            raise failure or error from None
+        if failure:
+            _log.warning("%s is called with lists, since with its `prepare` %s.", name, failure)
+        return output
+
+    @property
+    def call_inputs(self) -> int:
+        return max(_LEAST_CALL_INPUTS, self._batch_size)
+
+    @property
+    def _batch_size(self) -> int:
+        usual = _BATCH_SIZE
+        if isinstance(self._preparer, ArrayPreparer):
+            usual = max(usual, _BATCH_SIZE * self._runtime.batch_scale // 2)
+        return max(1, (self._runtime.batch_size or usual) // self._batch_divisor)
+
     def _examples(self, count: int) -> pa.Array:
         examples = {
             "image": example_image(),
@@ -75,37 +115,43 @@ class UserBackbone(BatchedBackbone[Any]):
         }
         return pa.array([examples[self.raw_input]] * count)
 
-    def _batches(self, inputs: pa.Array, faults: Faults) -> Iterator[list[Prepared[Any]]]:
-        size = max(1, (self._runtime.batch_size or _BATCH_SIZE) // self._batch_divisor)
-        if self.raw_input == "image":
-            # These images are held at full size, unlike other backbones', so batches are capped.
-            largest = max((pixel_count(image.as_py()) for image in inputs), default=1)
-            yield from self._decoder.batches(inputs, faults, min(size, MAX_PIXELS // largest))
-            return
-        for start in range(0, len(inputs), size):
-            values = inputs.slice(start, size).to_pylist()
-            yield [Prepared(row, value) for row, value in enumerate(values, start)]
+    def _chunk_size(self, inputs: pa.Array) -> int:
+        if self.raw_input != "image" or isinstance(self._preparer, ArrayPreparer):
+            return self._batch_size
+        # These images are held at full size, unlike other backbones', so batches are capped.
+        largest = max((pixel_count(image.as_py()) for image in inputs), default=1)
+        return min(self._batch_size, MAX_PIXELS // largest)
 
-    def _forward(self, values: list[Any]) -> Output:
+    def _batches(self, ready: Batch) -> Iterator[Batch]:
+        return ready.in_slices(self._batch_size)
+
+    def _stage(self, values: Any) -> tuple[Any, list[int]]:
+        """What the model is called with, and each question's number of choices."""
+        if isinstance(values, Arrays):
+            return values.arrays.copy(), values.choice_counts.tolist()
+        listed = values.tolist()
+        return listed, [choice_count(value) for value in listed]
+
+    def _forward(self, staged: tuple[Any, list[int]]) -> Output:
+        values, choice_counts = staged
         try:
             with self._runtime.autocast():
                 output = self._model(values)
             embeddings, logits = output if isinstance(output, tuple) else (output, None)
             embeddings = torch.as_tensor(embeddings)
             if logits is not None:
-                logits = self._as_matrix(logits, values)
+                logits = self._as_matrix(logits, choice_counts)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
             raise InputError(f"the backbone raised {error!r}") from error
-        self._check_shapes(len(values), embeddings, logits)
+        self._check_shapes(len(choice_counts), embeddings, logits)
         return embeddings, logits if self._with_scores else None
 
-    def _as_matrix(self, logits: Any, values: list[Any]) -> torch.Tensor:
+    def _as_matrix(self, logits: Any, counts: list[int]) -> torch.Tensor:
         if self.raw_input != "question":
             return torch.as_tensor(logits)
-        counts = [len(value["choices"]) for value in values]
-        matrix = torch.full((len(values), max(counts)), -torch.inf, dtype=torch.float64)
+        matrix = torch.full((len(counts), max(counts)), -torch.inf, dtype=torch.float64)
         for row, (scores, count) in enumerate(zip(logits, counts, strict=True)):
             # A choice that is ruled out still counts as one, so it must not look like padding.
             given = torch.as_tensor(scores)[:count].reshape(count).cpu().double()
@@ -122,6 +168,15 @@ class UserBackbone(BatchedBackbone[Any]):
             _check_shape("logits", logits, count, class_count if fixed else None)
         elif class_count is not None:
             raise InputError("the backbone returned no logits this time")
+
+
+def _pickles(preparer: ArrayPreparer, name: str) -> bool:
+    try:
+        pickle.dumps(preparer)
+    except Exception as error:  # whatever the user's object raises
+        _log.warning("%s's `prepare` runs in the scorer, as it does not pickle: %s", name, error)
+        return False
+    return True
 
 
 def _probe(matrix: torch.Tensor) -> list[float]:
@@ -141,8 +196,7 @@ def _import(name: str) -> Any:
     module_name, _, attribute = name.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), attribute)):
         raise InputError(f"backbone 'python:{name}' is not of the form python:module:factory")
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.append(folder)
+    search_working_folder()
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:

@@ -90,3 +90,36 @@ def flat():
 
     model.raw_input = "text"
     return model
+
+
+def letter_counts(text):
+    if text == "unreadable":
+        raise ValueError("cannot read this text")
+    return np.array([text.count(letter) for letter in ("aei" if text != "wide" else "aeio")])
+
+
+class Stacked:
+    """Prepares its own inputs, and fails on a batch that holds a text with neither a nor e."""
+
+    raw_input = "text"
+    prepare = staticmethod(letter_counts)
+
+    def __call__(self, counts):
+        counts *= 2
+        if (counts[:, 0] + counts[:, 1] == 0).any():
+            raise ValueError("has neither a nor e")
+        return counts
+
+
+class OwnHelper(Letters):
+    """Has a `prepare` for its own use."""
+
+    prepare = staticmethod(str.lower)
+
+    def __call__(self, texts):
+        return super().__call__([self.prepare(text) for text in texts])
+
+
+class OwnMethod(Letters):
+    def prepare(self, text):
+        return np.zeros(7)

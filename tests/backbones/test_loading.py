@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -149,6 +150,8 @@ def test_a_head_is_used_if_its_classes_are_the_users(model_names, options, gives
 def test_auto_picks_by_what_torch_reports(cuda_major, has_mps, has_bf16, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2 if cuda_major else 0)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (cuda_major, 0))
+    card = SimpleNamespace(total_memory=80 << 30)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: has_mps)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     runtime = choose_runtime(BackboneOptions())

@@ -162,7 +162,7 @@ def test_missing_parts_are_named(tmp_path):
 
 @given(st.lists(st.integers(1, 300)), st.integers(1, 600), st.none() | st.integers(1, 9))
 def test_groups_hold_every_row_once_within_their_limits(lengths, max_tokens, max_rows):
-    groups = list(group_by_length(dict(enumerate(lengths)), max_tokens, max_rows))
+    groups = list(group_by_length(np.array(lengths, int), max_tokens, max_rows))
     assert sorted(row for group in groups for row in group) == list(range(len(lengths)))
     for group in groups:
         assert len(group) == 1 or len(group) * max(lengths[row] for row in group) <= max_tokens
