@@ -69,12 +69,14 @@ class Columnar:
 
 
 def _with_nan(parts: Sequence[Columnar], name: str) -> list[Any]:
-    """A column of numbers that only some of the parts have is NaN in the others."""
+    """A column of numbers that only some of the parts have is NaN in the others, or else 0."""
     columns = [getattr(part, name) for part in parts]
-    if not any(isinstance(column, np.ndarray) for column in columns):
+    dtype = next((column.dtype for column in columns if isinstance(column, np.ndarray)), None)
+    if dtype is None:
         return columns
+    gap = np.full(1, np.nan) if dtype.kind == "f" else np.zeros(1, dtype)
     pairs = zip(parts, columns, strict=True)
-    return [np.full(len(part), np.nan) if column is None else column for part, column in pairs]
+    return [gap.repeat(len(part)) if column is None else column for part, column in pairs]
 
 
 def _take(column: Any, rows: Any) -> Any:

@@ -128,7 +128,8 @@ class Aggregator:
     ) -> Entries:
         journal, records, answers, now = self._journal, scored.records, scored.answers, clock.now
         first_row, count = journal.ledger.next_row, len(scored)
-        journal.payloads.append(first_row, records, now)
+        if has_inputs := records.inputless is None or not records.inputless.any():
+            journal.payloads.append(first_row, records, now)
         rows = np.arange(first_row, first_row + count)
         # A time in the future is a wrong clock, and would sit in the windows for too long.
         wall_times = np.fmin(records.timestamps, clock.wall)
@@ -136,7 +137,7 @@ class Aggregator:
         slots = self.segments.assign(records.segments, self._settings.max_segments, first_row, now)
         packed, generation = pack_scores(answers, wall_times, slots), _NOT_TESTED
         screened = Screened.none_live(count)
-        if answers.bundle_version[0] == lineage.serving:
+        if answers.bundle_version[0] == lineage.serving and has_inputs:
             generation = lineage.generation
             screened = self._screen(records.embeddings, times, slots, now)
             packed["late"], packed["repeated"] = ~screened.live, screened.repeated

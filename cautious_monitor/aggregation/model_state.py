@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from cautious_monitor.aggregation import acceptance
@@ -11,6 +11,7 @@ from cautious_monitor.aggregation.aggregator import Aggregator
 from cautious_monitor.aggregation.clock import ModelClock
 from cautious_monitor.aggregation.crowd_search import CrowdSearch, Searching
 from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
+from cautious_monitor.aggregation.mixed_batches import add_by_version
 from cautious_monitor.aggregation.refill import Refill
 from cautious_monitor.aggregation.snapshot import SegmentView, Snapshot
 from cautious_monitor.arrays import Ints
@@ -81,6 +82,8 @@ class ModelState:
 
     def add_records(self, batch: ScoredBatch, now: float) -> tuple[Scores, AdaptiveTable | None]:
         """Each record's answer, and the table with which to score the next batch."""
+        if batch.scored.records.logged_answers is not None and len(batch.scored):
+            return add_by_version(batch, partial(self._add_logged, now)), self.table(now)
         versions = batch.scored.answers.bundle_version
         with self._transaction_at(now) as clock:
             baseline = self._baseline_of(versions[0] if len(versions) else self._lineage.serving)
@@ -236,6 +239,11 @@ class ModelState:
 
     def close(self) -> None:
         self._database.close()
+
+    def _add_logged(self, now: float, batch: ScoredBatch, version: str) -> Scores:
+        with self._transaction_at(now) as clock:
+            profile = self._profile_of(version)
+            return self._aggregator.add_records(batch, profile, self._lineage, clock)
 
     def _clock_at(self, wall: float) -> ModelClock:
         clock = self._clock or ModelClock(wall)

@@ -17,6 +17,7 @@ from cautious_monitor.records.class_labels import with_class_labels
 from cautious_monitor.records.features.cells import holds_texts, short_texts
 from cautious_monitor.records.features.values import NESTED
 from cautious_monitor.records.fields import SCORE_FIELDS
+from cautious_monitor.records.logged_answers import LOGGED_ANSWER
 
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 FILE_MAGIC = b"ARROW1\0\0"
@@ -73,7 +74,7 @@ class _Room:
 def _plain_table(table: pa.Table, max_bytes: int) -> pa.Table:
     columns, room = {}, _Room(max_bytes)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if name not in FIELDS:
+        if name not in FIELDS and name != LOGGED_ANSWER:
             continue
         if name in columns:
             raise InputError(f"the body has two columns named {name}")

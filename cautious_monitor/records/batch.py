@@ -8,6 +8,7 @@ import pyarrow as pa
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
 from cautious_monitor.records.classes import ClassReading
 from cautious_monitor.records.features.encoder import Encoder
+from cautious_monitor.records.logged_answers import LoggedAnswers
 from cautious_monitor.records.truth import Truth
 
 RawInput = Literal["image", "text", "question"]
@@ -77,6 +78,10 @@ class Records(Columnar):
     """(n,) The log of an LLM's probability for all the labels together; NaN without `logprobs`."""
     words: pa.Array | None = None
     """(n,) For a table row, its texts that the encoder has no name for. They are never stored."""
+    logged_answers: LoggedAnswers | None = None
+    """(n,) If any record came from a local client, which has answered it already."""
+    inputless: Bools | None = None
+    """(n,) Beside those: whether only the answer is kept, as its bundle took other records."""
 
     @property
     def unscored(self) -> Bools:

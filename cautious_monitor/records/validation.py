@@ -1,5 +1,7 @@
 """The one function that turns decoded rows into usable records and refusals."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,19 +10,28 @@ from cautious_monitor.arrays import Bools, Floats, Ints, finite_rows
 from cautious_monitor.records.batch import Expected, RawInput, Records
 from cautious_monitor.records.columns import Columns, is_present
 from cautious_monitor.records.features.encoder import Encoder
+from cautious_monitor.records.logged_answers import (
+    LOGGED_ANSWER,
+    are_of_others,
+    read_logged_answers,
+)
 from cautious_monitor.records.names import NO_CLASS, fill_ids, read_names
 from cautious_monitor.records.outputs import read_outputs
-from cautious_monitor.records.refusals import Refusal
+from cautious_monitor.records.refusals import Faults, Refusal
 from cautious_monitor.records.rows import Rows
+from cautious_monitor.records.scores.matrix import MAX_CHOICES
 from cautious_monitor.records.truth import read_truth
 
 _YEAR_3000 = 32_503_680_000
 
 
 def validate_records(
-    rows: Rows, expected: Expected, *, with_truth: bool = False
+    rows: Rows, expected: Expected, *, with_truth: bool = False, version: str | None = None
 ) -> tuple[Records, list[Refusal]]:
-    """Every row ends in exactly one of the two results. A missing id is generated."""
+    """Every row ends in exactly one of the two results. A missing id is generated.
+
+    Local clients' answers are read only if the `version` of the bundle that is to score is given.
+    """
     columns = Columns(rows)
     ids = fill_ids(read_names(columns, "id"))
     inputs = _read_inputs(columns, expected.raw_input)
@@ -60,7 +71,10 @@ def validate_records(
         ),
         words=words,
     )
-    return records.take(columns.faults.usable), columns.faults.refusals()
+    faults = columns.faults
+    if version is not None and LOGGED_ANSWER in columns and isinstance(rows, pa.Table):
+        records, faults = _with_logged_answers(records, faults, Columns(rows), expected, version)
+    return records.take(faults.usable), faults.refusals()
 
 
 def inputs_beside_embeddings(rows: Rows) -> pa.Array | None:
@@ -68,6 +82,37 @@ def inputs_beside_embeddings(rows: Rows) -> pa.Array | None:
     columns = Columns(rows)
     found = (_read_inputs(columns, kind) for kind in ("text", "image"))
     return next((each for each in found if each is not None and each.null_count < len(each)), None)
+
+
+def _with_logged_answers(
+    records: Records, found: Faults, afresh: Columns, expected: Expected, version: str
+) -> tuple[Records, Faults]:
+    """Another bundle's answer was acted on, and so is kept even if this one refuses its inputs.
+
+    A table row's codes would mean something else to that bundle, and are left out too.
+    """
+    for name in ("id", "segment"):  # these faults refuse any record
+        read_names(afresh, name)
+    _read_timestamps(afresh)
+    answers = read_logged_answers(afresh, max(expected.class_count or 0, MAX_CHOICES))
+    others, faults = are_of_others(answers, version), Faults(afresh.count)
+    of_own = [refusal for refusal in found.refusals() if not others[refusal.position]]
+    for refusal in of_own + afresh.faults.refusals():
+        faults.add(refusal.position, refusal.reason, refusal.detail)
+    is_no_class = ~others & (answers["prediction"] >= (expected.class_count or MAX_CHOICES))
+    faults.where(is_no_class, "record", "its logged answer is none of the model's classes")
+    inputless = others & ~(found.usable & records.has_embedding & (expected.encoder is None))
+    if inputless.any():  # they are scored with the rest, to no effect
+        records = replace(
+            records,
+            embeddings=np.where(inputless[:, None], 0, records.embeddings),
+            has_embedding=records.has_embedding | inputless,
+            probabilities=np.where(inputless[:, None], 0, records.probabilities),
+            class_counts=np.where(inputless, 0, records.class_counts),
+            predictions=np.where(inputless, 0, records.predictions),
+            raw_confidences=np.where(inputless, 1, records.raw_confidences),
+        )
+    return replace(records, logged_answers=answers, inputless=inputless), faults
 
 
 def _read_embeddings(

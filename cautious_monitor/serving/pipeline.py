@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -104,7 +105,8 @@ class Pipeline:
         is_long = encoder is not None and len(rows) * len(encoder.given) > _QUICK_CELLS
         run = self.jobs.run_here if is_long else _at_once
         with activity.timing("validate"):
-            records, refusals = await run(validate_records, rows, bundle.expected)
+            validate = partial(validate_records, version=bundle.version)
+            records, refusals = await run(validate, rows, bundle.expected)
         with activity.timing("score"):
             batch = await self.scorers.score(records, bundle, self._table)
         if self.settings.journal.keep_inputs:
@@ -170,6 +172,11 @@ class Pipeline:
         )
         self._keep(snapshot, writes)
         self._log_journal_troubles()
+
+    @property
+    def table(self) -> AdaptiveTable | None:
+        """The one with which the next batch would be scored."""
+        return self._table
 
     @property
     def max_error(self) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
 from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.logged import as_logged
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.windows.adaptive import AdaptiveTable
 
@@ -24,6 +25,10 @@ class Scorer:
         answers = scores = self.bundle.score_records(records)
         if table is not None and table.version == self.bundle.version:
             answers = table.apply(scores, records.embeddings)
+        if records.logged_answers is not None:
+            scores, answers = as_logged(
+                records.logged_answers, scores, answers, self.bundle.version
+            )
         scored = Scored(replace(records, inputs=None), scores, answers)
         return ScoredBatch(scored, refusals, truncated)
 
