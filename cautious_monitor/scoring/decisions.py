@@ -23,7 +23,7 @@ class Stratum(IntEnum):
 
 
 STRATA = len(Stratum)
-_ACTIONS = np.array([None, "accept", "review", "review"], object)
+ACTIONS = np.array([None, "accept", "review", "review"], object)
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,8 @@ class Decisions(Columnar):
         return same
 
     @property
-    def actions(self) -> NDArray[np.object_]:
-        return _ACTIONS[self.stratum]
-
-    @property
     def accepted(self) -> Bools:
-        accepted: Bools = self.stratum == Stratum.ACCEPTED
+        accepted: Bools = self.stratum == Stratum.ACCEPTED.value
         return accepted
 
     @property

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,8 +41,9 @@ class Policy:
         certified = decisions.accepted
         decisions.stratum[certified & (chances < self.threshold)] = Stratum.HELD_BACK
         audit_chance = self._capped(np.where(certified, *self.audit_chances))
-        return replace(
-            decisions,
+        return Decisions(
+            stratum=decisions.stratum,
+            max_error=decisions.max_error,
             chance_right=chances.astype(np.float32),
             unfamiliar=np.full(len(scores), self.ood_shares is not None),
             audit=_drawn(audit_chance, str(scores.id[:1].tolist())),
@@ -64,7 +65,7 @@ def chances_right(scores: Scores, ood_shares: Floats | None) -> Floats:
 
 
 def logit(shares: Floats) -> Floats:
-    within = np.clip(shares, 1e-9, 1 - 1e-9, dtype=np.float64)
+    within = np.minimum(np.maximum(shares, 1e-9, dtype=np.float64), 1 - 1e-9)
     logits: Floats = np.log(within / (1 - within))
     return logits
 
@@ -75,5 +76,6 @@ def _drawn(chances: Floats, seed: str) -> Bools:
     The start comes from an id, so that every scorer would draw the same.
     """
     start = int.from_bytes(hashlib.blake2b(seed.encode(), digest_size=6).digest()) / 2**48
-    drawn: Bools = np.diff(np.floor(start + chances.cumsum()), prepend=0) > 0
+    totals = np.floor(start + chances.cumsum())
+    drawn: Bools = totals > np.concatenate([[0.0], totals[:-1]])
     return drawn

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cautious_monitor.arrays import Bools, Columnar, Floats, Ints
-from cautious_monitor.scoring.decisions import Decisions
+from cautious_monitor.scoring.decisions import ACTIONS, Decisions
 
 
 def cautious_confidence(f: Floats, g: Floats, ignorance: Floats | float) -> Floats:
@@ -59,7 +59,7 @@ class Scores(Columnar):
     @property
     def action(self) -> NDArray[np.object_]:
         """`accept` or `review`, or None without an error budget."""
-        return self.decisions.actions
+        return ACTIONS[self.stratum]
 
 
 class UncalibratedScores(Scores):
