@@ -61,6 +61,8 @@ def fast_inferences(embeddings: Any, probabilities: Any, expected: Expected) -> 
         finite = math.isfinite(np.vdot(embeddings, embeddings))
     if not (finite and probabilities.min() >= 0 and abs(totals - 1).max() < _ROUNDING):
         return None
+    if expected.partial_scores and totals.min() < 1 and probabilities.min() == 0:
+        return None  # the zeros may be classes that were left out
     return Inferences.of_probabilities(embeddings, probabilities / totals, expected.threshold)
 
 
