@@ -54,6 +54,7 @@ BENCHMARKS = {
         "scrape_time",
         "alert_delay",
         "client_log",
+        "local_score",
     ],
     "in_process": [
         "monitor {data}/tasks",

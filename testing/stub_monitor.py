@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import time
+import zlib
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pyarrow as pa
 
 from cautious_monitor.records import Expected, validate_labels, validate_records
+from cautious_monitor.scoring.bundle_archive import to_archive
+from cautious_monitor.serving.replies.local_copy import CopyReply
 
 ARROW = "application/vnd.apache.arrow.stream"
 EXPECTED = Expected(dimension=2, class_count=2, class_names=("cat", "dog"))
@@ -42,6 +45,18 @@ class Stub(ThreadingHTTPServer):
         """None refuses to give it, as to a token that may only log."""
         self.open = threading.Event()
         self.open.set()
+        self.expected = EXPECTED
+        self.files = {}
+        """By route, what a local client fetches. With none, it is as release 1.0 was."""
+        self.fetches = []
+        """The route and the status of each GET."""
+        self.failing = None
+        """A status that every request gets."""
+
+    def offer(self, bundle, table=None):
+        """For local clients to copy."""
+        self.expected = bundle.expected
+        self.files = {"copy": CopyReply.of(bundle, table).to_json(), "bundle": to_archive(bundle)}
 
     def taken(self, route="predictions"):
         done = [r for r in self.requests if r.answered and r.path.endswith(route)]
@@ -56,7 +71,17 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.reply(200 if self.server.status else 403, json.dumps(self.server.status).encode(), {})
+        stub, route = self.server, self.path.partition("?")[0].rpartition("/")[2]
+        status, body = 200 if stub.status else 403, json.dumps(stub.status).encode()
+        if route in ("copy", "bundle"):
+            body = stub.files.get(route, b"")
+            status = 200 if body else 404
+        etag = f'"{zlib.crc32(body)}"'
+        if self.headers["If-None-Match"] == etag:
+            status, body = 304, b""
+        status = stub.failing or status
+        stub.fetches.append((route, status))
+        self.reply(status, body, {"ETag": etag})
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -67,7 +92,9 @@ class Handler(BaseHTTPRequestHandler):
         request = Request(self.path, dict(self.headers), dicts, time.monotonic())
         self.server.requests.append(request)
         self.server.open.wait()
-        if self.server.script:
+        if self.server.failing:
+            self.reply(self.server.failing, b'{"error": "failing"}', {})
+        elif self.server.script:
             step = self.server.script.popleft()
             if step == HANG_UP:
                 self.close_connection = True
@@ -83,7 +110,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith("labels"):
             usable, refusals = validate_labels(rows, EXPECTED.class_names, 2)
         else:
-            usable, refusals = validate_records(rows, EXPECTED)
+            usable, refusals = validate_records(rows, self.server.expected)
         errors = {refusal.position: refusal.message for refusal in refusals}
         results = [{"id": row["id"], "error": errors.get(n)} for n, row in enumerate(dicts)]
         status = 200 if len(usable) else 422

@@ -1,5 +1,6 @@
 """Divides the audits that the user allows between the records that matter most, and the rest."""
 
+from cautious_monitor.arrays import Bools
 from cautious_monitor.scoring.risk_curve import Certificate
 
 # Aiming below the cap keeps it from biting, which would make the chances uneven.
@@ -19,3 +20,9 @@ def audit_chances(certificate: Certificate, audit_rate: float) -> tuple[float, f
     if not 0 < certified < 1:
         return rate, rate
     return min(rate * (1 - doubtful) / certified, 1), rate * doubtful / (1 - certified)
+
+
+def unused_after(unused_audits: float, audit_rate: float, audited: Bools) -> float:
+    """How many more audits the rate allows, once these records are counted."""
+    allowed = unused_audits + audit_rate * len(audited)
+    return min(allowed - int(audited.sum()), MAX_UNUSED_AUDITS)

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from cautious_monitor.budget import verification
-from cautious_monitor.budget.audits import MAX_UNUSED_AUDITS, audit_chances
+from cautious_monitor.budget.audits import audit_chances, unused_after
 from cautious_monitor.budget.controller import Controller, StoredController
 from cautious_monitor.budget.outcomes import OutcomeLog
 from cautious_monitor.budget.status import BudgetState, BudgetStatus
@@ -76,8 +76,8 @@ class ErrorBudget:
     def add_records(self, records: CountedRecords, unfamiliar: bool, novel: bool) -> None:
         """Harder traffic is `unfamiliar` too: the reference says little of its risks."""
         decisions, screened = records.answers.decisions, records.screened
-        allowed = self._unused_audits + self._settings.audit_rate * len(decisions)
-        self._unused_audits = min(allowed - int(decisions.audit.sum()), MAX_UNUSED_AUDITS)
+        rate = self._settings.audit_rate
+        self._unused_audits = unused_after(self._unused_audits, rate, decisions.audit)
         own = decisions.made_under(self.certificate.max_error)
         kept = math.exp(-int(own.sum()) / _MEMORY_RECORDS)
         self._records = kept * self._records + int(own.sum())

@@ -1,7 +1,5 @@
 """`refit`, `rollback`, `upload` and `accept`: change a running monitor's bundle or baseline."""
 
-import io
-import tarfile
 import time
 from typing import Annotated, Any
 
@@ -63,14 +61,11 @@ def upload(
 ) -> None:
     """Serve another bundle for a model, without stopping. No gate checks it."""
     from cautious_monitor.scoring.bundle import load
+    from cautious_monitor.scoring.bundle_archive import to_archive
 
-    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
-        for name, content in load(bundle).to_files().items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            tar.addfile(member, io.BytesIO(content))
+    archive = to_archive(load(bundle))
     with connect(url, model, as_admin=True) as monitor:
-        reply = monitor.ask("PUT", "bundle", content=archive.getvalue(), params={"force": force})
+        reply = monitor.ask("PUT", "bundle", content=archive, params={"force": force})
     say(f"Version {reply['bundle_version']} serves.")
 
 

@@ -16,7 +16,13 @@ import orjson
 import pyarrow as pa
 
 from cautious_monitor.arrays import as_ipc_stream
-from cautious_monitor.errors import DeploymentError, InputError, RetryLaterError, printable
+from cautious_monitor.errors import (
+    DeploymentError,
+    InputError,
+    MonitorError,
+    RetryLaterError,
+    printable,
+)
 from cautious_monitor.records.rows import Rows, to_json
 
 Route = Literal["predictions", "labels"]
@@ -93,7 +99,7 @@ class Connection:
     def streaming(self, method: str, route: str = "", **options: Any) -> Iterator[httpx.Response]:
         """One attempt at any of the model's routes. Yields a 2xx reply, its body still unread."""
         timeout = httpx.Timeout(_LONG_ANSWER_SECONDS, connect=_CONNECT_SECONDS)
-        path = f"{self._path}/{route}" if route else self._path
+        path = self._path_of(route)
         try:
             with self.open().stream(method, path, timeout=timeout, **options) as reply:
                 if not reply.is_success:
@@ -111,7 +117,25 @@ class Connection:
             try:
                 return orjson.loads(reply.read())
             except ValueError:
-                raise self._not_a_monitor() from None
+                raise self.not_a_monitor() from None
+
+    def get(self, route: str, seconds: float, **options: Any) -> httpx.Response:
+        """One attempt, which ends after so long a silence. Gives the reply, whatever its status."""
+        timeout = httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
+        try:
+            return self.open().get(self._path_of(route), timeout=timeout, **options)
+        except httpx.RequestError as error:
+            raise self._unreachable(error) from error
+
+    def failure(self, reply: httpx.Response) -> MonitorError:
+        """The error for a reply that is not a success, and has been read."""
+        if reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error:
+            return UnavailableError(self._describe(reply), reply.status_code, _retry_after(reply))
+        hint = f"; give a token, or set {TOKEN_VARIABLE}" if reply.status_code == 401 else ""
+        return InputError(self._describe(reply) + hint)
+
+    def not_a_monitor(self) -> DeploymentError:
+        return DeploymentError(f"what answers at {self._name} is not a cautious-monitor")
 
     def open(self) -> httpx.Client:
         """The HTTP client. `send` opens it if need be, but loading certificates takes a while."""
@@ -171,24 +195,21 @@ class Connection:
         except httpx.RequestError as error:
             raise self._unreachable(error) from error
         if reply.status_code in _TRANSIENT_STATUSES or reply.is_server_error:
-            raise UnavailableError(self._describe(reply), reply.status_code, _retry_after(reply))
+            raise self.failure(reply)
         return reply
 
     def _results(self, reply: httpx.Response, count: int) -> pa.Table:
         results = _decode(reply) if reply.status_code in (200, 422) else None
         if results is not None and len(results) == count:
             return results
-        if reply.status_code == 200:
-            raise self._not_a_monitor()
-        hint = f"; give a token, or set {TOKEN_VARIABLE}" if reply.status_code == 401 else ""
-        raise InputError(self._describe(reply) + hint)
+        raise self.not_a_monitor() if reply.status_code == 200 else self.failure(reply)
 
     def _unreachable(self, error: httpx.RequestError) -> UnavailableError:
         cause = str(error) or type(error).__name__
         return UnavailableError(f"cannot reach the monitor at {self._name}: {cause}")
 
-    def _not_a_monitor(self) -> DeploymentError:
-        return DeploymentError(f"what answers at {self._name} is not a cautious-monitor")
+    def _path_of(self, route: str) -> str:
+        return f"{self._path}/{route}" if route else self._path
 
     def _describe(self, reply: httpx.Response) -> str:
         return f"the monitor at {self._name} answered {reply.status_code}: {_cause(reply)}"

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from multiprocessing.util import Finalize
 
 from cautious_monitor.client.connection import Connection, Route, UnavailableError
-from cautious_monitor.client.fields import Record, size_bytes, to_tables
+from cautious_monitor.client.copying import Record
+from cautious_monitor.client.fields import size_bytes, to_tables
 
 # Batches are kept small, since building one holds the GIL and so stalls the caller's threads.
 _BATCH_RECORDS = 1024

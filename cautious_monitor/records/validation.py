@@ -22,7 +22,7 @@ from cautious_monitor.records.rows import Rows
 from cautious_monitor.records.scores.matrix import MAX_CHOICES
 from cautious_monitor.records.truth import read_truth
 
-_YEAR_3000 = 32_503_680_000
+YEAR_3000 = 32_503_680_000
 
 
 def validate_records(
@@ -199,7 +199,7 @@ def _read_timestamps(columns: Columns) -> Floats:
         return np.full(columns.count, np.nan)
     seconds, present = columns.seconds("timestamp")
     columns.faults.where(
-        present & ~((seconds >= 0) & (seconds < _YEAR_3000)),
+        present & ~((seconds >= 0) & (seconds < YEAR_3000)),
         "timestamp",
         lambda row: f"is {seconds[row]:.0f}, expected seconds (not milliseconds) since 1970",
     )

@@ -13,6 +13,7 @@ from cautious_monitor.errors import MonitorError
 from cautious_monitor.metrics.scrapes import Scrapes
 from cautious_monitor.server import (
     budget_routes,
+    copy_routes,
     event_routes,
     page_routes,
     record_routes,
@@ -45,6 +46,7 @@ def create_app(models: Models) -> FastAPI:
     app.include_router(event_routes.router)
     app.include_router(refit_routes.router)
     app.include_router(budget_routes.router)
+    app.include_router(copy_routes.router)
     app.include_router(page_routes.router)
     # Last, because a model's name may hold slashes, so the status route matches the others' paths.
     app.include_router(status_routes.router)

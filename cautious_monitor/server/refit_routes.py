@@ -1,9 +1,7 @@
 """The routes for acting on drift: review, alerts, refits, new bundles or baselines, and export."""
 
 import asyncio
-import io
 import math
-import tarfile
 from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, BinaryIO
@@ -11,14 +9,13 @@ from typing import Annotated, BinaryIO
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from cautious_monitor.errors import InputError, RetryLaterError, TooLargeError
+from cautious_monitor.errors import RetryLaterError, TooLargeError
 from cautious_monitor.formats.alerts import drifting_models
 from cautious_monitor.refitting.events import BY_HAND
 from cautious_monitor.review import queue as review
 from cautious_monitor.review.cards import Described
 from cautious_monitor.review.export import PARQUET, Selection
-from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.bundle_files import ARRAYS, MANIFEST
+from cautious_monitor.scoring.bundle_archive import TAR, from_archive
 from cautious_monitor.server.model_route import ModelRoute
 from cautious_monitor.server.openapi import content, failures
 from cautious_monitor.server.replies import json_reply
@@ -98,7 +95,7 @@ async def rollback(request: Request, model: str) -> Response:
     "/v1/models/{model:path}/bundle",
     response_model=ChangeReply,
     responses=failures(400, 404, 409, 413, 503),
-    openapi_extra={"requestBody": {"required": True, "content": {"application/x-tar": {}}}},
+    openapi_extra={"requestBody": {"required": True, "content": {TAR: {}}}},
 )
 async def upload(request: Request, model: str, force: bool = False) -> Response:
     """Serves a new bundle without stopping. The body is a tar archive of the bundle's folder.
@@ -106,7 +103,7 @@ async def upload(request: Request, model: str, force: bool = False) -> Response:
     One that would refuse the records that are sent today gets 409, unless `force` is given.
     """
     serving_model(request, model)
-    bundle = await asyncio.to_thread(_unpacked, await _body(request, _MAX_BUNDLE_BYTES))
+    bundle = await asyncio.to_thread(from_archive, await _body(request, _MAX_BUNDLE_BYTES))
     return await _change(request, model, lambda refits: refits.upload(bundle, force))
 
 
@@ -198,19 +195,6 @@ async def _body(request: Request, max_bytes: int) -> bytes:
         if len(body) > max_bytes:
             raise TooLargeError(f"the body is too large: this route takes {max_bytes} bytes")
     return bytes(body)
-
-
-def _unpacked(archive: bytes) -> Bundle:
-    """Reads the bundle in memory, so that no path in the archive can reach the disk."""
-    try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
-            members = {m.name.rpartition("/")[2]: m for m in tar if m.isreg() and not m.issparse()}
-            files = {
-                name: tar.extractfile(members[name]) for name in members.keys() & {MANIFEST, ARRAYS}
-            }
-            return Bundle.from_files({name: file.read() for name, file in files.items() if file})
-    except tarfile.TarError as error:
-        raise InputError(f"the body is not an uncompressed tar archive: {error}") from None
 
 
 def _seconds(moment: datetime | None, default: float) -> float:

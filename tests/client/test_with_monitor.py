@@ -2,21 +2,27 @@
 
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
+import time
 from importlib import import_module
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from fastapi.testclient import TestClient
 
-from cautious_monitor import Client, fit
+from cautious_monitor import Client, InputError, fit
 from cautious_monitor.client import Counts
 from cautious_monitor.formats.writers import open_writer
+from cautious_monitor.scoring.bundle_archive import to_archive
+from testing.budgeted import budgeted_bundle, traffic
 from testing.command import run, succeed
-from testing.server import Server
+from testing.server import Server, eventually
 from testing.stub_monitor import refusing_url
 from testing.synthetic import task, task_table
 
@@ -143,3 +149,60 @@ def test_the_example_service_logs_and_abstains(server, monkeypatch):
         with TestClient(example.app) as service:
             for route in "/predict", "/predict-or-abstain":
                 assert service.post(route, json=known[0]).json()["digit"] == truth[0]
+
+
+def test_a_local_client_follows_the_monitor_and_its_answers_are_what_is_kept(tmp_path):
+    first, second = budgeted_bundle(), fit(*task(300, seed=5))  # of another dimension
+    first.save(tmp_path / "m")
+    admin = {"Authorization": "Bearer an-admin-token-for-the-client-tests"}
+    env = ENVIRONMENT | {"CAUTIOUS_MONITOR_ADMIN_TOKEN": admin["Authorization"].split()[1]}
+    embeddings, probabilities, _ = traffic(200, np.random.default_rng(1))
+    records = {"embedding": embeddings, "probabilities": probabilities}
+    with (
+        Server(tmp_path, tmp_path / "m", env=env, backend="local") as server,
+        Client(server.url, "m", TOKEN, timeout_seconds=60) as remote,
+        Client(server.url, "m", TOKEN, timeout_seconds=60, local=True) as client,
+    ):
+
+        def change(route, **options):
+            server.http.put(f"/v1/models/m/{route}", headers=admin, **options).raise_for_status()
+
+        def catch_up():
+            now = time.time()
+            eventually(lambda: time.time() - client.copy_age_seconds > now + 0.01)
+
+        for route in "copy", "bundle":
+            assert (
+                httpx.get(f"{server.url}/v1/models/m/{route}", trust_env=False).status_code == 401
+            )
+        assert server.http.get("/v1/models/m/bundle?version=0123456789ab").status_code == 409
+        known = {"If-None-Match": server.http.get("/v1/models/m/copy").headers["ETag"]}
+        assert server.http.get("/v1/models/m/copy", headers=known).status_code == 304
+        with pytest.raises(InputError, match="no model is called"):
+            Client(server.url, "nope", TOKEN, timeout_seconds=60, local=True).score(**records)
+
+        # One that follows no more stands for one whose records waited out an outage.
+        cut_off = pickle.loads(pickle.dumps(client))
+        cut_off._process().follower.stop()
+        change("budget", params={"max_error": 0.1})
+        catch_up()
+        given = client.score(**records)
+        served = remote.score(**records)
+        assert [r.action for r in given] == [r.action for r in served]
+        given += (stale := cut_off.score(**records))
+        assert [r.action for r in stale] != [r.action for r in served]
+        assert client.flush()
+        assert cut_off.flush()
+
+        change("bundle", content=to_archive(second), params={"force": True})
+        given += cut_off.score(**records)
+        cut_off.close()
+        catch_up()
+        embedding, scores, _ = task(1, seed=6)
+        given.append(client.score(embedding=embedding[0], probabilities=scores[0]))
+        assert [r.bundle_version for r in given[-2:]] == [first.version, second.version]
+        assert client.flush()
+        export = pq.read_table(pa.BufferReader(server.http.get("/v1/models/m/export").content))
+    names = "bundle_version", "action", "audit", "audit_chance", "cautious_confidence"
+    kept = {row["id"]: [row[name] for name in names] for row in export.to_pylist()}
+    assert [kept[r.id] for r in given] == [[getattr(r, name) for name in names] for r in given]

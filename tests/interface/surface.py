@@ -115,7 +115,7 @@ def _routes():
             queries = (each for each in operation.get("parameters", ()) if each["in"] == "query")
             yield from (f"{route} takes ?{each['name']}" for each in queries)
             for status, response in operation["responses"].items():
-                for media_type, body in response["content"].items():
+                for media_type, body in response.get("content", {}).items():
                     if status.startswith("2"):
                         yield f"{route} answers {status} {media_type}"
                     if schema := body.get("schema"):

@@ -22,6 +22,7 @@ USE = [
     "GET /openapi.json",
     "GET /v1/models",
     "GET /v1/models/m/review",
+    "GET /v1/models/m/bundle",
     "GET /v1/models/healthz",
     "GET /v1/models/static/x",
 ]

@@ -93,7 +93,8 @@ def test_every_field_is_described_and_no_failure_has_fastapis_form():
     for path, methods in document["paths"].items():
         for operation in methods.values():
             for status, response in operation["responses"].items():
-                assert response["content"].get("application/json") != {"schema": {}}, (path, status)
+                content = {} if status == "304" else response["content"]
+                assert content.get("application/json") != {"schema": {}}, (path, status)
 
 
 def test_a_reply_with_a_field_too_many_or_too_few_does_not_validate():
@@ -155,6 +156,7 @@ def test_what_can_be_read(call, model):
     assert queue["sample"]
     assert ("predicted_class" in queue["sample"][0]) == (model == "named")
     assert call(f"GET {MODEL}/export", model=model).startswith(b"PAR1")
+    assert call(f"GET {MODEL}/copy", model=model)["bundle_version"]
     assert "windows" in call("GET /v1/models")["models"][0]
     assert call("GET /v1/models", params={"brief": True})["models"][0].keys() == {"name", "verdict"}
     for path in "/healthz", "/readyz", "/metrics":

@@ -1,0 +1,169 @@
+"""The thread that keeps a local client's copy in step with the monitor."""
+
+import logging
+import math
+import random
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cautious_monitor.client.connection import Connection
+from cautious_monitor.errors import (
+    DeploymentError,
+    InputError,
+    MonitorError,
+    RetryLaterError,
+    printable,
+)
+
+if TYPE_CHECKING:
+    from cautious_monitor.serving.local_copy import LocalCopy
+
+POLL_SECONDS = 1.0
+STALE_SECONDS = 30.0
+_FIRST_COPY_POLL_SECONDS = 0.25
+_REFUSED_POLL_SECONDS = 5.0
+_CATCH_UP_SECONDS = 1.0
+_SILENCE_SECONDS = 10.0
+_WARNING_SECONDS = 60.0
+_JITTER = random.SystemRandom()  # leaves the caller's seeded generator alone
+_NEEDS_BACKBONE = (
+    "the serving bundle needs a backbone, which runs only in the monitor; "
+    "make the Client without local=True"
+)
+_TOO_OLD = "the monitor's release is too old for local=True; upgrade it, or leave local=True out"
+
+_logger = logging.getLogger("cautious_monitor.client")
+
+
+@dataclass(frozen=True)
+class Held:
+    """What the monitor last said. It passes to a forked or pickled client."""
+
+    copy: "LocalCopy | None" = None
+    obstacle: MonitorError | None = None
+    """In place of a copy: why this client cannot answer as the monitor does."""
+    etag: str = ""
+    confirmed_at: float = -math.inf
+    """By the wall clock, which another process shares."""
+
+    @property
+    def age_seconds(self) -> float:
+        return max(0.0, time.time() - self.confirmed_at)
+
+
+class Follower:
+    """For one process. It owns the connection, and begins to poll when it is first asked."""
+
+    def __init__(self, connection: Connection, held: Held, first_wait_seconds: float) -> None:
+        # Only now, so that a client that is not local stays light. It lies in a higher layer.
+        self._read = import_module("cautious_monitor.serving.local_copy").LocalCopy.read
+        self._connection = connection
+        self.held = held
+        self._first_wait_seconds = min(first_wait_seconds, threading.TIMEOUT_MAX)
+        self._trouble: MonitorError = RetryLaterError("the monitor has not answered in time")
+        self._warned_at: float | None = None
+        self._starting = threading.Lock()
+        self.is_settled = False
+        """Whether the thread runs, and `copy` returns at once."""
+        self._is_stopped = False
+
+    def settled(self) -> Held:
+        """A process's first call waits for the monitor, unless it was handed a recent copy."""
+        if not self.is_settled:
+            with self._starting:
+                if not self.is_settled:
+                    self._start()
+        return self.held
+
+    def copy(self) -> "LocalCopy":
+        if (held := self.settled()).copy is not None:
+            return held.copy
+        # A new error each time, since threads would share one's traceback.
+        if held.obstacle is not None:
+            raise type(held.obstacle)(str(held.obstacle))
+        raise type(self._trouble)(f"this client has no copy of the bundle yet: {self._trouble}")
+
+    def stop(self) -> None:
+        """It takes no lock, since the garbage collector may call it, even after a fork."""
+        self._is_stopped = True
+
+    def _start(self) -> None:
+        polled, seconds = threading.Event(), self._first_wait_seconds
+        if self.held.copy is not None:  # a worker may first be called long after its fork
+            seconds = min(seconds, _CATCH_UP_SECONDS) * (self.held.age_seconds > STALE_SECONDS)
+        with suppress(RuntimeError):  # out of threads, or shutting down; the next call tries again
+            threading.Thread(
+                None, self._run, "cautious-monitor-copy", [polled], daemon=True
+            ).start()
+            polled.wait(seconds)
+            self.is_settled = True
+
+    def _run(self, polled: threading.Event) -> None:
+        while not self._is_stopped:
+            pause = POLL_SECONDS
+            try:
+                self._hold(self._poll())
+            except Exception as error:  # whatever it is, the thread must live to try again
+                self._note(error)
+                if not isinstance(error, RetryLaterError):
+                    pause = _REFUSED_POLL_SECONDS
+                elif self.held.copy is None:
+                    pause = _FIRST_COPY_POLL_SECONDS
+            polled.set()
+            time.sleep(pause * _JITTER.uniform(0.5, 1))
+        polled.set()
+        self._connection.close()
+
+    def _poll(self) -> Held:
+        last, now, connection = self.held, time.time(), self._connection
+        headers = {"If-None-Match": last.etag} if last.etag else {}
+        reply = connection.get("copy", _SILENCE_SECONDS, headers=headers)
+        if reply.status_code == 304:
+            return replace(last, confirmed_at=now)
+        if reply.status_code == 404 and self._has_only_a_status():
+            return Held(None, DeploymentError(_TOO_OLD), "", now)
+        if not reply.is_success:
+            raise connection.failure(reply)
+        copy = self._read(reply.content, last.copy, self._download)
+        obstacle = None if copy else InputError(_NEEDS_BACKBONE)
+        return Held(copy, obstacle, reply.headers.get("ETag", ""), now)
+
+    def _has_only_a_status(self) -> bool:
+        """The route is tried again, as the model may have been created in between."""
+        replies = (self._connection.get(route, _SILENCE_SECONDS) for route in ("", "copy"))
+        return next(replies).is_success and next(replies).status_code == 404
+
+    def _download(self, version: str) -> bytes:
+        reply = self._connection.get("bundle", _SILENCE_SECONDS, params={"version": version})
+        if reply.status_code == 409:
+            raise RetryLaterError("the bundle changed while it was being fetched")
+        if not reply.is_success:
+            raise self._connection.failure(reply)
+        return reply.content
+
+    def _hold(self, held: Held) -> None:
+        last, self.held = self.held, held
+        if held.obstacle and last.copy:
+            _logger.error("score fails from now on: %s", held.obstacle)
+        elif held.copy and self._warned_at is not None:
+            _logger.info("the local copy is current")
+        self._warned_at = None
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, RetryLaterError):
+            self._trouble = RetryLaterError(str(error))
+        elif isinstance(error, MonitorError):
+            self._trouble = error.with_traceback(None)
+        else:
+            cause = printable(repr(error)[:200])
+            self._trouble = DeploymentError(f"{self._connection.not_a_monitor()}: {cause}")
+        held, now = self.held, time.monotonic()
+        is_due = self._warned_at is None or now - self._warned_at >= _WARNING_SECONDS
+        if is_due and held.age_seconds > STALE_SECONDS:
+            self._warned_at = now
+            state = f"is {held.age_seconds:.0f} s old" if held.copy else "cannot be fetched"
+            _logger.warning("the local copy of the bundle %s: %s", state, self._trouble)
