@@ -50,6 +50,7 @@ BENCHMARKS = {
         "large_bodies",
         "sources",
         "aggregator",
+        "aggregator_cost {data}/tasks/cifar10 {data}/tasks/clinc150",
         "sample_store",
         "scrape_time",
         "alert_delay",

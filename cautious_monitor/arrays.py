@@ -34,6 +34,8 @@ def places_in(known: Ints, values: Ints) -> Ints:
 
 def padded_sum(vectors: Sequence[Floats]) -> Floats:
     """What a shorter vector lacks is zero."""
+    if len(vectors) == 2 and len(vectors[0]) == len(vectors[1]):  # the usual case, and quicker
+        return np.add(vectors[0], vectors[1], dtype=np.float64)
     total = np.zeros(max(map(len, vectors), default=0))
     for vector in vectors:
         total[: len(vector)] += vector
@@ -50,8 +52,9 @@ class Columnar:
     def take(self, rows: Ints | Bools) -> Self:
         """The rows at these indices, or where this mask is true."""
         if rows.dtype == np.bool_:
-            rows = np.flatnonzero(rows)
-        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+            if len(rows := rows.nonzero()[0]) == len(self):
+                return self
+        elif len(rows) == len(self) and (rows == np.arange(len(rows))).all():
             return self
         return replace(self, **{f.name: _take(getattr(self, f.name), rows) for f in fields(self)})
 

@@ -1,5 +1,6 @@
 """A model's state on a real journal, fed by plain calls."""
 
+from dataclasses import replace
 from functools import cache
 
 import cautious_monitor
@@ -7,7 +8,6 @@ from cautious_monitor.aggregation.aggregator import LabelStatus
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_labels, validate_records
-from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
 from testing.synthetic import CLASSES, task
@@ -29,7 +29,7 @@ def open_state(path, **settings):
 def send(state, rows, now=NOW, scored_by=None, table=None):
     scored_by = scored_by or bundle()
     records, refusals = validate_records(rows, scored_by.expected)
-    batch = ScoredBatch(Scorer(scored_by).score(records, table).scored, refusals)
+    batch = replace(Scorer(scored_by).score(records, table), refusals=refusals)
     return state.add_records(batch, now)[0]
 
 

@@ -16,6 +16,10 @@ from cautious_monitor.storage.store import TransientStore
 from testing.synthetic import DIMENSION, records_of, scores_of, uniform_profile
 
 
+class _Bundle(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
 class MadeUp:
     def __init__(self, drift=None, **windows):
         self._inputs = np.random.default_rng(0)
@@ -24,7 +28,7 @@ class MadeUp:
         )
         truth = replace(Truth.unknown(200), said_correct=(np.arange(200) >= 20).astype(int))
         (store := TransientStore()).add_bundle(
-            SimpleNamespace(
+            _Bundle(
                 version="v",
                 class_names=(),
                 risk_curve=None,

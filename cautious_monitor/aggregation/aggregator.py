@@ -14,7 +14,7 @@ from cautious_monitor.config import WindowSettings
 from cautious_monitor.records import Labels, Truth
 from cautious_monitor.scoring.decisions import STRATA, Stratum
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.scoring.scored import Scored, ScoredBatch
+from cautious_monitor.scoring.scored import Digest, Scored, ScoredBatch, Sketches
 from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.storage.entries import Entries, Packed, no_truths, pack_scores, pack_truths
 from cautious_monitor.storage.journal import Journal
@@ -49,7 +49,7 @@ class Aggregator:
         self,
         journal: Journal,
         settings: WindowSettings,
-        screen: Callable[[Floats, Floats, Ints, float], Screened],
+        screen: Callable[[Floats, Floats, Ints, float, Sketches | None], Screened],
         relabel: Callable[[Ints, Ints, Truth, Truth, float], None],
         listeners: Sequence[Listener],
         stored: StoredAggregator | None,
@@ -75,18 +75,22 @@ class Aggregator:
         counters.reject(refusal.reason for refusal in batch.refusals)
         counters.truncated_records += batch.truncated
         ids: list[str] = scored.answers.id.tolist()
+        found, known = self._journal.ledger.find(ids)
+        if len(found) == 0 and len(set(ids)) == len(ids):
+            if ids:
+                self._count(scored, batch.digest, profile, lineage, clock)
+            return scored.answers
         firsts = _first_places(ids)
         distinct = _distinct(firsts)
-        found, known = self._journal.ledger.find(_at(ids, distinct))
-        new = np.delete(distinct, found)
+        is_first = firsts[found] == found
+        found, known = found[is_first], known.take(is_first)
+        new = np.setdiff1d(distinct, found, assume_unique=True)
         counters.repeated_records += len(ids) - len(new)
         fresh = Entries.empty()
         if len(new):
-            fresh = self._count(scored.take(new), profile, lineage, clock)
-        if len(new) == len(ids):
-            return scored.answers
+            fresh = self._count(scored.take(new), None, profile, lineage, clock)
         answer_at = np.empty(len(ids), int)
-        answer_at[np.concatenate([new, distinct[found]])] = np.arange(len(distinct))
+        answer_at[np.concatenate([new, found])] = np.arange(len(distinct))
         return Entries.concatenate([fresh, known]).take(answer_at[firsts]).scores
 
     def add_labels(self, labels: Labels, refused: int, lineage: Lineage, clock: ModelClock) -> Ints:
@@ -124,12 +128,17 @@ class Aggregator:
         return shares
 
     def _count(
-        self, scored: Scored, profile: ReferenceProfile, lineage: Lineage, clock: ModelClock
+        self,
+        scored: Scored,
+        digest: Digest | None,
+        profile: ReferenceProfile,
+        lineage: Lineage,
+        clock: ModelClock,
     ) -> Entries:
         journal, records, answers, now = self._journal, scored.records, scored.answers, clock.now
         first_row, count = journal.ledger.next_row, len(scored)
         if has_inputs := records.inputless is None or not records.inputless.any():
-            journal.payloads.append(first_row, records, now)
+            journal.payloads.append(first_row, records, digest.checksums if digest else None, now)
         rows = np.arange(first_row, first_row + count)
         # A time in the future is a wrong clock, and would sit in the windows for too long.
         wall_times = np.fmin(records.timestamps, clock.wall)
@@ -139,12 +148,14 @@ class Aggregator:
         screened = Screened.none_live(count)
         if answers.bundle_version[0] == lineage.serving and has_inputs:
             generation = lineage.generation
-            screened = self._screen(records.embeddings, times, slots, now)
+            sketches = digest.sketches if digest else None
+            screened = self._screen(records.embeddings, times, slots, now, sketches)
             packed["late"], packed["repeated"] = ~screened.live, screened.repeated
             if screened.crowds is not None:
                 packed["crowd"] = screened.crowds
         packed["strata"] = self._strata_after(answers)
-        packed["neighbour_step"] = -np.diff(answers.prediction, prepend=self._last_prediction)
+        neighbours = np.concatenate([[self._last_prediction], answers.prediction[:-1]])
+        packed["neighbour_step"] = neighbours - answers.prediction
         self._last_prediction = int(answers.prediction[-1])
         counted = CountedRecords(
             scores=scored.scores,
@@ -157,6 +168,7 @@ class Aggregator:
             segments=records.segments,
             screened=screened,
             words=records.words,
+            sums=digest.sums if digest else {},
         )
         for listener in self._listeners:
             listener.add_records(counted, now)
@@ -171,10 +183,12 @@ class Aggregator:
         )
         journal.ledger.append(entries, now)
         self.counters.records += count
-        self.counters.accepted_records += int(np.count_nonzero(answers.stratum == Stratum.ACCEPTED))
+        self.counters.accepted_records += int(
+            np.count_nonzero(answers.stratum == Stratum.ACCEPTED.value)
+        )
         self.counters.audits += int(np.count_nonzero(answers.audit))
-        self.counters.late_records += int(packed["late"].sum())
-        self.counters.repeated_inputs += int(packed["repeated"].sum())
+        self.counters.late_records += int(np.count_nonzero(packed["late"]))
+        self.counters.repeated_inputs += int(np.count_nonzero(packed["repeated"]))
         places, truths = journal.waiting.claim(entries.ids.tolist())
         if len(places):
             self._join(entries.take(places), truths, lineage, clock)

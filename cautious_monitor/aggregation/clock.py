@@ -81,6 +81,8 @@ class ModelClock:
 
     def own_times(self, rows: Ints, wall_times: Floats) -> Floats:
         """Of the records with these numbers."""
+        if len(self.eras) == 1 and self.eras[0].latest is None:
+            return wall_times + self.offset
         places = np.searchsorted([era.first_row for era in self.eras[1:]], rows, side="right")
         offsets = np.array([era.offset for era in self.eras])
         latest = np.array([np.inf if era.latest is None else era.latest for era in self.eras])

@@ -27,7 +27,7 @@ from cautious_monitor.drift.registry import TESTS
 from cautious_monitor.drift.screen import Screen, Skipped, StoredScreen
 from cautious_monitor.drift.segment import SegmentTest, StoredSegmentTest
 from cautious_monitor.drift.shift import ShiftTest
-from cautious_monitor.drift.sketch import Sketch
+from cautious_monitor.drift.sketch import Sketch, sketch_of
 from cautious_monitor.drift.stuck import StuckTest
 from cautious_monitor.drift.tolerance import StoredTolerance, Tolerance
 from cautious_monitor.drift.verdict import DriftState, Verdict
@@ -35,6 +35,7 @@ from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.directions import Sphere
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.risk_curve import RiskCurve
+from cautious_monitor.scoring.scored import Sketches
 from cautious_monitor.windows.adaptive import AdaptiveTable, RecentPValues
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords, Screened
 from cautious_monitor.windows.segments import NO_SEGMENT
@@ -73,8 +74,7 @@ class Baseline:
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Baseline":
-        is_table = bundle.profile.table is not None
-        sketch = Sketch.fit(bundle.reference.inferences.embeddings, is_table=is_table)
+        sketch = sketch_of(bundle)
         performance = PerformanceBaseline.of(bundle)
         budget = bundle.risk_curve, bundle.settings.max_error
         names, sphere = bundle.class_names, sphere_of(bundle)
@@ -113,9 +113,16 @@ class Evaluator:
         self._choice = None if max_error is None else Choice(max_error, self._baseline.max_error)
         self._start_budget(self._budget.stored() if self._budget else None)
 
-    def screen(self, embeddings: Floats, times: Floats, slots: Ints, now: float) -> Screened:
+    def screen(
+        self,
+        embeddings: Floats,
+        times: Floats,
+        slots: Ints,
+        now: float,
+        sketches: Sketches | None = None,
+    ) -> Screened:
         """Call it once for each batch that the serving bundle scored, before `add_records`."""
-        screened = self._screen.apply(embeddings, times, slots, now)
+        screened = self._screen.apply(embeddings, times, slots, now, sketches)
         return self.crowds.mark(screened, embeddings, self._baseline.sphere)
 
     def add_records(self, records: CountedRecords, now: float) -> None:
@@ -134,7 +141,11 @@ class Evaluator:
             fall = self._ood.recent.confidence_fall(0, self._context.settings.confidence_tolerance)
             if fall.alarming and not self._ood.in_episode:
                 self._tolerance.add_harder(records.rows)
-        among = screened.live_in_segment & ~screened.repeated
+        if records.slots.any():
+            self._add_to_segments(records, now)
+
+    def _add_to_segments(self, records: CountedRecords, now: float) -> None:
+        among = records.screened.live_in_segment & ~records.screened.repeated
         ranks, slots = Ranks.of(records.scores).take(among), records.slots[among]
         for slot in np.unique(slots[slots != NO_SEGMENT]).tolist():
             if slot not in self._segment_tests:
@@ -161,7 +172,7 @@ class Evaluator:
         for test in self._tests.values():
             test.tick(now)
         self.performance.tick(now)
-        self._tolerance.tick(self._tests[PerformanceTest.name].verdict(now))
+        self._tolerance.tick(self.performance.tests[PerformanceTest.name].is_firing(now))
 
     def rewind(self, now: float) -> None:
         """The clock has gone back to `now`, from a time that was wrong."""

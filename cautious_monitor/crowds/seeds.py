@@ -20,6 +20,7 @@ _SWOLLEN_CLASSES, _CLASS_RECORDS, _CLASS_SEEDS = 2, 128, 2
 _COMPANIONS = 6
 # A seed is dropped if the reference is nearly as dense around it as its companions are.
 _MAX_NEARER_SHARE = 0.7
+_FIRST_REFERENCE_ROWS = 256
 
 
 def find_seeds(
@@ -45,11 +46,25 @@ def find_seeds(
     for among, count in sources:
         for place, reach in _densest(points[among], count, reference.copy_similarity):
             seeds.setdefault(int(among[place]), reach)
-    chosen = list(seeds)
-    nearer = (points[chosen] @ reference.points.T > np.array([*seeds.values()])[:, None]).sum(1)
     limit = _MAX_NEARER_SHARE * _COMPANIONS * min(len(reference.points) / len(rows), 1)
     work = max(1, (1 + sum((len(among) / _MIN_UNUSUAL) ** 2 for among, _ in sources)) / 2)
-    return [chosen[place] for place in np.argsort(nearer) if nearer[place] <= limit], work
+    chosen = list(seeds)
+    nearer = _count_nearer(points[chosen], np.array([*seeds.values()]), reference.points, limit)
+    order = np.argsort(nearer, kind="stable")
+    return [chosen[place] for place in order if nearer[place] <= limit], work
+
+
+def _count_nearer(seeds: Floats, reaches: Floats, reference: Floats, limit: float) -> Ints:
+    """The reference rows within each seed's reach. It stops counting beyond the limit.
+
+    On clean traffic, that spares it most of the reference.
+    """
+    counts, start, size = np.zeros(len(seeds), int), 0, _FIRST_REFERENCE_ROWS
+    while start < len(reference) and (undecided := counts <= limit).any():
+        products = reference[start : start + size] @ seeds[undecided].T
+        counts[undecided] += (products > reaches[undecided]).sum(axis=0)
+        start, size = start + size, 2 * size
+    return counts
 
 
 def are_copies(similarities: Floats, copy_similarity: float) -> Bools:

@@ -40,7 +40,7 @@ class StoredCrowdTest(TypedDict):
 
 def traffic_of(records: CountedRecords, places: Ints, first_number: int) -> Traffic:
     """Those at these places among the fresh records, the first of which has this number."""
-    rows, scores = np.flatnonzero(records.screened.fresh)[places], records.scores
+    rows, scores = records.screened.fresh.nonzero()[0][places], records.scores
     return Traffic(
         numbers=first_number + places,
         rows=records.rows[rows],
@@ -138,6 +138,8 @@ class CrowdTest:
         self._settle(now)
 
     def tick(self, now: float) -> None:
+        if not self._crowds:
+            return
         shown = self._shown(now)
         dismissed = [crowd for crowd in self._crowds if crowd.dismissed][-_MAX_DISMISSED:]
         for crowd in [crowd for crowd in self._crowds if crowd not in (*shown, *dismissed)]:

@@ -83,12 +83,12 @@ class Cusums:
 
     def step(self, statistics: Floats, p_values: Floats, too_early: int = 0) -> Step:
         """The first `too_early` records count, but cannot raise the alarm."""
-        paths = self._increments[_LEVELS.searchsorted(p_values)]
+        paths = self._increments.take(_LEVELS.searchsorted(p_values), axis=0)
         paths.cumsum(axis=0, out=paths)
         lowest = np.minimum.accumulate(paths, axis=0)
         paths -= np.minimum(lowest, -statistics, out=lowest)
-        crossed = np.flatnonzero(paths[too_early:] > self.threshold) // len(statistics)
-        alarm_at = too_early + int(crossed[0]) if len(crossed) else None
+        crossed = (paths[too_early:] > self.threshold).ravel().nonzero()[0]
+        alarm_at = too_early + int(crossed[0]) // len(statistics) if len(crossed) else None
         return Step(paths[-1 if alarm_at is None else alarm_at].copy(), alarm_at)
 
 

@@ -36,10 +36,10 @@ class FallSums(Sums):
     class_departures: PerClassGroup
 
     @classmethod
-    def of(cls, scores: Scores, among: Bools, profile: ReferenceProfile) -> Self:
-        predictions, effects = scores.prediction[among], profile.effects
+    def of(cls, scores: Scores, profile: ReferenceProfile) -> Self:
+        predictions, effects = scores.prediction, profile.effects
         usual = effects.confidences(predictions)
-        falls, count = usual - scores.confidence[among], len(usual)
+        falls, count = usual - scores.confidence, len(usual)
         departures = class_departures(predictions, profile)
         mix_effect = float(usual.sum()) - count * effects.confidence
         return cls(count, float(falls.sum()), float(falls @ falls), mix_effect, departures)
@@ -63,6 +63,9 @@ class HarderTest(AcceptableTest):
 
     def follow(self, sees_change: bool, sees_novelty: bool) -> None:
         """Takes the `ood` test's state. That unfamiliar inputs are doubted is no news."""
+        if sees_change != self._suspect:
+            for stream in self._streams.values():
+                stream.judge_soon()
         self._suspect, self._paused = sees_change, sees_novelty
 
     def add_records(self, records: CountedRecords, now: float) -> None:
@@ -75,7 +78,7 @@ class HarderTest(AcceptableTest):
         return self._context.settings.shift_min_records
 
     def _sums(self, records: CountedRecords, among: Bools) -> Floats:
-        return FallSums.of(records.scores, among, self._context.profile).pack()
+        return FallSums.of(records.scores.take(among), self._context.profile).pack()
 
     def _departure(self, sums: Floats) -> Floats:
         return np.array([max(self._fall(FallSums.unpack(sums)), 0)])

@@ -40,10 +40,10 @@ class Latch:
             return replace(self, last_data=now)
         old = _GAP_MEMORY**count
         gap = old * self.gap + (1 - old) * max(now - self.last_data, 0)
-        return replace(self, last_data=now, gap=gap)
+        return Latch(self.up, self.since, self.last_alarm, self.alarm, now, gap)
 
     def raised(self, alarm: Evidence, context: Context, now: float) -> "Latch":
-        since = self.since if self._is_firing(context, now) else now
+        since = self.since if self.is_firing(context, now) else now
         return replace(self, up=True, since=since, last_alarm=now, alarm=alarm)
 
     def cleared(self) -> "Latch":
@@ -53,6 +53,9 @@ class Latch:
         """The clock has gone back, so what seems to lie ahead of it happened by now."""
         since, last_data = (time and min(time, now) for time in (self.since, self.last_data))
         return replace(self, since=since, last_alarm=min(self.last_alarm, now), last_data=last_data)
+
+    def is_firing(self, context: Context, now: float) -> bool:
+        return self.up or (self.alarm is not None and now - self.last_alarm < context.hold_seconds)
 
     def is_stale(self, lacking: DriftState, context: Context, now: float) -> bool:
         """Whether data has stopped, going by how often it used to come."""
@@ -67,7 +70,7 @@ class Latch:
     ) -> Verdict:
         """`lacking` is the state of a test that has no alarm, and no recent evidence."""
         age = None if self.last_data is None else max(now - self.last_data, 0)
-        if self._is_firing(context, now):
+        if self.is_firing(context, now):
             evidence = evidence if self.up else self.alarm
             return Verdict.of(DriftState.FIRING, evidence, age, min(self.since or now, now))
         if evidence is None or self.is_stale(lacking, context, now):
@@ -96,6 +99,3 @@ class Latch:
             stored["last_data"],
             stored["gap"],
         )
-
-    def _is_firing(self, context: Context, now: float) -> bool:
-        return self.up or (self.alarm is not None and now - self.last_alarm < context.hold_seconds)

@@ -54,6 +54,8 @@ class Ranks(Columnar):
         return cls(*p_values, scores.confidence, scores.prediction)
 
     def part(self, start: int, stop: int) -> Self:
+        if start == 0 and stop >= len(self.plain):
+            return self
         return type(self)(*(column[start:stop] for column in vars(self).values()))
 
 
@@ -67,19 +69,19 @@ class RecentRanks:
 
     def add(self, ranks: Ranks) -> None:
         count, profile, bins = len(ranks), self._profile, bin_index(ranks.confidence)
-        rows, each = np.zeros((count, _WIDTH)), np.arange(count)
-        rows[:, _WEIGHT] = 1
-        rows[:, _PLAIN], rows[:, _CONDITIONAL] = map(surprise, (ranks.plain, ranks.conditional))
-        rows[:, _FALL] = profile.effects.confidences(ranks.prediction) - ranks.confidence
-        rows[:, _SQUARED_FALL] = rows[:, _FALL] ** 2
-        rows[:, _FAR] = ranks.plain < profile.rows**-2.0
+        columns, each = np.zeros((_WIDTH, count)), np.arange(count)
+        columns[_WEIGHT] = 1
+        columns[_PLAIN : _CONDITIONAL + 1] = surprise(np.array([ranks.plain, ranks.conditional]))
+        columns[_FALL] = falls = profile.effects.confidences(ranks.prediction) - ranks.confidence
+        columns[_SQUARED_FALL] = falls * falls
+        columns[_FAR] = ranks.plain < profile.rows**-2.0
         lowest = profile.by_confidence.lowest if profile.by_confidence else 0
-        rows[:, _EDGE] = (ranks.plain < _EDGE_P_VALUE) | (ranks.confidence < lowest)
+        columns[_EDGE] = (ranks.plain < _EDGE_P_VALUE) | (ranks.confidence < lowest)
         groups, weights, _ = class_weights(ranks.prediction, profile)
-        rows[each, _DEPARTURES + bins] = self._bin_weights[bins]
-        rows[each, _DEPARTURES + BINS + groups] = weights
+        columns[_DEPARTURES:][bins, each] = self._bin_weights[bins]
+        columns[_DEPARTURES + BINS :][groups, each] = weights
         decays, kept, before = _DECAYS[:, -count:], _DECAYS[:, -count - 1], self._sums
-        sums = kept[:, None] * before + decays @ rows
+        sums = kept[:, None] * before + decays @ columns.T
         sums[:, _SQUARED_WEIGHT] = kept**2 * before[:, _SQUARED_WEIGHT] + np.vecdot(decays, decays)
         self._table.put((self._name, UNTIMED, 0), sums.ravel())
 

@@ -74,7 +74,8 @@ class OodTest:
             self._latch = self._latch.after_data(len(ranks), now)
         done = 0
         # The rest of a step is read again after an episode begins or ends.
-        while len(step := ranks.part(done, done + MAX_RECORDS)):
+        while done < len(ranks):
+            step = ranks.part(done, done + MAX_RECORDS)
             if self._change is None:
                 read = self._watch(step, now)
             elif self._novel is None:
@@ -115,8 +116,9 @@ class OodTest:
         return self._change is not None
 
     def fires_on_recent_records(self, now: float) -> bool:
-        stale = self._latch.is_stale(DriftState.TOO_FEW_RECORDS, self._context, now)
-        return not stale and self.verdict(now).firing
+        latch, context = self._latch, self._context
+        is_firing = latch.is_firing(context, now)
+        return is_firing and not latch.is_stale(DriftState.TOO_FEW_RECORDS, context, now)
 
     def stored(self) -> StoredOodTest:
         return {

@@ -6,6 +6,7 @@ import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.drift.sketch import WIDTH, Sketch
+from cautious_monitor.scoring.scored import Sketches
 from cautious_monitor.windows.sum_table import UNTIMED, SumTable
 
 MEMORY_RECORDS = 128
@@ -14,10 +15,18 @@ _LATEST, _BY_SEGMENT = 0, 1
 # Of MEMORY_RECORDS new records beside those before them, the pairs in which the other came lately.
 _BAND = np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, MEMORY_RECORDS - 1, bool)
 _BAND &= ~np.tri(MEMORY_RECORDS, 2 * MEMORY_RECORDS, -1, bool)
+_NO_INPUTS = np.full(MEMORY_RECORDS * WIDTH, np.nan)
+# In radii. A copy may lie twice as far from another copy as from their original.
+_REACH = 2
 # float32 must not round a near pair away.
 _SLACK, _TINY = 1e-5, 1e-30
 # Chance stays within this many standard deviations of a common input's expected count.
 _USUAL_DEVIATIONS = 4
+
+
+def sketches_of(embeddings: Floats, sketch: Sketch) -> Sketches:
+    points, radii = sketch.of(embeddings)
+    return Sketches(points, radii, _near_any(points, radii[MEMORY_RECORDS:]))
 
 
 class Repeats:
@@ -30,24 +39,28 @@ class Repeats:
     def __init__(self, sketch: Sketch, table: SumTable) -> None:
         self._sketch, self._table = sketch, table
 
-    def count(self, embeddings: Floats, slots: Ints) -> tuple[Ints, Ints]:
+    def count(
+        self, embeddings: Floats, slots: Ints, sketches: Sketches | None = None
+    ) -> tuple[Ints, Ints]:
         """For each record: its input's count among the latest, and its run in its segment."""
-        saved, count = self._table.rows(_NAME, UNTIMED), len(slots)
-        latest = saved.get(_LATEST, np.full(MEMORY_RECORDS * WIDTH, np.nan)).reshape(-1, WIDTH)
+        sketches = sketches or sketches_of(embeddings, self._sketch)
+        saved, count, radii = self._table.rows(_NAME, UNTIMED), len(slots), sketches.radii
+        latest = saved.get(_LATEST, _NO_INPUTS).reshape(-1, WIDTH)
         # A row for each slot: its last point, and the length of its run.
-        ends = saved.get(_BY_SEGMENT, np.zeros(0)).reshape(-1, WIDTH + 1)
+        ends = saved.get(_BY_SEGMENT, _NO_INPUTS[:0]).reshape(-1, WIDTH + 1)
         missing = max(int(slots.max()) + 1 - len(ends), 0)
         ends = np.concatenate([ends, np.full((missing, WIDTH + 1), np.nan)])
 
-        new, radii = self._sketch.of(embeddings)
-        points = np.concatenate([ends[:, :WIDTH], latest, new])
+        points = np.concatenate([ends[:, :WIDTH], latest, sketches.points])
         first = len(points) - count
-        runs = np.concatenate([ends[:, WIDTH], np.ones(MEMORY_RECORDS + count)])
+        runs = np.ones(len(points))
+        runs[: len(ends)] = ends[:, WIDTH]
         before, lasts = _places_in_segments(slots, first)
         copies, excused = np.ones(count, int), np.zeros(count, int)
-        # A copy may lie twice as far from another copy as from their original.
-        near_last = _squares(points[before] - points[first:]) <= np.square(2 * radii)
-        for row in np.flatnonzero(near_last | _near_any(points[len(ends) :], 2 * radii)).tolist():
+        near = _near_any(points[len(ends) : first + MEMORY_RECORDS], radii[:MEMORY_RECORDS])
+        near = np.concatenate([near, sketches.near])
+        near |= _squares(points.take(before, axis=0) - sketches.points) <= np.square(_REACH * radii)
+        for row in near.nonzero()[0].tolist():
             place, limit = first + row, radii[row] ** 2
             recent = points[place - MEMORY_RECORDS : place]
             same = np.flatnonzero(_squares(recent - points[place]) <= limit)
@@ -58,7 +71,8 @@ class Repeats:
                 points[place] = recent[same[-1]]
             excused[row] = self._usual_copies(points[place], limit)
 
-        ends[slots[lasts]] = np.column_stack([points[first + lasts], runs[first + lasts]])
+        seen, places = slots[lasts], first + lasts
+        ends[seen, :WIDTH], ends[seen, WIDTH] = points[places], runs[places]
         self._table.put((_NAME, UNTIMED, _LATEST), points[-MEMORY_RECORDS:].flatten())
         self._table.put((_NAME, UNTIMED, _BY_SEGMENT), ends.ravel())
         return np.maximum(copies - excused, 1), np.maximum(runs[first:].astype(int) - excused, 1)
@@ -78,6 +92,10 @@ def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:
 
     Records' places begin at `first`, and a segment's remembered point is at its slot.
     """
+    if not slots.any():
+        before = np.arange(first - 1, first - 1 + len(slots))
+        before[0] = 0
+        return before, np.array([len(slots) - 1])
     order = np.argsort(slots, kind="stable")
     goes_on = slots[order[1:]] == slots[order[:-1]]
     before = slots.astype(int)
@@ -86,9 +104,11 @@ def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:
 
 
 def _near_any(points: Floats, radii: Floats) -> Bools:
-    """For each point past the memory, whether one just before it may lie within its radius."""
-    centred = points - points[-1]
-    scale = max(np.nanmax(np.abs(centred)), radii.max()) or 1  # to within float32's range
+    """For each point past the memory, whether one just before it may lie within its reach."""
+    if len(radii) == 0:
+        return np.zeros(0, bool)
+    centred, radii = points - points[-1], _REACH * radii
+    scale = max(np.fmax.reduce(np.abs(centred), None), radii.max()) or 1  # for float32's range
     centred /= scale
     halves = _squares(centred) * (0.5 - _SLACK)
     # |a − b| ≤ r as the sign of one product: (a, 1, (r² − |a|²)/2) · (b, −|b|²/2, 1) ≥ 0.

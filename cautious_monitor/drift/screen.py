@@ -9,6 +9,7 @@ from cautious_monitor.arrays import Bools, Floats, Ints
 from cautious_monitor.drift.protocol import Context
 from cautious_monitor.drift.repeats import Repeats
 from cautious_monitor.drift.sketch import Sketch
+from cautious_monitor.scoring.scored import Sketches
 from cautious_monitor.windows.counted import Screened
 
 # The shares of skipped records are means over about 200 records.
@@ -52,7 +53,9 @@ class Screen:
         late, repeated, _ = (self._shares[1:] > _MOST * self._shares[0]).tolist()
         return Skipped(late, repeated, self._lagging)
 
-    def apply(self, embeddings: Floats, times: Floats, slots: Ints, now: float) -> Screened:
+    def apply(
+        self, embeddings: Floats, times: Floats, slots: Ints, now: float, sketches: Sketches | None
+    ) -> Screened:
         """A sender that lags is still live. A backfill lies behind what has already been sent."""
         if (missing := int(slots.max()) + 1 - len(self._newest)) > 0:
             self._newest = np.append(self._newest, np.full(missing, now - self._live_seconds))
@@ -61,10 +64,12 @@ class Screen:
         in_segment = young & (times > self._newest[slots] - self._window_seconds)
         np.maximum.at(self._newest, slots[in_segment], times[in_segment])
 
-        copies, run = np.ones((2, len(times)), int)
-        if len(rows := np.flatnonzero(in_segment)):
-            chosen = embeddings if len(rows) == len(times) else embeddings[rows]
-            copies[rows], run[rows] = self._repeats.count(chosen, slots[rows])
+        if in_segment.all():
+            copies, run = self._repeats.count(embeddings, slots, sketches)
+        else:
+            copies, run = np.ones((2, len(times)), int)
+            if len(rows := np.flatnonzero(in_segment)):
+                copies[rows], run[rows] = self._repeats.count(embeddings[rows], slots[rows])
         screened = Screened(live, in_segment, copies, run)
         self._note_skipped(~live, screened.repeated, young & ~in_segment, now)
         return screened

@@ -14,6 +14,7 @@ from cautious_monitor.drift.verdict import Evidence, Level, Verdict
 from cautious_monitor.scoring.by_confidence import LEVELS
 from cautious_monitor.scoring.directions import sum_of_directions
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.counted import CountedRecords
 
 # As when only the surest third of the reference is left. A model whose answers have collapsed onto
@@ -25,7 +26,7 @@ INPUTS_STAYED = "The predictions have moved to other classes, though the inputs 
 
 
 class ShiftTest(AcceptableTest):
-    """Its sums are `shift_sums`, and then the count at each level of confidence."""
+    """Its sums are `make_up_sums`."""
 
     name = "shift"
     level = Level.WARNING
@@ -50,18 +51,15 @@ class ShiftTest(AcceptableTest):
         return self._context.settings.shift_min_records
 
     def _sums(self, records: CountedRecords, among: Bools) -> Floats:
-        profile, scores = self._context.profile, records.scores
+        def of(rows: Bools) -> Floats:
+            embeddings = records.embeddings if rows.all() else records.embeddings[rows]
+            return make_up_sums(embeddings, records.scores.take(rows), self._context.profile)
 
-        def of(rows: Bools | slice) -> Floats:
-            sums = shift_sums(records.embeddings[rows], scores.prediction[rows], profile)
-            if profile.by_confidence is None:
-                return sums
-            return np.append(sums, profile.by_confidence.counts(scores.confidence[rows]))
-
-        if among.all():
-            return of(slice(None))
+        if among.all() or among.mean() <= 0.5:
+            return of(among)
         # Taking a few rows away is quicker than copying all the others.
-        return of(slice(None)) - of(~among) if among.mean() > 0.5 else of(among)
+        whole = records.sums[self.name] if records.sums else of(np.ones_like(among))
+        return whole - of(~among)
 
     def _departure(self, sums: Floats) -> Floats:
         usual = np.append(self.baseline.mean_direction, self.baseline.class_mix)
@@ -124,6 +122,14 @@ def _split(means: Floats, profile: ReferenceProfile) -> tuple[Floats, Floats]:
 
 def _nearness(evidence: Evidence) -> float:
     return evidence.statistic / evidence.threshold
+
+
+def make_up_sums(embeddings: Floats, scores: Scores, profile: ReferenceProfile) -> Floats:
+    """`shift_sums`, and then the count at each level of confidence."""
+    sums = shift_sums(embeddings, scores.prediction, profile)
+    if profile.by_confidence is None:
+        return sums
+    return np.concatenate([sums, profile.by_confidence.counts(scores.confidence)])
 
 
 def shift_sums(embeddings: Floats, predictions: Ints, profile: ReferenceProfile) -> Floats:

@@ -1,10 +1,12 @@
 """Embeddings cut down to a few numbers, enough to tell a near-copy from another input."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats
+from cautious_monitor.scoring.bundle import Bundle
 
 WIDTH = 16
 _SAMPLE_ROWS = 2048
@@ -67,6 +69,17 @@ class Sketch:
         # Inputs that have all shrunk, as in the wrong units, are no copies of each other.
         radii = self.radius * np.minimum(lengths / self.usual_length, 1)
         return points, radii + np.where(wide, _ROUNDING_64, _ROUNDING_32) * lengths
+
+
+_SKETCHES: WeakKeyDictionary[Bundle, Sketch] = WeakKeyDictionary()
+
+
+def sketch_of(bundle: Bundle) -> Sketch:
+    """It is fitted once for each bundle, since a scorer needs it for every batch."""
+    if bundle not in _SKETCHES:
+        is_table = bundle.profile.table is not None
+        _SKETCHES[bundle] = Sketch.fit(bundle.reference.inferences.embeddings, is_table=is_table)
+    return _SKETCHES[bundle]
 
 
 def _closest_distance(points: Floats) -> float:

@@ -1,5 +1,6 @@
 """Raises and ends an alarm on one stream of sums, at any rate of data."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypedDict
@@ -16,6 +17,7 @@ _LONGER_REACHES = (4, 16)
 # Of the shortest window. What came within so long is one burst, whose tail is not newer data.
 _BURST_SHARE = 0.2
 # Far from its threshold, a test cannot be tipped by this share of the least count within a second.
+# Among more data it takes more, by the root of their ratio: that is how its threshold shrinks.
 _FAR, _UNJUDGED_SHARE, _UNJUDGED_SECONDS = 0.6, 0.05, 1
 
 Weigh = Callable[[Floats, DriftSettings], Evidence | None]
@@ -34,6 +36,8 @@ class _Judgement:
     evidence: Evidence | None
     blocks: int
     """How many of the newest blocks can still matter."""
+    weighed: float = 0
+    """While the alarm is down, the count within the shortest reach."""
 
 
 class Stream:
@@ -65,12 +69,17 @@ class Stream:
         judgement = self._judgement(now)
         if judgement.latch.up and judgement.evidence:
             latch = judgement.latch.raised(judgement.evidence, self._context, now)
-            self._known = now, replace(judgement, latch=latch)
+            judgement = replace(judgement, latch=latch)
+        self._known = now, judgement
         self.tick(now)
 
     def amend(self, serial: int, sums: Floats) -> None:
         self._blocks.amend(serial, sums)
         self._known, self._spare = None, 0
+
+    def judge_soon(self) -> None:
+        """Its threshold has moved, so the next data must not wait."""
+        self._spare = 0
 
     def forget(self) -> None:
         self._blocks.keep(0)
@@ -90,7 +99,8 @@ class Stream:
         self._blocks.keep(judgement.blocks)
         evidence = None if self._latch.up else judgement.evidence
         is_far = evidence is not None and evidence.statistic < _FAR * evidence.threshold
-        self._spare, self._judged_at = is_far * _UNJUDGED_SHARE * self._min_count, now
+        count = math.sqrt(self._min_count * max(judgement.weighed, self._min_count))
+        self._spare, self._judged_at = is_far * _UNJUDGED_SHARE * count, now
 
     def rewind(self, now: float) -> None:
         self._blocks.rewind(now)
@@ -114,7 +124,7 @@ class Stream:
         if not latch.up:
             evidence, needed = self._watch(newest)
             if not (evidence and evidence.alarming):
-                return _Judgement(latch, 0, evidence, self._within_reach(newest, 0))
+                return _Judgement(latch, 0, evidence, self._within_reach(newest, 0), needed)
             latch = latch.raised(evidence, self._context, now)
 
         needed, blocks = self._narrowed(newest, max(needed, self._min_count), now)
@@ -132,8 +142,9 @@ class Stream:
         blocks = newest.reach(self._min_count, self._window_start())
         sums = newest.total(blocks)
         shortest = self._evidence(sums, settings)
-        if round(sums[0]) < self._min_count or (shortest and shortest.alarming):
-            return shortest, float(sums[0])
+        count = float(sums[0])
+        if round(count) < self._min_count or (shortest and shortest.alarming):
+            return shortest, count
         for multiple in _LONGER_REACHES:
             if (longer := newest.reach(multiple * self._min_count)) > blocks:
                 shorter, blocks, sums = sums, longer, newest.total(longer)
@@ -145,7 +156,7 @@ class Stream:
                         return evidence, float(sums[0])
                 else:  # unevenly sampled labels may be too few to weigh until a longer reach
                     shortest = shortest or evidence
-        return shortest, 0
+        return shortest, count
 
     def _narrowed(self, newest: Newest, needed: float, now: float) -> tuple[float, int]:
         """Halves the count for as long as half would show the drift. Gives its blocks too."""

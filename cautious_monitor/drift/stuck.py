@@ -68,13 +68,11 @@ class StuckTest:
         if len(live := np.flatnonzero(screened.live_in_segment)) == 0:
             return
         self._latch = self._latch.after_data(len(live), now)
-        self._follow(_UNFAMILIAR, records, live, self._count_unfamiliar(records, live), now)
+        # Without a repeat, only a stream that is stuck has anything to note.
+        if self._stuck or len(self._unfamiliar) or screened.repeated.any():
+            self._follow_streams(records, live, now)
         self._records += len(live)
         self._copies = int(screened.copies[live[-1]])
-        self._follow(_ALL_TRAFFIC, records, live, screened.copies, now)
-        begun = np.unique(records.slots[screened.run > _MAX_COPIES]).tolist()
-        for slot in sorted({*begun, *self._stuck} - {_ALL_TRAFFIC, _UNFAMILIAR, NO_SEGMENT}):
-            self._follow(slot, records, live[records.slots[live] == slot], screened.run, now)
         self._settle()
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
@@ -119,6 +117,14 @@ class StuckTest:
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
         return f"{verdict.detail} The other tests do not count such repeats."
+
+    def _follow_streams(self, records: CountedRecords, live: Ints, now: float) -> None:
+        screened = records.screened
+        self._follow(_UNFAMILIAR, records, live, self._count_unfamiliar(records, live), now)
+        self._follow(_ALL_TRAFFIC, records, live, screened.copies, now)
+        begun = np.unique(records.slots[screened.run > _MAX_COPIES]).tolist()
+        for slot in sorted({*begun, *self._stuck} - {_ALL_TRAFFIC, _UNFAMILIAR, NO_SEGMENT}):
+            self._follow(slot, records, live[records.slots[live] == slot], screened.run, now)
 
     def _count_unfamiliar(self, records: CountedRecords, live: Ints) -> Ints:
         """At each repeat of an unfamiliar input, how many such the latest records hold."""

@@ -44,9 +44,9 @@ class Tolerance:
             share = float(((rows >= self._rows[0]) & (rows < self._rows[1])).mean())
             self._share = share + (self._share - share) * math.exp(-len(rows) / _MEMORY_LABELS)
 
-    def tick(self, performance: Verdict) -> None:
+    def tick(self, performance_fires: bool) -> None:
         explained = self._explained or self._share > _LEAST_HARDER_SHARE
-        self._explained = performance.firing and explained
+        self._explained = performance_fires and explained
 
     def apply(self, verdicts: dict[str, Verdict], performance: Performance) -> dict[str, Verdict]:
         worse = verdicts[PerformanceTest.name]

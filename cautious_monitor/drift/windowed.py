@@ -79,7 +79,10 @@ class RecordTest(WindowedTest):
     _stream_names = (_LIVE,)
 
     def add_records(self, records: CountedRecords, now: float) -> None:
-        if (fresh := records.screened.fresh).any():
+        fresh = records.screened.fresh
+        if self.name in records.sums and fresh.all():
+            self._add(records.sums[self.name], now)
+        elif fresh.any():
             self._add(self._sums(records, fresh), now)
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:

@@ -1,9 +1,9 @@
 """Records with their scores, as a scorer hands them to the aggregator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cautious_monitor.arrays import Columnar
+from cautious_monitor.arrays import Bools, Columnar, Floats
 from cautious_monitor.records import Records, Refusal
 from cautious_monitor.scoring.scores import Scores
 
@@ -19,14 +19,40 @@ class Scored(Columnar):
 
 
 @dataclass(frozen=True)
+class Sketches:
+    """What tells whether each of n records repeats an earlier input."""
+
+    points: Floats
+    radii: Floats
+    """As `Sketch.of` gives them."""
+    near: Bools
+    """Whether an earlier one may be a copy, for all but the first, which need earlier batches."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    """What a scorer has worked out for the aggregator. It holds only for the batch as a whole."""
+
+    checksums: Sequence[int]
+    """Of the payloads, less their raw inputs."""
+    sketches: Sketches
+    sums: Mapping[str, Floats]
+    """By the name of a test or of a window's sums, as if no record had a segment."""
+
+
+@dataclass(frozen=True)
 class ScoredBatch:
     scored: Scored
     refusals: Sequence[Refusal] = ()
     truncated: int = 0
     """How many texts were cut to fit the backbone."""
+    digest: Digest | None = None
+    """Without one, the aggregator does that work itself."""
 
     @classmethod
     def merge(cls, parts: Sequence["ScoredBatch"]) -> "ScoredBatch":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             Scored.concatenate([part.scored for part in parts]),
             [refusal for part in parts for refusal in part.refusals],

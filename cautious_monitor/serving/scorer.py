@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cautious_monitor.aggregation.digest import digest_of
 from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
 from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
@@ -30,7 +31,7 @@ class Scorer:
                 records.logged_answers, scores, answers, self.bundle.version
             )
         scored = Scored(replace(records, inputs=None), scores, answers)
-        return ScoredBatch(scored, refusals, truncated)
+        return ScoredBatch(scored, refusals, truncated, digest_of(scored, self.bundle))
 
     def check(self) -> None:
         """Raises if a record that is known to be good fails, and so no other is to blame."""

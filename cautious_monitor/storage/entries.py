@@ -126,8 +126,11 @@ def unpack_truths(packed: Packed) -> Truth:
     return Truth(*(packed[name].astype(int) for name in ("label", "correct", "ood")))
 
 
+_NO_TRUTH = pack_truths(Truth.unknown(1), selected=False).tobytes()
+
+
 def no_truths(count: int) -> Packed:
-    return pack_truths(Truth.unknown(count), selected=False)
+    return np.frombuffer(bytearray(_NO_TRUTH * count), TRUTHS)
 
 
 def widened(body: memoryview, count: int, dtype: np.dtype[np.void]) -> memoryview:

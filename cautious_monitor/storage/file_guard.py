@@ -34,9 +34,10 @@ class FileGuard:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Put it around each transaction. It raises if what is written would be lost."""
-        if not self.fault() and _stamp(self._path) != self._stamp:
+        if not (fault := self.fault()) and _stamp(self._path) != self._stamp:
             self._is_overwritten = not self._is_intact()
-        if fault := self.fault():
+            fault = self.fault()
+        if fault:
             if not self._is_overwritten:
                 # Into the old file. Left in place, the log would be applied to its successor.
                 with suppress(sqlite3.Error):

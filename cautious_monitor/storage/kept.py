@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from cautious_monitor.arrays import Columnar, Floats, Ints
 from cautious_monitor.storage.entries import Entries, Objects
+from cautious_monitor.storage.payload_layout import Payload
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,18 @@ class Kept(Columnar):
         return cls(Entries.empty(), matrix, matrix, np.zeros(0, int), vector, np.zeros(0, object))
 
     @classmethod
-    def of(cls, entries: Entries, payload: pa.RecordBatch, first_row: int, inputs: bool) -> "Kept":
+    def of(cls, entries: Entries, payload: Payload, first_row: int, inputs: bool) -> "Kept":
         """Some entries of the batch that starts at `first_row`, in order, and its payload."""
-        if len(entries) < len(payload):
-            payload = payload.take(entries.rows - first_row)
+        payload = payload.take(entries.rows - first_row)
         raw = np.full(len(entries), None)
-        if inputs and "inputs" in payload.schema.names:
-            raw[:] = payload["inputs"].to_pylist()
+        if inputs and payload.inputs is not None:
+            raw[:] = payload.inputs.to_pylist()
         return cls(
             entries,
-            payload["embeddings"].flatten().to_numpy().reshape(len(entries), -1),
-            payload["probabilities"].flatten().to_numpy().reshape(len(entries), -1),
-            payload["class_counts"].to_numpy(),
-            payload["raw_confidences"].to_numpy(),
+            payload.embeddings,
+            payload.probabilities,
+            payload.class_counts,
+            payload.raw_confidences,
             raw,
-            payload["log_masses"].to_numpy() if "log_masses" in payload.schema.names else None,
+            payload.log_masses,
         )

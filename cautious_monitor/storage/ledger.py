@@ -54,23 +54,20 @@ class Ledger:
         At most once in a transaction.
         """
         for start in range(0, len(entries), MAX_BATCH_RECORDS):
-            end = min(start + MAX_BATCH_RECORDS, len(entries))
-            self._append_batch(entries.take(np.arange(start, end)), now)
-
-    def _append_batch(self, entries: Entries, now: float) -> None:
-        ids, segments = entries.ids.tolist(), entries.segments.tolist()
-        self._database.execute(
-            "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            self.next_row + len(self._appended),
-            len(entries),
-            now,
-            int(entries.generations[0]),
-            entries.versions[0],
-            seal(orjson.dumps(ids)),
-            seal(orjson.dumps(segments)) if any(segments) else None,
-            seal(entries.packed_scores.tobytes()),
-        )
-        self._appended += ids
+            rows = slice(start, start + MAX_BATCH_RECORDS)
+            ids, segments = entries.ids[rows].tolist(), entries.segments[rows].tolist()
+            self._database.execute(
+                "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                self.next_row + len(self._appended),
+                len(ids),
+                now,
+                int(entries.generations[0]),
+                entries.versions[0],
+                seal(orjson.dumps(ids)),
+                seal(orjson.dumps(segments)) if any(segments) else None,
+                seal(entries.packed_scores[rows].tobytes()),
+            )
+            self._appended += ids
 
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """The places of the ids that are known, and their entries."""

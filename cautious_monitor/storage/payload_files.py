@@ -1,7 +1,8 @@
 """Where payloads' bytes are kept: numbered files in a folder, or in memory."""
 
+import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,7 @@ class PayloadFiles(Protocol):
     def sizes(self) -> dict[int, int]:
         """Each file's size in bytes, oldest first."""
 
-    def append(self, file: int, parts: Iterable[bytes], *, new: bool) -> None: ...
+    def append(self, file: int, parts: Sequence[memoryview], *, new: bool) -> None: ...
 
     def read(self, file: int, start: int, size: int) -> bytes:
         """Raises FileNotFoundError if the file has been deleted."""
@@ -59,26 +60,32 @@ class FilesOnDisk:
         evicted = {file: len(content) for file, content in self._evicted.items()}
         return evicted | {int(file.stem): file.stat().st_size for file in files}
 
-    def append(self, file: int, parts: Iterable[bytes], *, new: bool) -> None:
+    def append(self, file: int, parts: Sequence[memoryview], *, new: bool) -> None:
         if new:
             self.folder.mkdir(exist_ok=True)
-        with self._path(file).open("wb" if new else "ab") as stream:
-            stream.writelines(parts)
+        flags = os.O_WRONLY | os.O_CREAT | (os.O_TRUNC if new else os.O_APPEND)
+        descriptor = os.open(self.name(file), flags, 0o666)
+        try:
+            if (written := os.writev(descriptor, parts)) < sum(part.nbytes for part in parts):
+                with open(descriptor, "ab", closefd=False) as stream:  # which says why, if it fails
+                    stream.write(b"".join(parts)[written:])
+        finally:
+            os.close(descriptor)
 
     def read(self, file: int, start: int, size: int) -> bytes:
         if file in self._evicted:
             return self._evicted[file][start : start + size]
-        with self._path(file).open("rb") as stream:
+        with Path(self.name(file)).open("rb") as stream:
             stream.seek(start)
             return stream.read(size)
 
     def delete(self, file: int) -> None:
         self._evicted.pop(file, None)
         with suppress(OSError):
-            self._path(file).unlink()
+            Path(self.name(file)).unlink()
 
     def name(self, file: int) -> str:
-        return str(self._path(file))
+        return f"{self.folder}/{file:0{_NAME_DIGITS}}.bin"
 
     def _has_room(self) -> bool:
         """By trying, since the free space says nothing of a quota."""
@@ -89,9 +96,6 @@ class FilesOnDisk:
             return False
         return True
 
-    def _path(self, file: int) -> Path:
-        return self.folder / f"{file:0{_NAME_DIGITS}}.bin"
-
 
 @dataclass(frozen=True)
 class FilesInMemory:
@@ -100,7 +104,7 @@ class FilesInMemory:
     def sizes(self) -> dict[int, int]:
         return {file: len(content) for file, content in sorted(self._files.items())}
 
-    def append(self, file: int, parts: Iterable[bytes], *, new: bool) -> None:
+    def append(self, file: int, parts: Sequence[memoryview], *, new: bool) -> None:
         if new:
             self._files[file] = bytearray()
         for part in parts:

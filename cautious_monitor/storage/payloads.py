@@ -6,23 +6,21 @@ of the aggregator's time. They are not synced: a power cut may cost the last few
 
 import logging
 import os
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
-import numpy as np
-import pyarrow as pa
-
-from cautious_monitor.arrays import Floats, as_ipc_stream
 from cautious_monitor.config import JournalSettings
 from cautious_monitor.records import Records
-from cautious_monitor.storage.checksums import CHECKSUM_BYTES, checksum, unseal
+from cautious_monitor.storage.checksums import unseal
 from cautious_monitor.storage.database import MAX_BATCH_RECORDS, Database, WritableDatabase
+from cautious_monitor.storage.payload_layout import Parts, Payload, checksums_of, decode, encode
 
 # Space is freed a file at a time, so each holds a small part of the budget and of the horizon.
 _FILES = 16
 # Records are copied to the sample store a file at a time, and requests wait meanwhile.
 _SMALL_FILE_BYTES = 2 << 20
-# But each transaction adds up the files' sizes.
+# But a start, and each file that goes, looks at them all.
 _MAX_FILES = 1024
 _NO_ROW = 1 << 62
 _NO_FILE = -1
@@ -50,6 +48,8 @@ class Payloads:
         self._file_seconds = settings.horizon_seconds / _FILES
         self._files = database.payload_files
         self._sizes = self._files.sizes()
+        """Oldest first."""
+        self.nbytes = sum(self._sizes.values())
         # Never an earlier writer's file: its end may be missing, with rows still pointing there.
         self._open_file = _NO_FILE
         self._opened = 0.0
@@ -57,22 +57,18 @@ class Payloads:
         self._first_unwritten_file = _NO_ROW
         self._forgotten: list[int] = []
 
-    @property
-    def nbytes(self) -> int:
-        return sum(self._sizes.values())
-
-    def append(self, first_row: int, records: Records, now: float) -> None:
+    def append(
+        self, first_row: int, records: Records, checksums: Sequence[int] | None, now: float
+    ) -> None:
         """A payload for each of the ledger's batches. They may exceed the budget."""
         if self._max_bytes == 0:
             return
-        columns = _as_columns(records)
-        for start in range(0, len(records), MAX_BATCH_RECORDS):
-            body = as_ipc_stream(columns.slice(start, MAX_BATCH_RECORDS))
-            self._append_batch(first_row + start, body, now)
+        for number, parts in enumerate(encode(records, checksums or checksums_of(records))):
+            self._append_batch(first_row + number * MAX_BATCH_RECORDS, parts, now)
 
     def surplus(self) -> int | None:
         """The row at which the oldest file ends, if that file has to go."""
-        oldest = min(self._sizes, default=_NO_FILE)
+        oldest = next(iter(self._sizes), _NO_FILE)
         if self.nbytes <= self._max_bytes and not self._files.is_evicted(oldest):
             return None
         if oldest >= self._first_unwritten_file:
@@ -85,13 +81,13 @@ class Payloads:
         self._database.execute("DELETE FROM payloads WHERE first_row < ?", row)
         oldest = self._database.value("SELECT file FROM payloads ORDER BY first_row LIMIT 1")
         for file in [file for file in self._sizes if oldest is None or file < oldest]:
-            del self._sizes[file]
+            self.nbytes -= self._sizes.pop(file)
             self._forgotten.append(file)
 
     def delete_from(self, row: int) -> None:
         """Deletes the files that were begun for records that the journal does not have."""
         for file in [file for file in self._sizes if file >= row]:
-            del self._sizes[file]
+            self.nbytes -= self._sizes.pop(file)
             self._files.delete(file)
 
     def finish(self) -> None:
@@ -105,24 +101,26 @@ class Payloads:
         while self._forgotten:
             self._files.delete(self._forgotten.pop())
 
-    def _append_batch(self, first_row: int, body: pa.Buffer, now: float) -> None:
+    def _append_batch(self, first_row: int, parts: Parts, now: float) -> None:
         if (file := self._file_to_continue(now)) is None:
             file = self._open_file = first_row
+            self.nbytes -= self._sizes.pop(file, 0)  # what a failed transaction left of it
             self._opened, self._sizes[file] = now, 0
-        offset, size = self._sizes[file], len(body) + CHECKSUM_BYTES
+        offset, size = self._sizes[file], sum(part.nbytes for part in parts)
         if size < _SLOW_WRITE_BYTES and not self._writing:
-            self._write(file, body, offset)
+            self._write(file, parts, offset)
         else:
             self._first_unwritten_file = min(file, self._first_unwritten_file)
-            self._writing.append(_writer(os.getpid()).submit(self._write, file, body, offset))
+            self._writing.append(_writer(os.getpid()).submit(self._write, file, parts, offset))
         self._database.execute(
             "INSERT INTO payloads VALUES (?, ?, ?, ?)", first_row, file, offset, size
         )
         self._sizes[file] += size
+        self.nbytes += size
 
-    def _write(self, file: int, body: pa.Buffer, offset: int) -> None:
+    def _write(self, file: int, parts: Parts, offset: int) -> None:
         try:
-            self._files.append(file, [body, checksum(body)], new=offset == 0)
+            self._files.append(file, parts, new=offset == 0)
         except OSError as error:  # the commit decides whether the records are still accepted
             log.warning("some embeddings are not kept: %s", error)
             self._open_file = _NO_FILE
@@ -133,7 +131,7 @@ class Payloads:
         return file if has_room and now - self._opened < self._file_seconds else None
 
 
-def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
+def read_payload(database: Database, first_row: int) -> Payload | None:
     """None if the batch's payload is no longer kept. Raises DamagedPayloadError."""
     if (place := _place_of(database, first_row)) is None:
         return None
@@ -142,7 +140,7 @@ def read_payload(database: Database, first_row: int) -> pa.RecordBatch | None:
     except OSError:
         body = None
     if body:
-        return pa.ipc.open_stream(body).read_next_batch()
+        return decode(body)
     if _place_of(database, first_row) is None:  # the writer has let it go meanwhile
         return None
     raise DamagedPayloadError(database.payload_files.name(place[0]))
@@ -159,21 +157,3 @@ def _place_of(database: Database, first_row: int) -> tuple[int, int, int] | None
 def _writer(pid: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child would inherit the pool without its thread."""
     return ThreadPoolExecutor(1, "payloads")
-
-
-def _as_columns(records: Records) -> pa.RecordBatch:
-    columns = {
-        "embeddings": _as_lists(records.embeddings),
-        "probabilities": _as_lists(records.probabilities.astype(np.float32)),
-        "class_counts": records.class_counts,
-        "raw_confidences": records.raw_confidences,
-    }
-    if records.log_masses is not None:
-        columns["log_masses"] = records.log_masses
-    if records.inputs is not None:
-        columns["inputs"] = records.inputs
-    return pa.record_batch(columns)
-
-
-def _as_lists(matrix: Floats) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])

@@ -134,8 +134,9 @@ def lots(rows: Ints) -> Floats:
     Neighbours share one, and the lowest are shared more widely, so that a thin sample leaves most
     payloads unread. Multiples of an irrational number spread evenly over any stretch of traffic.
     """
-    near, wide = rows // 32 * math.sqrt(2) % 1, rows // 1024 * math.sqrt(3) % 1
-    return np.where(near < 1 / 8, wide / 8, near)
+    near, wide = (np.modf(rows // n * math.sqrt(k))[0] for n, k in ((32, 2), (1024, 3)))
+    drawn: Floats = np.where(near < 1 / 8, wide / 8, near)
+    return drawn
 
 
 def _standing(entries: Entries, unlabelled: Reason) -> tuple[list[int], list[float]]:

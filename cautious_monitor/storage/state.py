@@ -16,7 +16,10 @@ def read_document(database: Database, name: str) -> bytes | None:
 
 
 def write_document(database: WritableDatabase, name: str, body: bytes) -> None:
-    database.execute("INSERT OR REPLACE INTO documents VALUES (?, ?)", name, seal(body))
+    database.execute(
+        "INSERT INTO documents VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET body = excluded.body",
+        *(name, seal(body)),
+    )
 
 
 def read_sums(database: Database) -> dict[Key, Floats]:

@@ -51,9 +51,8 @@ class RecentPValues:
     def add(self, p_values: Floats, now: float) -> None:
         if len(p_values):
             histogram = np.bincount(p_value_bin(p_values), minlength=len(P_VALUE_EDGES) - 1)
-            self._blocks.add(np.append(len(p_values), histogram), self._min_records, now)
-            since = now - self._window_seconds
-            self._blocks.keep(self._blocks.newest().reach(self._min_records, since))
+            self._blocks.add(np.concatenate([[len(p_values)], histogram]), self._min_records, now)
+            self._blocks.keep_reach(self._min_records, now - self._window_seconds)
 
     def rewind(self, now: float) -> None:
         self._blocks.rewind(now)

@@ -56,7 +56,8 @@ class Blocks:
         ):
             self._put(serial or number + 1, np.concatenate([[now, now], sums]))
         else:
-            self._put(number, np.append([block[_OPENED], now], padded_sum([block[_COUNT:], sums])))
+            grown = padded_sum([block[_COUNT:], sums])
+            self._put(number, np.concatenate([[block[_OPENED], now], grown]))
 
     def add_every(self, sums: Floats, count: int, now: float) -> None:
         """With a window of 0, opens a block whenever the last holds this count."""
@@ -74,6 +75,12 @@ class Blocks:
         for row, block in zip(rows, reversed(blocks), strict=True):
             row[: len(block)] = block
         return Newest(rows)
+
+    def keep_reach(self, count: float, since: float) -> None:
+        """As `keep(newest().reach(count, since))`, without copying them."""
+        blocks = self._table.rows(self._name, UNTIMED)
+        if blocks and next(iter(blocks.values()))[_LAST] <= since:  # or else all are recent
+            self.keep(self.newest().reach(count, since))
 
     def keep(self, newest: int) -> None:
         numbers = list(self._table.rows(self._name, UNTIMED))

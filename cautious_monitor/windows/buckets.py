@@ -1,7 +1,7 @@
 """Sums per time bucket, so that a window costs the same at any traffic."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from cautious_monitor.arrays import Floats, Ints, padded_sum
 from cautious_monitor.windows.sum_table import UNTIMED, SumTable
 
 BUCKETS_PER_WINDOW = 60
+_NOTHING = np.zeros(0)
 
 
 class Buckets:
@@ -24,20 +25,23 @@ class Buckets:
         self.held: float | None = None
         """An earlier time whose windows are kept up as well, since the clock may return to it."""
 
-    def add(self, name: str, times: Floats, sums_of: Callable[[Ints], Floats], now: float) -> None:
-        """Adds `sums_of(rows)` to each bucket that some rows' times fall in."""
+    def add(
+        self, times: Floats, sums_of: Callable[[Ints], Mapping[str, Floats]], now: float
+    ) -> None:
+        """Adds `sums_of(rows)`, by name, to each bucket that some rows' times fall in."""
         if len(times) == 0:
             return
-        whole: Floats | None = None  # live traffic falls in one bucket of every window
+        whole = None  # live traffic falls in one bucket of every window
         span = float(times.min()), float(times.max())
         for seconds in self.window_seconds:
             for bucket, rows in self._grouped(times, span, seconds, now):
                 if len(rows) < len(times):
-                    sums = sums_of(rows)
+                    named = sums_of(rows)
                 else:
-                    sums = whole = sums_of(rows) if whole is None else whole
-                before = self._table.rows(name, seconds).get(bucket, np.zeros(0))
-                self._table.put((name, seconds, bucket), padded_sum([before, sums]))
+                    named = whole = sums_of(rows) if whole is None else whole
+                for name, sums in named.items():
+                    before = self._table.rows(name, seconds).get(bucket, _NOTHING)
+                    self._table.put((name, seconds, bucket), padded_sum([before, sums]))
 
     def total(self, name: str, seconds: int, now: float) -> Floats:
         return padded_sum(list(self.series(name, seconds, now).values()))

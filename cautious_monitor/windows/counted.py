@@ -1,6 +1,8 @@
 """Records and labels that the aggregator has counted, as it hands them to those that keep sums."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -28,6 +30,8 @@ class TimedRecords:
     """(n,) Each record's segment, as a slot in the sums."""
     profile: ReferenceProfile
     """Of the bundle that scored them."""
+    sums: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)
+    """Those of their `Digest`, if they came with one."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,11 @@ class Screened(Columnar):
         no, once = np.zeros(count, bool), np.ones(count, int)
         return cls(no, no, once, once)
 
-    @property
+    @cached_property
     def repeated(self) -> Bools:
         return (self.copies > 1) | (self.run > 1)
 
-    @property
+    @cached_property
     def fresh(self) -> Bools:
         return self.live & ~self.repeated
 

@@ -8,12 +8,13 @@ import numpy as np
 from cautious_monitor.arrays import Floats, Ints
 from cautious_monitor.scoring.decisions import STRATA
 from cautious_monitor.scoring.profile import ReferenceProfile
+from cautious_monitor.scoring.scores import Scores
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW, Buckets
 from cautious_monitor.windows.conditional import ConditionalSums
 from cautious_monitor.windows.counted import CountedLabels, TimedRecords
 from cautious_monitor.windows.figures import Distributions, Figures, distributions_of, figures_of
 from cautious_monitor.windows.span import STRATUM_LABELS, SUM_NAMES, Span
-from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, TrafficSums
+from cautious_monitor.windows.sums import GridSums, Judged, LabelSums, Tally, TrafficSums
 
 
 @dataclass(frozen=True)
@@ -40,37 +41,17 @@ class Windows:
         self._buckets = buckets
 
     def add_records(self, records: TimedRecords, now: float) -> None:
-        scores, profile, times = records.scores, records.profile, records.times
+        slots = records.slots if records.slots.any() else None
 
-        def traffic(rows: Ints) -> Floats:
-            return TrafficSums.of(scores.take(rows), profile.alpha, records.slots[rows]).pack()
+        def sums(rows: Ints) -> Mapping[str, Floats]:
+            if records.sums and slots is None and len(rows) == len(records.times):
+                return {name: sums for name, sums in records.sums.items() if name in SUM_NAMES}
+            scores, answers = records.scores.take(rows), records.answers.take(rows)
+            return record_sums(
+                scores, answers, records.profile, None if slots is None else slots[rows]
+            )
 
-        def conditional(rows: Ints) -> Floats:
-            return ConditionalSums.of(scores.take(rows), profile, records.slots[rows]).pack()
-
-        def grid(rows: Ints) -> Floats:
-            return GridSums.of(scores.take(rows), records.answers.take(rows), profile).pack()
-
-        def predictions(rows: Ints) -> Floats:
-            return np.bincount(scores.prediction[rows]).astype(np.float64)
-
-        def strata(rows: Ints) -> Floats:
-            stratum, slots = records.answers.stratum[rows], records.slots[rows].astype(int)
-            length = (slots.max() + 1) * STRATA
-            return np.bincount(slots * STRATA + stratum, stratum > 0, length).astype(np.float64)
-
-        def uncalibrated(rows: Ints) -> Floats:
-            return np.bincount(records.slots[rows]).astype(np.float64)
-
-        if not profile.calibrated:
-            self._buckets.add("uncalibrated", times, uncalibrated, now)
-        if records.answers.stratum.any():
-            self._buckets.add("strata", times, strata, now)
-        self._buckets.add("traffic", times, traffic, now)
-        self._buckets.add("conditional", times, conditional, now)
-        self._buckets.add("grid", times, grid, now)
-        if len(profile.class_mix):
-            self._buckets.add("predictions", times, predictions, now)
+        self._buckets.add(records.times, sums, now)
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         """A label counts at its record's time."""
@@ -81,15 +62,16 @@ class Windows:
     def add_judged(
         self, judged: Judged, times: Floats, slots: Ints, now: float, sign: int = 1
     ) -> None:
-        def add(name: str, among: Ints) -> None:
-            def sums(rows: Ints) -> Floats:
-                return sign * LabelSums.of(judged.take(among[rows]), slots[among[rows]]).pack()
+        def sums(rows: Ints) -> dict[str, Floats]:
+            strata = judged.decisions.stratum[rows]
+            kinds = {name: rows[strata == each] for each, name in enumerate(STRATUM_LABELS, 1)}
+            return {
+                name: sign * LabelSums.of(judged.take(own), slots[own]).pack()
+                for name, own in ({"labels": rows} | kinds).items()
+                if len(own)
+            }
 
-            self._buckets.add(name, times[among], sums, now)
-
-        add("labels", np.arange(len(judged)))
-        for stratum, name in enumerate(STRATUM_LABELS, 1):
-            add(name, np.flatnonzero(judged.decisions.stratum == stratum))
+        self._buckets.add(times, sums, now)
 
     def view(
         self, seconds: int, profile: ReferenceProfile, slots: Mapping[str, int], now: float
@@ -107,6 +89,25 @@ class Windows:
     def span(self, seconds: int, now: float) -> Span:
         series = {name: self._buckets.series(name, seconds, now) for name in SUM_NAMES}
         return Span(series, seconds / BUCKETS_PER_WINDOW)
+
+
+def record_sums(
+    scores: Scores, answers: Scores, profile: ReferenceProfile, slots: Ints | None
+) -> dict[str, Floats]:
+    """What these records add to a bucket, by name. `slots` is None if none has a segment."""
+    sums = {
+        "traffic": TrafficSums.of(scores, profile.alpha, slots).pack(),
+        "conditional": ConditionalSums.of(scores, profile, slots).pack(),
+        "grid": GridSums.of(scores, answers, profile).pack(),
+    }
+    if len(profile.class_mix):
+        sums["predictions"] = np.bincount(scores.prediction).astype(np.float64)
+    if not profile.calibrated:
+        sums["uncalibrated"] = np.array(Tally(slots, len(scores)).total(), np.float64, ndmin=1)
+    if answers.stratum.any():
+        strata = answers.stratum.astype(int)
+        sums["strata"] = Tally(slots, len(scores)).by(strata, STRATA, strata > 0)
+    return sums
 
 
 def view_of(span: Span, profile: ReferenceProfile, slots: Mapping[str, int]) -> WindowView:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import accumulate
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -32,15 +33,21 @@ class Sums:
         return {f.name: getattr(f.type, "__metadata__", (1,))[0] for f in fields(cls)}
 
     @classmethod
+    @cache
+    def _places(cls) -> dict[str, slice]:
+        lengths = cls._lengths()
+        ends = zip(lengths.items(), accumulate(lengths.values()), strict=True)
+        return {name: slice(end - length, end) for (name, length), end in ends}
+
+    @classmethod
+    @cache
     def width(cls) -> int:
         return sum(cls._lengths().values())
 
     @classmethod
     def place(cls, name: str) -> slice:
         """Where a field lies in the packed vector."""
-        lengths = cls._lengths()
-        start = sum([*lengths.values()][: [*lengths].index(name)])
-        return slice(start, start + lengths[name])
+        return cls._places()[name]
 
     @classmethod
     def unpack(cls, packed: Floats) -> Self:
@@ -55,28 +62,37 @@ class Sums:
 
     def pack(self) -> Floats:
         """Fields may carry a leading axis of groups, which then lie end to end."""
-        columns = [np.reshape(getattr(self, name), (-1, n)) for name, n in self._lengths().items()]
-        return np.concatenate(columns, axis=1, dtype=np.float64).ravel()
+        places = self._places()
+        first = next(iter(places))
+        groups = np.size(getattr(self, first)) // self._lengths()[first]
+        packed = np.empty((groups, self.width()))
+        for name, place in places.items():
+            values = getattr(self, name)
+            packed[:, place] = values if groups == 1 else np.reshape(values, (groups, -1))
+        return packed.ravel()
 
 
 class Tally:
     """Totals per group, and per place within a group. With no groups, plain totals."""
 
     def __init__(self, groups: Ints | None, count: int) -> None:
-        self._grouped = groups is not None
-        self._groups = np.zeros(count, int) if groups is None else groups.astype(int)
-        self._size = int(self._groups.max(initial=0)) + 1
+        self._count = count
+        self._groups = None if groups is None else groups.astype(int)
+        self._size = 1 if groups is None else int(groups.max(initial=0)) + 1
 
     def total(self, weights: Floats | Bools | None = None) -> Any:
-        totals = np.bincount(self._groups, weights, self._size)
-        return totals if self._grouped else float(totals[0])
+        if self._groups is None:
+            return float(self._count if weights is None else weights.sum())
+        return np.bincount(self._groups, weights, self._size)
 
     def by(self, places: Ints, length: int, weights: Floats | Bools | None = None) -> Any:
-        return np.bincount(self._groups * length + places, weights, self._size * length)
+        if self._groups is not None:
+            places = self._groups * length + places
+        return np.bincount(places, weights, self._size * length)
 
 
 def p_value_bin(p_values: Floats) -> Ints:
-    return np.searchsorted(P_VALUE_EDGES[1:-1], p_values)
+    return P_VALUE_EDGES[1:-1].searchsorted(p_values)
 
 
 @dataclass(frozen=True)
@@ -123,13 +139,16 @@ class GridSums(Sums):
     def of(cls, scores: Scores, served: Scores, profile: ReferenceProfile) -> Self:
         tally = Tally(None, len(scores))
         cells = cell_index(scores.confidence, scores.ood_probability)
+        records = as_served = tally.by(cells, CELLS)
+        if served.ood_probability is not scores.ood_probability:
+            as_served = tally.by(cell_index(served.confidence, served.ood_probability), CELLS)
         return cls(
-            records=tally.by(cells, CELLS),
+            records=records,
             cautious_confidence=tally.by(cells, CELLS, served.cautious_confidence),
             ignorance=tally.by(cells, CELLS, scores.ignorance),
             reference_records=len(scores) * profile.cell_mass,
             reference_correct=len(scores) * profile.cell_mass * profile.cell_accuracy,
-            served_records=tally.by(cell_index(served.confidence, served.ood_probability), CELLS),
+            served_records=as_served,
             cautious_confidence_bins=tally.by(bin_index(served.cautious_confidence), BINS),
         )
 

@@ -16,4 +16,4 @@ def test_candidates_equal_a_scan(batches, wanted):
     found = zip(*index.candidates(np.array(wanted, np.int64)), strict=True)
     scan = [(i, row) for i, h in enumerate(wanted) for row, s in enumerate(stored) if h == s]
     assert sorted(found) == scan
-    assert index.nbytes == 16 * len(stored)
+    assert index.nbytes == 8 * len(stored)

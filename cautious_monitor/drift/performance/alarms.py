@@ -137,6 +137,9 @@ class BaselineTest(ABC):
         evidence = self.departures[-1].evidence if self.departures else self._quiet
         return self._latch.verdict(evidence, DriftState.TOO_FEW_LABELS, self._context, now)
 
+    def is_firing(self, now: float) -> bool:
+        return self._latch.is_firing(self._context, now)
+
     @staticmethod
     def finding(verdict: Verdict, recent: Recent) -> str:
         return verdict.detail or ""
