@@ -41,6 +41,7 @@ def save_bundles(folder):
         "wide-budget": fit(*wide, max_error=BUDGET),
         "short": fit(*short),
         "short-budget": fit(*short, max_error=BUDGET),
+        "cheapest": fit(*short, max_error=BUDGET, discriminator="mahalanobis"),
         "table": fit(None, *short[1:], features=as_rows(short[0]), max_error=BUDGET),
     }
     for name, bundle in bundles.items():
@@ -101,6 +102,7 @@ def main():
         ("48 dimensions", "short", 48, None),
         ("48 dimensions, budget", "short-budget", 48, None),
         ("48 dimensions, budget, drift and a crowd", "short-budget", 48, new_class),
+        ("The same, with `mahalanobis`, which is cheaper", "cheapest", 48, new_class),
         ("15 columns, budget", "table", 48, None),
     ]
     print("| One record of | `bundle.score` µs | Local `score` µs | Ratio | Background µs |")

@@ -1,5 +1,7 @@
 """Divides the audits that the user allows between the records that matter most, and the rest."""
 
+import numpy as np
+
 from cautious_monitor.arrays import Bools
 from cautious_monitor.scoring.risk_curve import Certificate
 
@@ -25,4 +27,4 @@ def audit_chances(certificate: Certificate, audit_rate: float) -> tuple[float, f
 def unused_after(unused_audits: float, audit_rate: float, audited: Bools) -> float:
     """How many more audits the rate allows, once these records are counted."""
     allowed = unused_audits + audit_rate * len(audited)
-    return min(allowed - int(audited.sum()), MAX_UNUSED_AUDITS)
+    return min(allowed - int(np.count_nonzero(audited)), MAX_UNUSED_AUDITS)

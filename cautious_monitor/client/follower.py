@@ -95,10 +95,9 @@ class Follower:
         polled, seconds = threading.Event(), self._first_wait_seconds
         if self.held.copy is not None:  # a worker may first be called long after its fork
             seconds = min(seconds, _CATCH_UP_SECONDS) * (self.held.age_seconds > STALE_SECONDS)
+        thread = threading.Thread(None, self._run, "cautious-monitor-copy", [polled], daemon=True)
         with suppress(RuntimeError):  # out of threads, or shutting down; the next call tries again
-            threading.Thread(
-                None, self._run, "cautious-monitor-copy", [polled], daemon=True
-            ).start()
+            thread.start()
             polled.wait(seconds)
             self.is_settled = True
 

@@ -1,6 +1,7 @@
 """The answer that a local client gave, which it sends with the record. It is no user's field."""
 
 import math
+import struct
 
 import numpy as np
 import pyarrow.compute as pc
@@ -39,6 +40,8 @@ ANSWER = np.dtype(
     [("format", "u1"), ("bundle_version", "S12"), *((k, v[0]) for k, v in _VALUES.items())]
 )
 """A row of zeros stands for no answer."""
+ANSWER_STRUCT = struct.Struct("<B12s" + "".join(ANSWER[name].char for name in _VALUES))
+"""The same bytes, and quicker for writing one."""
 _ROUNDING = 1e-6
 # The records of each version take a transaction of their own.
 _MAX_VERSIONS = 32

@@ -1,30 +1,28 @@
 """From a local client's scores to logged answers, and back to scores in the monitor."""
 
-from dataclasses import replace
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from cautious_monitor.arrays import Bools
 from cautious_monitor.records.logged_answers import (
-    ANSWER,
+    ANSWER_STRUCT,
     FORMAT,
     SCORE_NAMES,
     LoggedAnswers,
     are_of_others,
 )
-from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.scoring.scores import Scores, with_columns
+
+_logged_columns = attrgetter(*SCORE_NAMES)
 
 
 def pack_answers(scores: Scores, answers: Scores, version: str) -> list[bytes]:
     """`scores` are the bundle's own."""
-    packed = np.empty(len(answers), ANSWER)
-    packed["format"], packed["bundle_version"] = FORMAT, version
-    packed["own_ood_probability"] = scores.ood_probability
-    for name in SCORE_NAMES:
-        packed[name] = getattr(answers, name)
-    rows: list[bytes] = packed.view(f"V{ANSWER.itemsize}").tolist()
-    return rows
+    columns = map(np.ndarray.tolist, (*_logged_columns(answers), scores.ood_probability))
+    return list(map(ANSWER_STRUCT.pack, repeat(FORMAT), repeat(version.encode()), *columns))
 
 
 def as_logged(
@@ -48,4 +46,4 @@ def _overlaid(scores: Scores, values: dict[str, Any], rows: Bools) -> Scores:
     columns = {name: getattr(scores, name).copy() for name in values}
     for name, column in columns.items():
         column[rows] = values[name][rows]
-    return replace(scores, **columns)
+    return with_columns(scores, **columns)

@@ -13,6 +13,8 @@ from cautious_monitor.scoring.scores import Scores
 
 P_VALUE_LOGITS = np.linspace(-6.75, 4.25, 23)
 """The log-odds of the p-values at which `Policy.ood_shares` is given."""
+# By how many of the two thresholds a record passes.
+_STRATA = np.array([Stratum.DOUBTFUL, Stratum.HELD_BACK, Stratum.ACCEPTED], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,18 @@ class Policy:
     def decide(self, scores: Scores, in_crowds: Floats | None = None) -> Decisions:
         """`scores` have the bundle's own g. `in_crowds` is the g of each one's crowd, or 0."""
         own = scores.confidence * (1 - scores.ood_probability)
-        decisions = Decisions.by_threshold(own, self.certificate)
-        chances = chances_right(scores, self.ood_shares)
+        certified = own >= self.certificate.threshold
+        chances = own if self.ood_shares is None else chances_right(scores, self.ood_shares)
         if in_crowds is not None:  # the certificate is no promise about what the reference lacks
-            decisions.stratum[in_crowds > 0] = Stratum.DOUBTFUL
+            certified &= in_crowds <= 0
             chances = np.minimum(chances, scores.confidence * (1 - in_crowds))
-        certified = decisions.accepted
-        decisions.stratum[certified & (chances < self.threshold)] = Stratum.HELD_BACK
+        passed = np.add(certified, certified & (chances >= self.threshold), dtype=np.uint8)
         audit_chance = self._capped(np.where(certified, *self.audit_chances))
         return Decisions(
-            stratum=decisions.stratum,
-            max_error=decisions.max_error,
+            stratum=_STRATA[passed],
+            max_error=np.array([self.certificate.max_error], np.float32).repeat(len(own)),
             chance_right=chances.astype(np.float32),
-            unfamiliar=np.full(len(scores), self.ood_shares is not None),
+            unfamiliar=np.array([self.ood_shares is not None]).repeat(len(own)),
             audit=_drawn(audit_chance, str(scores.id[:1].tolist())),
             audit_chance=audit_chance.astype(np.float32),
         )

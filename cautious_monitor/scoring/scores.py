@@ -62,6 +62,13 @@ class Scores(Columnar):
         return ACTIONS[self.stratum]
 
 
+def with_columns(scores: Scores, **columns: NDArray[Any]) -> Scores:
+    """As `dataclasses.replace`, which is slow enough to matter for a single record."""
+    changed = object.__new__(type(scores))
+    vars(changed).update(vars(scores), **columns)
+    return changed
+
+
 class UncalibratedScores(Scores):
     """A drift-only bundle's, in which f is the model's own confidence."""
 

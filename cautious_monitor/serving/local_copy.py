@@ -33,6 +33,7 @@ class LocalCopy:
 
     def __init__(self, bundle: Bundle, table: AdaptiveTable) -> None:
         self.bundle, self._table = bundle, table
+        self._about = bundle.class_names, table.policy is not None, bundle.profile.calibrated
 
     @classmethod
     def read(cls, reply: bytes, last: Self | None, download: Callable[[str], bytes]) -> Self | None:
@@ -53,8 +54,8 @@ class LocalCopy:
         bundle = from_archive(download(copied.bundle_version))
         if bundle.version != copied.bundle_version:
             raise ValueError(f"asked for bundle {copied.bundle_version}, got {bundle.version}")
-        # Fills the cached property, which would import SciPy.
-        vars(bundle)["certificate"] = copied.certificate and copied.certificate.restore()
+        # The table's policy decides in its place, and working it out would import SciPy.
+        vars(bundle)["certificate"] = None
         Scorer(bundle).check()  # so that no caller waits for what is made on first use
         return cls(bundle, copied.table())
 
@@ -89,11 +90,6 @@ class LocalCopy:
             answered = Answered(rows, valid.positions, answers, refusals, *self._about, strange)
             results += answered.results()
         return results
-
-    @property
-    def _about(self) -> tuple[tuple[str, ...], bool, bool]:
-        bundle = self.bundle
-        return bundle.class_names, self._table.policy is not None, bundle.profile.calibrated
 
     def _apply_table(self, scores: Scores, embeddings: Floats) -> Scores:
         """It counts audits as the evaluator will, or in an outage they could stop for good.

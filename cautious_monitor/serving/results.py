@@ -55,9 +55,7 @@ class Answered:
         scores = self.scores
         columns = {"id": scores.id, "prediction": scores.prediction}
         if self.class_names:
-            # A repeated id's first answer may come from a bundle that had more classes.
-            names = np.array([*self.class_names, None], object)
-            columns["predicted_class"] = names.take(scores.prediction, mode="clip")
+            columns["predicted_class"] = _names_of(scores.prediction, self.class_names)
         columns |= {
             "confidence": scores.confidence,
             "ood_probability": scores.ood_probability,
@@ -111,6 +109,13 @@ def _in_input_order(
         errors = pa.array(map(messages.get, range(len(rows))), pa.string())
     table = table.set_column(0, "id", _ids_as_sent(rows, table["id"]))
     return table.append_column("error", errors)
+
+
+def _names_of(classes: Ints, names: tuple[str, ...]) -> NDArray[np.object_]:
+    """A repeated id's first answer may come from a bundle that had more classes."""
+    if len(classes) < len(names):  # one record must not cost more with every class
+        return np.array([names[at] if at < len(names) else None for at in classes.tolist()], object)
+    return np.array([*names, None], object).take(classes, mode="clip")
 
 
 def _ids_as_sent(rows: Rows, scored_ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,13 +1,13 @@
 """A g that knows how much of the traffic is OoD."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.crowds.regions import CrowdTable
 from cautious_monitor.scoring.policy import Policy
-from cautious_monitor.scoring.scores import Scores, cautious_confidence
+from cautious_monitor.scoring.scores import Scores, cautious_confidence, with_columns
 from cautious_monitor.windows.blocks import Blocks
 from cautious_monitor.windows.sum_table import SumTable
 from cautious_monitor.windows.sums import P_VALUE_EDGES, p_value_bin
@@ -32,13 +32,15 @@ class AdaptiveTable:
 
     def apply(self, scores: Scores, embeddings: Floats) -> Scores:
         """From the bundle's own scores to the answers."""
-        answers = scores if self.ood_shares is None else adapt(scores, self.ood_shares)
         in_crowds = self.crowds.ood_shares_at(embeddings) if self.crowds else None
-        if in_crowds is not None and self.crowds_raise_g:
-            answers = _raised(answers, in_crowds)
+        least = in_crowds if self.crowds_raise_g else None
+        if self.ood_shares is not None:
+            shares = self.ood_shares[p_value_bin(scores.empirical_p_value)]
+            least = shares if least is None else np.maximum(shares, least)
+        answers = scores if least is None else _raised(scores, least)
         if self.policy is None:
             return answers
-        return replace(answers, **vars(self.policy.decide(scores, in_crowds)))
+        return with_columns(answers, **vars(self.policy.decide(scores, in_crowds)))
 
 
 class RecentPValues:
@@ -70,7 +72,7 @@ def adapt(scores: Scores, shares: Floats) -> Scores:
 def _raised(scores: Scores, least: Floats) -> Scores:
     g = np.maximum(scores.ood_probability, least)
     h = cautious_confidence(scores.confidence, g, scores.ignorance)
-    return replace(scores, ood_probability=g, cautious_confidence=h)
+    return with_columns(scores, ood_probability=g, cautious_confidence=h)
 
 
 def ood_share_at(p_values: Floats, histogram: Floats) -> Floats:

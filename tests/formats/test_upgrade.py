@@ -6,6 +6,7 @@ import signal
 import pyarrow.parquet as pq
 import pytest
 
+from cautious_monitor import Client, DeploymentError
 from testing.released import RELEASE_1_0, ReleasedServer, run_python, source_of
 from testing.server import Server, eventually
 from testing.synthetic import task_table
@@ -40,6 +41,8 @@ def test_an_upgrade_after_a_kill_keeps_every_answer_alarm_and_client(tmp_path):
 
     with ReleasedServer(old, tmp_path, bundle, config=CONFIG) as server:
         answers = json.loads(run_python(old, "-c", CLIENT, server.url, clean))
+        with pytest.raises(DeploymentError, match="too old for local=True"):
+            Client(server.url, "m", timeout_seconds=60, local=True)
         raised = server.results("m", "predictions", junk)
         server.results(
             "m", "labels", [{"id": id, "correct": False} for id in junk["id"].to_pylist()]

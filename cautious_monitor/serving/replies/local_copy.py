@@ -127,8 +127,6 @@ class CopyReply(Reply):
     """The bundle that serves."""
     needs_backbone: bool
     """If so, a client cannot answer."""
-    certificate: CopiedCertificate | None
-    """For the budget that the bundle was fitted with, which takes SciPy to work out."""
     ood_shares: list[float] | None
     """The share of OoD records in each bin of p-values. Null leaves the bundle's own g."""
     policy: CopiedPolicy | None
@@ -145,7 +143,6 @@ class CopyReply(Reply):
             format=COPY_FORMAT,
             bundle_version=bundle.version,
             needs_backbone=bundle.backbone is not None,
-            certificate=CopiedCertificate.of(bundle.certificate) if bundle.certificate else None,
             ood_shares=_listed(table.ood_shares),
             policy=CopiedPolicy.of(table.policy) if table.policy else None,
             crowds=CopiedCrowds.of(table.crowds) if table.crowds else None,
