@@ -48,8 +48,15 @@ def _load() -> list[Any]:
     upstream = f"{CHOSEN.series('kafka_lag_messages')} or {CHOSEN.series('pending_events')}"
     return [
         graph(
+            "Busy share",
+            "What is near 100% is the limit. For the device add GPUs, for preparers or scorers "
+            "CPUs, for the aggregator a faster disk, and for http send larger batches.",
+            SHARE,
+            Line("{{model}} {{part}}", f"clamp_max({rate('busy_seconds_total', 'part')}, 1)"),
+        ),
+        graph(
             "Time in each stage, 95th percentile",
-            "A slow score stage needs more scorers, and a slow journal stage a faster disk.",
+            "The score stage holds the wait for a worker, and its validate, prepare and network.",
             SECONDS,
             Line("{{model}} {{stage}}", CHOSEN.quantile(0.95, "stage_seconds", "stage")),
         ),
@@ -58,25 +65,26 @@ def _load() -> list[Any]:
             "Batches grow by themselves under load, so large ones mean little headroom.",
             COUNT,
             Line("{{model}}", CHOSEN.quantile(0.5, "batch_records")),
-        ),
+        ).span(6),
         graph(
             "Queue",
             "At 100% further requests are answered with 429.",
             SHARE,
             Line("{{model}}", f"{gauge('queue_bytes')} / {gauge('queue_limit_bytes')}"),
-        ).span(8),
+        ).span(6),
         graph(
             "Kafka lag and logged events",
             "Work that waits ahead of the queue, which should not keep growing.",
             COUNT,
             Line("{{model}} {{topic}}", f"max by (model, topic) ({upstream})"),
-        ).span(8),
+        ).span(6),
         graph(
-            "Scorers",
-            "A scorer that stays starting has no room on the cluster, or cannot load its backbone.",
+            "Scorers and preparers",
+            "One that stays starting has no room on the cluster, or cannot load its backbone.",
             COUNT,
-            Line("{{model}} {{state}}", gauge("scorers", "state")),
-        ).span(8),
+            Line("{{model}} scorers {{state}}", gauge("scorers", "state")),
+            Line("{{model}} preparers {{state}}", gauge("preparers", "state")),
+        ).span(6),
     ]
 
 

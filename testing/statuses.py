@@ -19,6 +19,7 @@ def status_of(state, now=NOW, **changes):
         snapshot_age_seconds=0.5,
         aggregator=place,
         scorers=[ScorerStatus(place, "cpu")],
+        preparers=[],
         activity=Activity(),
         max_queue_bytes=1000,
         refit=RefitProgress(),

@@ -25,7 +25,7 @@ from cautious_monitor.drift.features.figures import TableFigures
 from cautious_monitor.drift.performance.figures import Comparison
 from cautious_monitor.drift.verdict import Verdict
 from cautious_monitor.errors import MonitorError, RetryLaterError
-from cautious_monitor.records import Labels
+from cautious_monitor.records import Labels, Refusal
 from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.profile import ReferenceProfile
 from cautious_monitor.scoring.scored import ScoredBatch
@@ -89,6 +89,12 @@ class ModelState:
             baseline = self._baseline_of(versions[0] if len(versions) else self._lineage.serving)
             answers = self._aggregator.add_records(batch, baseline.profile, self._lineage, clock)
         return answers, self._evaluator.table(clock.now)
+
+    def add_batches(
+        self, now: float, refusals: Sequence[Refusal], *batches: ScoredBatch
+    ) -> tuple[Scores, AdaptiveTable | None]:
+        """The same for a batch that came in parts. `refusals` take the place of their own."""
+        return self.add_records(replace(ScoredBatch.merge(batches), refusals=refusals), now)
 
     def add_labels(self, labels: Labels, refused: int, now: float) -> Ints:
         """A LabelStatus for each label. `refused` counts those that validation left out."""

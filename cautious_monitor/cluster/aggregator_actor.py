@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Concatenate, cast
 
 import ray
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskError
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor.aggregation.crowd_search import Searching
@@ -91,13 +91,15 @@ class AggregatorLink:
                 place, result = await self._ask("call", method.__name__, *arguments)
         except TimeoutError:
             raise RetryLaterError(f"the aggregator did not answer within {seconds:g} s") from None
-        except RayTaskError:
+        except RayTaskError as error:
+            if isinstance(error.cause, ObjectLostError):
+                raise RetryLaterError("the node that scored the records was lost") from error
             raise  # a bug of ours, which deserves its traceback
         except RayError as error:
             raise RetryLaterError(
                 f"Ray could not reach the aggregator: {type(error).__name__}"
             ) from error
-        self._activity.aggregator_restarts += self.place not in (None, place)
+        self._activity.restarts["aggregator"] += self.place not in (None, place)
         self.place = place
         return cast(Result, result)
 

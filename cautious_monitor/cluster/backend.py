@@ -32,7 +32,7 @@ class RayBackend:
     def scorers(
         self, serving: Callable[[], Bundle], settings: ModelSettings, activity: Activity
     ) -> ScorerPool:
-        return ScorerPool(serving, settings.scorers, self._shares, self._allow_code, activity)
+        return ScorerPool(serving, settings, self._shares, self._allow_code, activity)
 
     def aggregation(
         self, store: ModelStore, settings: ModelSettings, first_version: str, activity: Activity

@@ -1,4 +1,4 @@
-"""One model's scorer actors: spreads batches over them, and grows and shrinks with the load."""
+"""One model's scorers and preparers: loads its bundles, and grows and shrinks with the load."""
 
 import asyncio
 import logging
@@ -7,18 +7,20 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from cautious_monitor.cluster.scorer_supervisor import LOAD_SECONDS, Job, Recipe, ScorerSupervisor
-from cautious_monitor.cluster.sizing import Demand, Shares
-from cautious_monitor.config import ScorerSettings
+from cautious_monitor.cluster.pool import Pool
+from cautious_monitor.cluster.recipes import PreparerRecipe, ScorerRecipe
+from cautious_monitor.cluster.scaling import Load, Scaling
+from cautious_monitor.cluster.sizing import Shares
+from cautious_monitor.cluster.stages import Stages
+from cautious_monitor.cluster.supervisor import LOAD_SECONDS, Supervisor
+from cautious_monitor.cluster.worker_job import Job
+from cautious_monitor.cluster.workers import Loaded
+from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import InputError, RetryLaterError
-from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.background import repeat, start_task
-from cautious_monitor.serving.batcher import BATCH_RECORDS
-from cautious_monitor.serving.isolation import score_isolating
+from cautious_monitor.serving.isolation import BatchFailedError
 from cautious_monitor.serving.status import Activity, ScorerStatus
-from cautious_monitor.windows.adaptive import AdaptiveTable
 
 _START_ATTEMPTS = 3
 _CHECK_SECONDS = 0.5
@@ -30,34 +32,46 @@ class ScorerPool:
     def __init__(
         self,
         serving: Callable[[], Bundle],
-        settings: ScorerSettings,
+        settings: ModelSettings,
         shares: Shares,
         allow_code: tuple[str, ...],
         activity: Activity,
     ) -> None:
         self._serving = serving
-        self._settings = settings
+        self._settings = own = settings.scorers
         self._shares = shares
-        self._recipe = Recipe(settings, shares.claim(serving(), settings), allow_code)
         self._activity = activity
-        self._jobs: asyncio.Queue[Job] = asyncio.Queue()  # bounded by the batcher's lanes
-        self._supervisors = [self._new_supervisor() for _ in range(settings.min)]
-        self._demand, self._checked_at = Demand(settings.idle_seconds), time.monotonic()
+        loaded: dict[str, Loaded] = {}
+        self._recipe = ScorerRecipe(settings, shares.claim(serving(), own), allow_code, loaded)
+        preparing = PreparerRecipe(settings, min(self._recipe.share.cpus, 1), loaded)
+        common = serving, activity, own.deadline_seconds
+        self._scorers = Pool(self._recipe, *common, self._lack_of_scorers)
+        self._preparers = Pool(preparing, *common, self._lack_of_preparers)
+        self._scorers.resize(own.min)
+        self._stages = stages = Stages(self._scorers, self._preparers, loaded, own)
+        self.capacity, self.score = stages.capacity, stages.score
+        self.score_bodies = stages.score_bodies
+        self._scaling = Scaling(own)
+        self._checked_at = time.monotonic()
         self._logged_trouble: str | None = None
         name = "the watch on a pool of scorers"
         self._watching = start_task(name, repeat(name, self._check, lambda: _CHECK_SECONDS))
 
     @property
     def ready(self) -> int:
-        return sum(supervisor.status.place is not None for supervisor in self._supervisors)
+        return self._scorers.ready
 
     @property
     def statuses(self) -> list[ScorerStatus]:
-        return [supervisor.status for supervisor in self._supervisors]
+        return self._scorers.statuses
+
+    @property
+    def preparers(self) -> list[ScorerStatus]:
+        return self._preparers.statuses
 
     @property
     def trouble(self) -> str | None:
-        return None if self.ready else _trouble_of(self._supervisors)
+        return None if self.ready else _trouble_of(self._scorers.supervisors)
 
     async def load(self, bundle: Bundle) -> None:
         """One scorer tries it. The others load it with their first batch."""
@@ -65,43 +79,26 @@ class ScorerPool:
         if bundle is self._serving():  # a scorer that starts loads it, however long that takes
             if recipe.share.gpus > self._recipe.share.gpus:
                 self._replace_all(recipe)
-            await _until_ready(lambda: self._supervisors)
+            await _until_ready(lambda: self._scorers.supervisors)
         elif recipe.share.gpus > self._recipe.share.gpus or self.trouble:
             return await self._load_in_new_scorer(bundle, recipe)
         try:
             async with asyncio.timeout(LOAD_SECONDS):
-                await self._submit(Job(bundle, None, self._settings.deadline_seconds))
+                await self._scorers.run(Job(bundle, None, (), self._settings.deadline_seconds))
         except TimeoutError:
             raise RetryLaterError("no scorer could try the bundle in time") from None
 
-    async def score(
-        self, records: Records, bundle: Bundle, table: AdaptiveTable | None
-    ) -> ScoredBatch:
-        async def attempt(part: Records, suspect: bool) -> ScoredBatch:
-            # A suspect is a small part of a batch, and finding it must fit in a request's time.
-            seconds = self._settings.deadline_seconds / (4 if suspect else 1)
-            batch = await self._submit(Job(bundle, part, seconds, suspect, table))
-            assert batch is not None
-            return batch
-
-        size = BATCH_RECORDS if records.has_embedding.all() else self._settings.raw_batch_records
-        parts = records.split(math.ceil(len(records) / size))
-        if len(parts) == 1:
-            return await score_isolating(attempt, records, bundle)
-        calls = (score_isolating(attempt, part, bundle) for part in parts)
-        return ScoredBatch.merge(await asyncio.gather(*calls))
-
     def stop(self) -> None:
         self._watching.cancel()
-        for supervisor in self._supervisors:
-            supervisor.stop()
+        self._preparers.resize(0)
+        self._scorers.resize(0)
 
-    async def _load_in_new_scorer(self, bundle: Bundle, recipe: Recipe) -> None:
+    async def _load_in_new_scorer(self, bundle: Bundle, recipe: ScorerRecipe) -> None:
         """For a bundle that needs a GPU, or that is to replace one that no scorer can load.
 
         The present scorers stay until the new one is ready.
         """
-        trial = ScorerSupervisor(recipe, lambda: bundle, self._jobs, self._activity)
+        trial = Supervisor(recipe, lambda: bundle, self._scorers)
         try:
             await _until_ready(lambda: [trial], self._settings.deadline_seconds)
         except BaseException:
@@ -110,51 +107,47 @@ class ScorerPool:
         trial.serving = self._serving
         self._replace_all(recipe, trial)
 
-    def _replace_all(self, recipe: Recipe, *kept: ScorerSupervisor) -> None:
-        for supervisor in self._supervisors:
-            supervisor.stop()
+    def _replace_all(self, recipe: ScorerRecipe, *kept: Supervisor) -> None:
         self._recipe = recipe
-        new = (self._new_supervisor() for _ in range(self._settings.min - len(kept)))
-        self._supervisors = [*kept, *new]
+        self._scorers.replace_all(recipe, self._settings.min, kept)
 
-    async def _submit(self, job: Job) -> ScoredBatch | None:
-        self._jobs.put_nowait(job)
-        self._turn_away_if_in_trouble()
-        return await job.outcome
+    def _lack_of_scorers(self) -> Exception | None:
+        """Jobs wait for a scorer that is being replaced, but not for one that cannot start."""
+        return RetryLaterError(trouble) if (trouble := self.trouble) else None
 
-    def _new_supervisor(self) -> ScorerSupervisor:
-        return ScorerSupervisor(self._recipe, self._serving, self._jobs, self._activity)
+    def _lack_of_preparers(self) -> Exception | None:
+        """The scorers then do the work."""
+        return None if self._preparers.ready else BatchFailedError("no preparer is ready")
 
     async def _check(self) -> None:
-        self._turn_away_if_in_trouble()
+        self._scorers.dispatch()
         if (trouble := self.trouble) and trouble != self._logged_trouble:
             log.warning("%r cannot score: %s", self._serving().name, trouble)
         self._logged_trouble = trouble
         share = self._shares.claim(self._serving(), self._settings)
         if self._recipe.share.gpus and share != self._recipe.share:  # another model needs GPUs too
             self._replace_all(replace(self._recipe, share=share))
-        self._resize()
+        if self.trouble or not self._stages.can_prepare(self._serving()):
+            share = replace(share, max_preparers=0)  # they may hold a CPU that a scorer waits for
+        scorers, preparers = self._scaling.wanted(self._measure(), share, time.monotonic())
+        self._scorers.resize(scorers)
+        self._preparers.resize(preparers)
 
-    def _turn_away_if_in_trouble(self) -> None:
-        """Jobs wait for a scorer that is being replaced, but not for one that cannot start."""
-        while (trouble := self.trouble) and not self._jobs.empty():
-            self._jobs.get_nowait().settle(RetryLaterError(trouble))
-
-    def _resize(self) -> None:
-        now, ready, supervisors = time.monotonic(), self.ready, self._supervisors
-        busy_seconds = sum(supervisor.take_busy_seconds() for supervisor in supervisors)
-        busy, self._checked_at = busy_seconds / (now - self._checked_at), now
-        waiting = not self._jobs.empty() or self._activity.queued_records > 0
-        change = self._demand.change(busy, waiting, ready, len(supervisors) - ready, now)
-        if change > 0 and len(supervisors) < self._recipe.share.max_scorers:
-            supervisors.append(self._new_supervisor())
-        elif change < 0 and len(supervisors) > self._settings.min:
-            supervisors.sort(key=lambda supervisor: supervisor.status.place is None)
-            supervisors.pop().stop()
+    def _measure(self) -> Load:
+        """Since the last check. It also counts towards the parts' busy times."""
+        before, self._checked_at = self._checked_at, time.monotonic()
+        elapsed, spent = self._checked_at - before, self._stages.take_seconds()
+        scorers, preparers = self._scorers.measure(elapsed), self._preparers.measure(elapsed)
+        busy = self._activity.busy_seconds
+        busy["device"] += spent["network"] / max(scorers.ready, 1)
+        busy["scorers"] += elapsed * scorers.busy / max(scorers.ready, 1)
+        busy["preparers"] += elapsed * preparers.busy / max(preparers.ready, 1)
+        at_work = spent["prepare"] / elapsed, spent["network"] / elapsed
+        return Load(scorers, preparers, self._activity.queued_records > 0, *at_work)
 
 
 async def _until_ready(
-    current: Callable[[], list[ScorerSupervisor]], max_wait_seconds: float = math.inf
+    current: Callable[[], list[Supervisor]], max_wait_seconds: float = math.inf
 ) -> None:
     """Returns once one is warm, or raises what keeps them from it.
 
@@ -172,7 +165,7 @@ async def _until_ready(
         await asyncio.sleep(0.02)
 
 
-def _trouble_of(supervisors: list[ScorerSupervisor]) -> str | None:
+def _trouble_of(supervisors: list[Supervisor]) -> str | None:
     for supervisor in supervisors:
         if supervisor.waits_for:
             return f"its scorer waits for {supervisor.waits_for}"

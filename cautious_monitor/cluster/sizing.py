@@ -1,8 +1,6 @@
-"""How many scorers a model may have, and what each one asks of Ray."""
+"""How many scorers and preparers a model may have, and what each one asks of Ray."""
 
-import logging
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,12 +8,6 @@ from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.scoring.bundle import Bundle
-
-_BACKLOG_CHECKS = 3
-_BUSY = 0.85
-_SURPLUS_BELOW = 0.5
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,6 +18,7 @@ class Share:
     cpus: float
     """Of each scorer. An embedded Ray reserves none, so that any number of models fits."""
     gpus: float
+    max_preparers: int = 0
 
 
 def share_of(
@@ -46,16 +39,18 @@ def share_of(
             raise InputError(f"setting scorers.gpus: is {gpus}, but Ray finds {cluster.gpus:g}")
         room = min(room, cluster.gpus / (gpus * backbones))
     most = settings.max or max(settings.min, int(room))
-    return Share(most, 0 if cluster.embedded else settings.cpus, gpus)
+    cpus, preparers = 0 if cluster.embedded else settings.cpus, settings.max_preparers
+    if preparers is None:  # the scorers' own CPUs, or those of their GPUs, must stay free
+        preparers = max(0, int(cluster.cpus / models - cpus * (most if gpus else settings.min)))
+    return Share(most, cpus, gpus, preparers * has_backbone)
 
 
-def check_device(device: str, bundle: Bundle, share: Share, settings: ScorerSettings) -> None:
-    """A GPU that the settings ask for must be used. One that was merely there need not be."""
+def check_device(device: str, bundle: Bundle, share: Share) -> None:
     if share.gpus and bundle.backbone and device == "cpu":
-        fault = "a scorer was given a GPU, but torch finds none; check the driver and torch's build"
-        if settings.gpus:
-            raise InputError(f"{fault}, or set scorers.gpus to 0")
-        log.warning("%r runs on the CPU: %s", bundle.name, fault)
+        raise InputError(
+            "a scorer was given a GPU, but torch finds none; check the driver and torch's build, "
+            "or set scorers.gpus to 0"
+        )
 
 
 class Shares:
@@ -72,28 +67,3 @@ class Shares:
         share = share_of(self._cluster, settings, self._models, len(names), bundle.name in names)
         self._with_backbone = names
         return share
-
-
-class Demand:
-    """Says, from regular checks of the load, when to add a scorer and when to stop one."""
-
-    def __init__(self, idle_seconds: float) -> None:
-        self._idle_seconds = idle_seconds
-        self._backlogged: deque[bool] = deque(maxlen=_BACKLOG_CHECKS)
-        self._surplus_since: float | None = None
-
-    def change(self, busy: float, waiting: bool, ready: int, starting: int, now: float) -> int:
-        """+1, -1 or 0. `busy` is the mean number of scorers at work since the last check."""
-        backlogged = waiting and busy >= _BUSY * ready
-        self._backlogged.append(backlogged and not starting)
-        if sum(self._backlogged) == _BACKLOG_CHECKS:
-            self._backlogged.clear()
-            return 1
-        if backlogged or busy > _SURPLUS_BELOW * (ready + starting - 1):
-            self._surplus_since = None
-        elif self._surplus_since is None:
-            self._surplus_since = now
-        elif now - self._surplus_since >= self._idle_seconds:
-            self._surplus_since = None
-            return -1
-        return 0

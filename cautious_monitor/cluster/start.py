@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import shutil
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +17,11 @@ import psutil
 from cautious_monitor.cluster.ray_folder import ray_folder
 from cautious_monitor.errors import DeploymentError, InputError
 
-_OBJECT_STORE_BYTES = 200 << 20
+# Each core may have prepared a call's images. Pages are taken only as they are used.
+_OBJECT_STORE_BYTES_PER_CORE = 100 << 20
+_MIN_OBJECT_STORE_BYTES, _MAX_OBJECT_STORE_BYTES = 200 << 20, 1600 << 20
+# Up to this size, copying a batch into each call costs less than the object store does.
+_DIRECT_BYTES = 768 << 10
 _CONNECT_SECONDS = 5
 _SHUTDOWN_SECONDS = 1
 
@@ -29,7 +35,7 @@ _EMBEDDED = {
     "RAY_worker_niceness": "0",
     "RAY_enable_worker_prestart": "0",  # or it starts an idle process for every core
     "RAY_prestart_worker_first_driver": "0",
-    "RAY_max_direct_call_object_size": str(4 << 20),  # cheaper than the object store, for a batch
+    "RAY_max_direct_call_object_size": str(_DIRECT_BYTES),
     "RAY_kill_worker_timeout_milliseconds": "1000",  # a hung aggregator keeps its lock this long
     "RAY_gcs_server_port_wait_time_s": "20",  # no signal is heard during this wait
     # What Ray keeps for its dashboard, of every call and every dead worker, only ever grows here.
@@ -72,7 +78,7 @@ def running_ray(address: str | None = None) -> Iterator[Cluster]:
             _skip_helper_processes()
             options = {
                 "include_dashboard": False,
-                "object_store_memory": _OBJECT_STORE_BYTES,
+                "object_store_memory": _object_store_bytes(),
                 "_temp_dir": str(cleanup.enter_context(ray_folder())),
             }
         else:
@@ -95,6 +101,14 @@ def running_ray(address: str | None = None) -> Iterator[Cluster]:
             cpus=resources.get("CPU", 0),
             gpus=resources.get("GPU", 0),
         )
+
+
+def _object_store_bytes() -> int:
+    """Within shared memory if it can be, or Ray would put the whole store on disk."""
+    wanted = min((os.cpu_count() or 1) * _OBJECT_STORE_BYTES_PER_CORE, _MAX_OBJECT_STORE_BYTES)
+    if sys.platform == "linux":
+        wanted = min(wanted, shutil.disk_usage("/dev/shm").free * 3 // 4)
+    return max(wanted, _MIN_OBJECT_STORE_BYTES)
 
 
 def _skip_helper_processes() -> None:

@@ -115,8 +115,10 @@ class ScorerSettings(Section):
     """The GPUs of one scorer, whole or fractional. If unset, backbones share those there are."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """The backbone's precision: fp32, bf16, fp16, or auto for the one that it was fitted in."""
-    raw_batch_records: PositiveInt = 64
-    """The most raw inputs in one call to a scorer."""
+    max_preparers: NonNegativeInt | None = Field(default=None, examples=[8])
+    """The most actors that prepare raw inputs for a waiting device. If unset, one for each CPU."""
+    raw_batch_records: PositiveInt | None = Field(default=None, examples=[64])
+    """The most raw inputs in one call to a scorer. If unset, what fills its device."""
     deadline_seconds: PositiveFloat = 60
     """A scorer that takes longer over one call is replaced."""
     idle_seconds: PositiveFloat = 120

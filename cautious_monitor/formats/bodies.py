@@ -1,6 +1,8 @@
 """Request bodies to rows: JSON, JSON Lines, or an Arrow IPC stream."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -10,19 +12,65 @@ from cautious_monitor.arrays import as_ipc_stream
 from cautious_monitor.config import LimitSettings
 from cautious_monitor.errors import InputError, TooLargeError
 from cautious_monitor.formats.arrow_stream import FILE_MAGIC, STREAM_MAGIC, decode_arrow
+from cautious_monitor.formats.inflating import inflate
 from cautious_monitor.formats.json_pieces import PIECE_BYTES
-from cautious_monitor.formats.json_text import as_utf8, check_size, parse_items, parse_json
+from cautious_monitor.formats.json_text import (
+    as_utf8,
+    check_size,
+    parse_items,
+    parse_json,
+    parsed_bytes,
+)
 from cautious_monitor.formats.limits import check_count
+from cautious_monitor.formats.offloading import LARGE_BYTES
 from cautious_monitor.records import Rows, Unreadable
+from cautious_monitor.records.compacting import compacted
 
 ARROW = "application/vnd.apache.arrow.stream"
 _JSON_LINES = ("ndjson", "jsonl", "json-lines")
 # Blank lines are not records, but their number needs a limit too.
 _LINES_PER_RECORD = 4
+_KIND_BYTES = 64 << 10
 
 Row = TypeVar("Row")
 Collect = Callable[[Iterable[list[object]]], Rows]
 """Joins the groups of rows that text is parsed into."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request's, as it arrived."""
+
+    content: bytes
+    content_type: str = ""
+    is_compressed: bool = False
+
+    @property
+    def kind(self) -> bytes:
+        """Bodies of the same kind can usually be joined. It is empty for plain JSON."""
+        if self.content.startswith(STREAM_MAGIC):  # then the schema's length, and the schema
+            end = 8 + int.from_bytes(self.content[4:8], "little")
+            return self.content[: min(end, _KIND_BYTES)]
+        return b"other" * (self.is_compressed or self.content.startswith(FILE_MAGIC))
+
+
+@dataclass(frozen=True)
+class Decoded:
+    rows: Rows
+    is_arrow: bool
+    size_bytes: int
+    """About the memory that the rows take."""
+
+
+def decode_request(body: Body, limits: LimitSettings, fields: Sequence[str]) -> Decoded:
+    """Much JSON becomes a table of these fields, since dicts take far more memory."""
+    content = inflate(body.content, limits.max_body_bytes) if body.is_compressed else body.content
+    if is_arrow(content, body.content_type):
+        table = decode_arrow(content, limits)
+        return Decoded(table, True, table.get_total_buffer_size())
+    size = parsed_bytes(content)
+    collect = partial(compacted, fields=fields) if size > LARGE_BYTES else as_list
+    return Decoded(decode_body(content, body.content_type, limits, collect), False, size)
 
 
 def as_list(groups: Iterable[list[object]]) -> Rows:

@@ -13,7 +13,7 @@ from cautious_monitor.metrics import diagnosis, distributions
 from cautious_monitor.metrics.classes import exported_classes
 from cautious_monitor.records import REASONS
 from cautious_monitor.refitting.progress import OUTCOMES, RefitState
-from cautious_monitor.serving.status import Histogram, ModelStatus
+from cautious_monitor.serving.status import Histogram, ModelStatus, ScorerStatus
 from cautious_monitor.windows.estimates import Interval
 from cautious_monitor.windows.figures import Distributions
 
@@ -235,14 +235,27 @@ def stages(status: ModelStatus) -> Iterator[Sample]:
 
 
 def restarts(status: ModelStatus) -> Iterator[Sample]:
-    yield ("scorer",), status.activity.scorer_restarts
-    yield ("aggregator",), status.activity.aggregator_restarts
+    for actor, count in status.activity.restarts.items():
+        yield (actor,), count
+
+
+def busy_parts(status: ModelStatus) -> Iterator[Sample]:
+    for part, seconds in status.activity.busy_seconds.items():
+        yield (part,), seconds
 
 
 def scorers(status: ModelStatus) -> Iterator[Sample]:
-    ready = sum(scorer.place is not None for scorer in status.scorers)
+    return _by_state(status.scorers)
+
+
+def preparers(status: ModelStatus) -> Iterator[Sample]:
+    return _by_state(status.preparers)
+
+
+def _by_state(workers: list[ScorerStatus]) -> Iterator[Sample]:
+    ready = sum(worker.place is not None for worker in workers)
     yield ("ready",), ready
-    yield ("starting",), len(status.scorers) - ready
+    yield ("starting",), len(workers) - ready
 
 
 def bundle(status: ModelStatus) -> Iterator[Sample]:

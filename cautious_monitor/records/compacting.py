@@ -7,7 +7,7 @@ import pyarrow as pa
 from cautious_monitor.records.columns import FAULTS, IS_TEXT, Columns
 from cautious_monitor.records.fields import FIELDS, SCORE_FIELDS, Kind
 from cautious_monitor.records.refusals import Faults
-from cautious_monitor.records.rows import Rows
+from cautious_monitor.records.rows import Rows, select_columns
 from cautious_monitor.records.scores.forms import ENTRIES, as_entries
 
 _INTEGER_IDS = "id\0integer"
@@ -31,6 +31,14 @@ def compacted(groups: Iterable[Sequence[object]], fields: Sequence[str]) -> Rows
 def integer_ids(table: pa.Table) -> pa.ChunkedArray:
     """Of a compacted table, the ids that were sent as integers. The others are null."""
     return table[_INTEGER_IDS]
+
+
+def only_ids(rows: Rows) -> Rows:
+    """All that is needed of rows to give each result the id that was sent."""
+    if isinstance(rows, pa.Table):
+        return select_columns(rows, ("id", _INTEGER_IDS).__contains__)
+    ids = (row.get("id") if isinstance(row, dict) else None for row in rows)
+    return [{"id": None if isinstance(id, list | dict) else id} for id in ids]
 
 
 def _table(rows: Sequence[object], fields: Sequence[str]) -> pa.Table:

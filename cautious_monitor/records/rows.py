@@ -28,6 +28,18 @@ def column_names(rows: Rows) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict))))
 
 
+def kind_of(rows: Rows) -> bytes:
+    """Rows of the same kind can be joined. A schema's metadata may say what its integers mean."""
+    return bytes(rows.schema.serialize()) if isinstance(rows, pa.Table) else b""
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    if parts and isinstance(parts[0], pa.Table):
+        table: Rows = pa.concat_tables(parts)
+        return table
+    return list(chain.from_iterable(parts))
+
+
 def select_columns(rows: Rows, wanted: Callable[[str], bool]) -> Rows:
     if isinstance(rows, pa.Table):
         selected: Rows = rows.select(list(filter(wanted, rows.column_names)))

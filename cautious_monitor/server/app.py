@@ -21,6 +21,7 @@ from cautious_monitor.server import (
     status_routes,
 )
 from cautious_monitor.server.access import Guard
+from cautious_monitor.server.predictions_first import PredictionsFirst
 from cautious_monitor.server.replies import failure_reply
 from cautious_monitor.serving.models import Models
 
@@ -36,6 +37,7 @@ def create_app(models: Models) -> FastAPI:
     app.state.scrapes = Scrapes(
         lambda: [*(m.status() for m in models.serving()), *models.waiting()]
     )
+    app.add_middleware(PredictionsFirst)  # the last one added runs first
     app.add_middleware(
         Guard,
         settings=models.settings,

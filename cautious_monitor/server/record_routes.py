@@ -1,21 +1,21 @@
 """The routes that take predictions and labels."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import orjson
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 
 from cautious_monitor.errors import InputError
-from cautious_monitor.formats.bodies import ARROW, encode_arrow, is_arrow
-from cautious_monitor.formats.limits import check_padding
+from cautious_monitor.formats.bodies import ARROW, Body, encode_arrow, is_arrow
 from cautious_monitor.formats.offloading import off_loop
-from cautious_monitor.records import Rows
 from cautious_monitor.records.compacting import integer_ids
-from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
+from cautious_monitor.records.fields import LABEL_FIELDS
 from cautious_monitor.server.openapi import Responses, content, failures
 from cautious_monitor.server.replies import json_reply
 from cautious_monitor.server.requests import held_body, serving_model
+from cautious_monitor.serving.queues import BodyResults
 from cautious_monitor.serving.replies.records import AllRefusedReply, LabelsReply, PredictionsReply
 from cautious_monitor.serving.results import result_dicts
 from cautious_monitor.serving.served_model import ServedModel
@@ -53,12 +53,11 @@ def _body_like(*examples: dict[str, object]) -> dict[str, object]:
 async def predictions(request: Request, model: str) -> Response:
     """Scores records, and answers in input order once they are journalled."""
     served = serving_model(request, model)
-
-    def add(rows: Rows) -> Awaitable[Rows]:
-        check_padding(len(rows), served.bundle.expected, served.settings.limits)
-        return served.add_records(rows)
-
-    return await _answer(request, served, add, PREDICTION_FIELDS)
+    with _counting_unreadable(served):
+        async with held_body(request, served, inflate=False) as upload:
+            content_type = request.headers.get("content-type", "")
+            answer = await served.add_body(Body(upload.body, content_type, upload.is_compressed))
+            return await _reply(answer)
 
 
 @router.post(
@@ -69,28 +68,31 @@ async def predictions(request: Request, model: str) -> Response:
 async def labels(request: Request, model: str) -> Response:
     """Joins the truth to records by id. A label may come before its record, or replace another."""
     served = serving_model(request, model)
-    return await _answer(request, served, served.add_labels, LABEL_FIELDS)
-
-
-async def _answer(
-    request: Request,
-    served: ServedModel,
-    add: Callable[[Rows], Awaitable[Rows]],
-    fields: Sequence[str],
-) -> Response:
-    content_type = request.headers.get("content-type", "")
-    try:
+    with _counting_unreadable(served):
         async with held_body(request, served) as upload:
-            if is_arrow(upload.body, content_type):
-                return _arrow_reply(await add(await upload.as_arrow()))
-            rows = await upload.as_json(content_type, fields)
-            results = await add(rows)
-            if isinstance(results, pa.Table):
-                return await off_loop(_long_json_reply, integer_ids(rows), results)
-            return _json_reply(results)
+            content_type = request.headers.get("content-type", "")
+            as_arrow = is_arrow(upload.body, content_type)
+            rows = await (
+                upload.as_arrow() if as_arrow else upload.as_json(content_type, LABEL_FIELDS)
+            )
+            return await _reply(BodyResults(as_arrow, rows, await served.add_labels(rows)))
+
+
+@contextmanager
+def _counting_unreadable(served: ServedModel) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         served.count_unreadable_body()
         raise
+
+
+async def _reply(answer: BodyResults) -> Response:
+    if answer.is_arrow:
+        return _arrow_reply(answer.results)
+    if isinstance(answer.results, pa.Table):
+        return await off_loop(_long_json_reply, integer_ids(answer.ids), answer.results)
+    return _json_reply(answer.results)
 
 
 def _arrow_reply(results: pa.Table) -> Response:

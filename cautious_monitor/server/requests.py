@@ -36,10 +36,12 @@ def serving_model(request: Request, name: str) -> ServedModel:
 
 
 @asynccontextmanager
-async def held_body(request: Request, model: ServedModel) -> AsyncIterator[Upload]:
+async def held_body(
+    request: Request, model: ServedModel, inflate: bool = True
+) -> AsyncIterator[Upload]:
     """The body, which counts against the model's queue until the block ends.
 
-    Gzip is undone even if no header announces it.
+    Gzip is recognised even if no header announces it.
     """
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in (*_COMPRESSED, "identity", ""):
@@ -48,7 +50,8 @@ async def held_body(request: Request, model: ServedModel) -> AsyncIterator[Uploa
     upload = Upload(model, arriving, int(request.headers.get("content-length", 0)))
     try:
         await upload.receive(request.stream())
-        if encoding in _COMPRESSED or upload.body.startswith(GZIP_MAGIC):
+        upload.is_compressed = encoding in _COMPRESSED or upload.body.startswith(GZIP_MAGIC)
+        if upload.is_compressed and inflate:
             await upload.inflate()
         yield upload
     finally:

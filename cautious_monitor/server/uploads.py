@@ -38,6 +38,7 @@ class Upload:
 
     def __init__(self, model: ServedModel, arriving: set["Upload"], announced_bytes: int) -> None:
         self.body = b""
+        self.is_compressed = False
         self._model = model
         self._limits = model.settings.limits
         self._arriving = arriving
@@ -71,6 +72,7 @@ class Upload:
         self.body = await expanded(
             partial(inflate, self.body), _QUICKLY_INFLATED_BYTES, self._limits.max_body_bytes
         )
+        self.is_compressed = False
         self._count_as(len(self.body))
 
     async def as_arrow(self) -> pa.Table:

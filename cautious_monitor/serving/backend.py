@@ -5,9 +5,12 @@ from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
+from cautious_monitor.formats.bodies import Body
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import ScoredBatch
+from cautious_monitor.serving.batcher import Capacity
+from cautious_monitor.serving.handover import Handover
+from cautious_monitor.serving.reading import Reading
 from cautious_monitor.serving.status import Activity, ActorPlace, ScorerStatus
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -27,19 +30,29 @@ class Scorers(Protocol):
     def statuses(self) -> list[ScorerStatus]: ...
 
     @property
+    def preparers(self) -> list[ScorerStatus]: ...
+
+    @property
     def trouble(self) -> str | None:
         """Why none is ready, if there is more to it than a start that takes its time."""
+
+    def capacity(self, bundle: Bundle) -> Capacity: ...
 
     async def load(self, bundle: Bundle) -> None:
         """Returns once a scorer has loaded the bundle, or raises what keeps them from it."""
 
     async def score(
         self, records: Records, bundle: Bundle, table: AdaptiveTable | None
-    ) -> ScoredBatch:
+    ) -> Handover:
         """A record that breaks a sound scorer is refused alone.
 
         Raises RetryLaterError if no scorer is sound.
         """
+
+    async def score_bodies(
+        self, bodies: list[Body], bundle: Bundle, table: AdaptiveTable | None
+    ) -> tuple[Reading, Handover]:
+        """The same for as many of these bodies as make one batch, which it reads itself."""
 
     def stop(self) -> None: ...
 

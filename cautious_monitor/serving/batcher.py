@@ -3,54 +3,70 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
-import pyarrow as pa
-
-from cautious_monitor.records import Rows
-from cautious_monitor.serving.results import result_dicts
 from cautious_monitor.serving.status import Activity
 
 BATCH_RECORDS = 1024
-"""Requests are joined up to this size. A larger request is a batch by itself."""
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """How much the stages after a batcher can take."""
+
+    lanes: int = 1
+    """While fewer batches are under way, another starts at once, however small."""
+    full_lanes: int = 1
+    """While fewer are, another starts once it is full, as it gains nothing by waiting."""
+    batch_records: int = BATCH_RECORDS
+    """Requests are joined up to this size. A larger request is a batch by itself."""
 
 
 @dataclass(eq=False)
-class _Request:
-    rows: Rows
+class _Request(Generic[Item, Result]):
+    item: Item
+    kind: bytes
+    records: int
     arrived: float = field(default_factory=time.perf_counter)
-    results: asyncio.Future[Rows] = field(default_factory=asyncio.Future)
+    result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
 
 
-class Batcher:
-    """`process` gives one result per row. `lanes` says how many batches may be under way."""
+class Batcher(Generic[Item, Result]):
+    """`process` gives each item's result or error. Items that it leaves over are queued again."""
 
     def __init__(
         self,
-        process: Callable[[Rows], Awaitable[pa.Table]],
-        lanes: Callable[[], int],
+        process: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
+        capacity: Callable[[], Capacity],
         activity: Activity,
     ) -> None:
         self._process = process
-        self._lanes = lanes
+        self._capacity = capacity
         self._activity = activity
-        self._queue: deque[_Request] = deque()
+        self._queue: deque[_Request[Item, Result]] = deque()
+        self._queued_records = 0
         self._running: set[asyncio.Task[None]] = set()
+        self._is_due = False
 
-    async def submit(self, rows: Rows) -> Rows:
-        """A table of results for a table, and a list for a list."""
-        self._queue.append(request := _Request(rows))
-        self._activity.queued_records += len(rows)
-        if len(self._queue) == 1:
+    async def submit(self, item: Item, kind: bytes, records: int) -> Result:
+        """Only items of the same `kind` are joined."""
+        self._queue.append(request := _Request[Item, Result](item, kind, records))
+        self._count_queued(records)
+        if not self._is_due:
             # Not at once: requests that arrived together are still being read.
+            self._is_due = True
             asyncio.get_running_loop().call_soon(self._dispatch)
         try:
-            return await request.results
+            return await request.result
         except asyncio.CancelledError:
             if request in self._queue:
                 self._queue.remove(request)
-                self._activity.queued_records -= len(rows)
+                self._count_queued(-records)
             raise
 
     async def drained(self) -> None:
@@ -59,45 +75,45 @@ class Batcher:
             self._dispatch()
             await asyncio.wait(self._running)
 
+    def _count_queued(self, records: int) -> None:
+        self._queued_records += records
+        self._activity.queued_records += records
+
     def _dispatch(self, finished: asyncio.Task[None] | None = None) -> None:
         self._running.discard(finished)
-        while self._queue and len(self._running) < self._lanes():
-            self._running.add(task := asyncio.create_task(self._run(self._next_batch())))
+        self._is_due, capacity = False, self._capacity()
+        while self._queue:
+            is_full = self._queued_records >= capacity.batch_records
+            if len(self._running) >= (capacity.full_lanes if is_full else capacity.lanes):
+                break
+            batch = self._next_batch(capacity.batch_records)
+            self._running.add(task := asyncio.create_task(self._run(batch)))
             task.add_done_callback(self._dispatch)
 
-    def _next_batch(self) -> list[_Request]:
+    def _next_batch(self, max_records: int) -> list[_Request[Item, Result]]:
         batch = [self._queue.popleft()]
-        count = len(batch[0].rows)
-        while self._queue and _are_alike(batch[0].rows, self._queue[0].rows):
-            if count + len(self._queue[0].rows) > BATCH_RECORDS:
+        count = batch[0].records
+        while self._queue and self._queue[0].kind == batch[0].kind:
+            if count + self._queue[0].records > max_records:
                 break
             batch.append(self._queue.popleft())
-            count += len(batch[-1].rows)
-        self._activity.queued_records -= count
+            count += batch[-1].records
+        self._count_queued(-count)
         self._activity.stage_seconds["queue"].observe(time.perf_counter() - batch[0].arrived)
         return batch
 
-    async def _run(self, batch: list[_Request]) -> None:
+    async def _run(self, batch: list[_Request[Item, Result]]) -> None:
         try:
-            if isinstance(batch[0].rows, pa.Table):
-                results = await self._process(pa.concat_tables([r.rows for r in batch]))
-            else:
-                rows = [row for request in batch for row in request.rows]
-                results = result_dicts(rows, await self._process(rows))
+            results = await self._process([request.item for request in batch])
         except Exception as error:
-            for request in batch:
-                if not request.results.done():
-                    request.results.set_exception(error)
-            return
-        start = 0
-        for request in batch:
-            end = start + len(request.rows)
-            if not request.results.done():
-                request.results.set_result(results[start:end])
-            start = end
-
-
-def _are_alike(first: Rows, second: Rows) -> bool:
-    if isinstance(first, pa.Table) and isinstance(second, pa.Table):
-        return bool(first.schema.equals(second.schema, check_metadata=True))
-    return not isinstance(first, pa.Table) and not isinstance(second, pa.Table)
+            results = [error] * len(batch)
+        for request, result in zip(batch, results, strict=False):
+            if request.result.done():
+                continue
+            if isinstance(result, Exception):
+                request.result.set_exception(result)
+            else:
+                request.result.set_result(result)
+        left_over = [request for request in batch[len(results) :] if not request.result.done()]
+        self._queue.extendleft(reversed(left_over))
+        self._count_queued(sum(request.records for request in left_over))

@@ -1,30 +1,26 @@
 """Finds the record that breaks a scorer, so that it costs only itself."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
-import numpy as np
-
+from cautious_monitor.arrays import Ints
 from cautious_monitor.errors import MonitorError
-from cautious_monitor.records import Records, Refusal
-from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import ScoredBatch
-from cautious_monitor.serving.scorer import Scorer
+from cautious_monitor.records import Refusal
+from cautious_monitor.serving.handover import Handover
 
 # Restarting a scorer costs a thousand calls, so a failed batch is cut in many parts, not in two.
 _SUSPECT_PARTS = 32
 _FAILURES_ALONE = 2
 
-Attempt = Callable[[Records, bool], Awaitable[ScoredBatch]]
-"""Scores records, and is told whether they are suspects: part of a batch that failed.
+Attempt = Callable[[range, bool], Awaitable[Handover]]
+"""Scores these of a batch's records, and is told whether they are suspects: they failed before.
 
-A suspect goes only to a scorer that has just passed `Scorer.check`. If there is none, it raises
-RetryLaterError.
+A suspect goes only to a scorer that has just passed `Scorer.check`, and has no other work. If none
+passes, it raises RetryLaterError.
 """
 
 
 class BatchFailedError(Exception):
-    """The scorer raised, died or hung while it held this batch."""
+    """The worker raised, died or hung while it held this batch."""
 
 
 def describe(error: BaseException) -> str:
@@ -32,21 +28,31 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, MonitorError) else f"it raised {error!r}"
 
 
-async def score_isolating(
-    attempt: Attempt, records: Records, bundle: Bundle, suspect: bool = False
-) -> ScoredBatch:
-    if len(records) == 0:
-        return Scorer(bundle).score(records)
-    for _ in range(_FAILURES_ALONE + (not suspect)):
+def split(rows: range, parts: int) -> list[range]:
+    """In order, and of nearly equal lengths."""
+    return [rows[len(rows) * at // parts : len(rows) * (at + 1) // parts] for at in range(parts)]
+
+
+async def score_isolating(attempt: Attempt, rows: range, positions: Ints) -> Handover:
+    """`positions` are those of the whole batch."""
+    try:
+        return await attempt(rows, False)
+    except BatchFailedError:
+        return await isolate(attempt, rows, positions)
+
+
+async def isolate(attempt: Attempt, rows: range, positions: Ints) -> Handover:
+    """For records that have just failed together."""
+    parts = split(rows, min(len(rows), _SUSPECT_PARTS))
+    return Handover.merge([Handover(), *[await _retry(attempt, each, positions) for each in parts]])
+
+
+async def _retry(attempt: Attempt, rows: range, positions: Ints) -> Handover:
+    for _ in range(_FAILURES_ALONE):
         try:
-            return await attempt(records, suspect)
+            return await attempt(rows, True)
         except BatchFailedError as error:
-            failure, suspect = error, True
-        if len(records) > 1:
-            parts = records.split(min(len(records), _SUSPECT_PARTS))
-            return ScoredBatch.merge(
-                [await score_isolating(attempt, part, bundle, suspect) for part in parts]
-            )
-    detail = f"failed whenever it was given this record: {failure}"
-    nothing = Scorer(bundle).score(records.take(np.zeros(0, int)))
-    return replace(nothing, refusals=[Refusal(int(records.positions[0]), "scorer", detail)])
+            detail = f"failed whenever it was given this record: {error}"
+        if len(rows) > 1:
+            return await isolate(attempt, rows, positions)
+    return Handover(refusals=[Refusal(int(positions[rows[0]]), "scorer", detail)])

@@ -2,17 +2,23 @@
 
 import os
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any, Concatenate, cast
+
+import numpy as np
 
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.backbones import BackboneOptions
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import RetryLaterError
+from cautious_monitor.formats.bodies import Body
 from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.backend import Arguments, Result
+from cautious_monitor.serving.batcher import BATCH_RECORDS, Capacity
+from cautious_monitor.serving.handover import Handover
 from cautious_monitor.serving.isolation import BatchFailedError, describe, score_isolating
+from cautious_monitor.serving.reading import Reader, Reading
 from cautious_monitor.serving.scorer import LoadedScorers, Scorer
 from cautious_monitor.serving.status import Activity, ActorPlace, ScorerStatus
 from cautious_monitor.storage.store import ModelStore
@@ -43,9 +49,7 @@ class LocalBackend:
     def scorers(
         self, serving: Callable[[], Bundle], settings: ModelSettings, activity: Activity
     ) -> "LocalScorers":
-        precision = settings.scorers.precision
-        options = BackboneOptions(precision=precision, allow_code=self._allow_code)
-        return LocalScorers(options, activity)
+        return LocalScorers(settings, self._allow_code, activity)
 
     def aggregation(
         self, store: ModelStore, settings: ModelSettings, first_version: str, activity: Activity
@@ -56,26 +60,36 @@ class LocalBackend:
 class LocalScorers:
     """One scorer. If it breaks, it is loaded afresh when it is next needed."""
 
-    def __init__(self, options: BackboneOptions, activity: Activity) -> None:
-        self._loaded = LoadedScorers(options)
+    def __init__(
+        self, settings: ModelSettings, allow_code: tuple[str, ...], activity: Activity
+    ) -> None:
+        options = BackboneOptions(precision=settings.scorers.precision, allow_code=allow_code)
+        self._loaded = LoadedScorers(options, settings.journal.keep_inputs)
+        self._settings = settings
         self._activity = activity
         self._status = ScorerStatus()
         self.statuses = [self._status]
+        self.preparers: list[ScorerStatus] = []
         self.trouble: str | None = None
 
     @property
     def ready(self) -> int:
         return int(self._status.place is not None)
 
+    def capacity(self, bundle: Bundle) -> Capacity:
+        return Capacity()
+
     async def load(self, bundle: Bundle) -> None:
         if bundle.version not in self._loaded.by_version:
-            self._status.device = self._loaded.load(bundle, list(self._loaded.by_version)[-1:])
+            backbone = self._loaded.load(bundle, list(self._loaded.by_version)[-1:]).backbone
+            self._status.device = backbone.device if backbone else "cpu"
+            self._status.shortcuts = backbone.shortcuts if backbone else {}
             self._status.place, self.trouble = _here(), None
 
     async def score(
         self, records: Records, bundle: Bundle, table: AdaptiveTable | None
-    ) -> ScoredBatch:
-        async def attempt(part: Records, suspect: bool) -> ScoredBatch:
+    ) -> Handover:
+        async def attempt(rows: range, suspect: bool) -> Handover:
             try:
                 await self.load(bundle)
                 if suspect:
@@ -85,14 +99,23 @@ class LocalScorers:
                 raise RetryLaterError(self.trouble) from error
             scorer = self._loaded.by_version[bundle.version]
             try:
-                batch = scorer.score(part, table)
+                batch = scorer.score(records.take(np.arange(rows.start, rows.stop)), table)
             except Exception as error:
                 self._discard_if_broken(scorer)
                 raise BatchFailedError(describe(error)) from error
-            self._status.records += len(part)
-            return batch
+            self._status.records += len(rows)
+            return replace(Handover.of(batch, bundle), batches=[batch])
 
-        return await score_isolating(attempt, records, bundle)
+        if len(records) == 0:
+            return Handover()
+        return await score_isolating(attempt, range(len(records)), records.positions)
+
+    async def score_bodies(
+        self, bodies: list[Body], bundle: Bundle, table: AdaptiveTable | None
+    ) -> tuple[Reading, Handover]:
+        with self._activity.timing("validate"):
+            reading, records = Reader.of(bundle, self._settings).read_bodies(bodies, BATCH_RECORDS)
+        return reading, await self.score(records, bundle, table)
 
     def stop(self) -> None:
         self._status.place = None
@@ -104,7 +127,7 @@ class LocalScorers:
             self._discard(error)
 
     def _discard(self, error: Exception) -> None:
-        self._activity.scorer_restarts += self.ready
+        self._activity.restarts["scorer"] += self.ready
         self._loaded.by_version.clear()
         self._status.place, self.trouble = None, f"no scorer works: {describe(error)}"
 

@@ -1,10 +1,9 @@
 """One model's way from rows to answers: validate, score, journal. Every source leads here."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import pyarrow as pa
@@ -15,14 +14,18 @@ from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.budget.choice import certifiable_budget
 from cautious_monitor.config import ModelSettings
-from cautious_monitor.records import Rows, validate_labels, validate_records
+from cautious_monitor.formats.bodies import Body
+from cautious_monitor.records import Refusal, Rows, validate_labels, validate_records
 from cautious_monitor.refitting.progress import RefitProgress
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.backend import Backend
+from cautious_monitor.serving.batcher import Capacity
 from cautious_monitor.serving.clocks import Clock, WatchedClock
-from cautious_monitor.serving.kept_inputs import with_inputs
+from cautious_monitor.serving.handover import Handover
+from cautious_monitor.serving.reading import Reader, Reading
 from cautious_monitor.serving.results import Answered, label_result_table
-from cautious_monitor.serving.status import Activity, ModelStatus
+from cautious_monitor.serving.scorer import Scorer
+from cautious_monitor.serving.status import Activity, BusyTime, ModelStatus
 from cautious_monitor.serving.succession import check_classes
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
@@ -70,6 +73,7 @@ class Pipeline:
         self._table: AdaptiveTable | None = None
         self._unreadable_bodies = 0
         self._logged: set[str] = set()
+        self._aggregator_busy = BusyTime()
         self._writes = 0
         self._writes_in_snapshot = 0
 
@@ -99,27 +103,22 @@ class Pipeline:
 
     async def add_records(self, rows: Rows) -> Answered:
         """Returns once they are journalled. All answers come from one bundle and one table."""
-        bundle, activity = self.bundle, self.activity
-        activity.batch_records.observe(len(rows))
+        bundle = self.bundle
         encoder = bundle.expected.encoder
         is_long = encoder is not None and len(rows) * len(encoder.given) > _QUICK_CELLS
         run = self.jobs.run_here if is_long else _at_once
-        with activity.timing("validate"):
-            validate = partial(validate_records, version=bundle.version)
-            records, refusals = await run(validate, rows, bundle.expected)
-        with activity.timing("score"):
-            batch = await self.scorers.score(records, bundle, self._table)
-        if self.settings.journal.keep_inputs:
-            batch = await run(with_inputs, batch, rows, records, encoder)
-        batch = replace(batch, refusals=[*refusals, *batch.refusals])
-        with activity.timing("journal"), self._writing():
-            answers, self._table = await self.aggregation.call(
-                ModelState.add_records, batch, self.clock()
-            )
-        scored = batch.scored.records
-        about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
-        strange = await run(bundle.find_strange, scored, answers)
-        return Answered(rows, scored.positions, answers, batch.refusals, *about, strange)
+        with self.activity.timing("validate"):
+            records, refusals = await run(Reader.of(bundle, self.settings).read_rows, rows)
+        with self.activity.timing("score"):
+            handover = await self.scorers.score(records, bundle, self._table)
+        return await self._journal(rows, refusals, handover, bundle)
+
+    async def add_bodies(self, bodies: list[Body]) -> tuple[Reading, Answered]:
+        """The same for as many of these bodies as make one batch."""
+        bundle = self.bundle
+        with self.activity.timing("score"):
+            reading, handover = await self.scorers.score_bodies(bodies, bundle, self._table)
+        return reading, await self._journal(reading.ids, reading.refusals, handover, bundle)
 
     async def add_labels(self, rows: Rows) -> pa.Table:
         expected = self.bundle.expected
@@ -166,6 +165,7 @@ class Pipeline:
 
     async def tick(self) -> None:
         """Lets time pass. It is due every TICK_SECONDS."""
+        self.activity.busy_seconds["aggregator"] += self._aggregator_busy.take_seconds()
         writes = self._writes
         snapshot, self._table = await self.aggregation.call(
             ModelState.tick, self.clock(), self._unreadable_bodies
@@ -177,6 +177,10 @@ class Pipeline:
     def table(self) -> AdaptiveTable | None:
         """The one with which the next batch would be scored."""
         return self._table
+
+    @property
+    def capacity(self) -> Capacity:
+        return self.scorers.capacity(self.bundle)
 
     @property
     def max_error(self) -> float | None:
@@ -212,6 +216,7 @@ class Pipeline:
             snapshot_age_seconds=age,
             aggregator=self.aggregation.place,
             scorers=self.scorers.statuses,
+            preparers=self.scorers.preparers,
             activity=self.activity,
             max_queue_bytes=self.settings.limits.max_queue_bytes,
             refit=refit,
@@ -220,10 +225,30 @@ class Pipeline:
             trouble=self.scorers.trouble,
         )
 
+    async def _journal(
+        self, rows: Rows, unread: Sequence[Refusal], handover: Handover, bundle: Bundle
+    ) -> Answered:
+        refusals, batches = [*unread, *handover.refusals], handover.batches
+        if not batches:
+            nothing = Scorer(bundle).score(validate_records([], bundle.expected)[0])
+            handover, batches = Handover.of(nothing, bundle), [nothing]
+        if len(rows) == 0:  # junk must not keep the disk busy
+            answers = nothing.scored.answers
+        else:
+            self.activity.batch_records.observe(len(rows))
+            with self.activity.timing("journal"), self._writing():
+                answers, self._table = await self.aggregation.call(
+                    ModelState.add_batches, self.clock(), refusals, *batches
+                )
+        about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
+        strange = handover.strange_columns
+        return Answered(rows, handover.positions, answers, refusals, *about, strange)
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            yield
+            with self._aggregator_busy:
+                yield
         finally:  # a failure shows in the snapshot too
             self._writes += 1
 

@@ -44,6 +44,14 @@ class Answered:
         }
         return _in_input_order(self.rows, pa.table(columns), self.positions, self.refusals)
 
+    def dicts(self) -> list[object]:
+        """For JSON, without the fields that do not apply."""
+        if self.refusals:
+            return result_dicts(self.rows, self.table())
+        columns = {name: column.tolist() for name, column in self._columns().items()}
+        columns["id"] = list(map(_id_as_sent, self.rows, columns["id"]))
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
     def results(self) -> list[Result]:
         """For rows whose ids are strings."""
         if self.refusals:
@@ -90,10 +98,14 @@ def result_dicts(rows: Sequence[object], table: pa.Table) -> list[object]:
     errors, answers = table["error"].to_pylist(), table.drop_columns("error").to_pylist()
     results: list[object] = []
     for row, answer, error in zip(rows, answers, errors, strict=True):
-        if isinstance(row, dict) and type(row.get("id")) is int and abs(row["id"]) < 2**63:
-            answer["id"] = row["id"]
+        answer["id"] = _id_as_sent(row, answer["id"])
         results.append(answer if error is None else {"id": answer["id"], "error": error})
     return results
+
+
+def _id_as_sent(row: object, written: str | None) -> object:
+    sent = row.get("id") if isinstance(row, dict) else None
+    return sent if type(sent) is int and abs(sent) < 2**63 else written
 
 
 def _in_input_order(

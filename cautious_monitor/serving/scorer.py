@@ -1,10 +1,13 @@
 """The one place that makes a record's answer: backbone, bundle, and the evaluator's table."""
 
+import threading
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cautious_monitor.aggregation.digest import digest_of
 from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
+from cautious_monitor.backbones.prepared import PreparedInputs
 from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.scoring.logged import as_logged
@@ -16,13 +19,21 @@ from cautious_monitor.windows.adaptive import AdaptiveTable
 class Scorer:
     bundle: Bundle
     backbone: Backbone | None = None
+    keeps_inputs: bool = False
 
-    def score(self, records: Records, table: AdaptiveTable | None = None) -> ScoredBatch:
+    def score(
+        self,
+        records: Records,
+        table: AdaptiveTable | None = None,
+        prepared: PreparedInputs | None = None,
+    ) -> ScoredBatch:
         refusals: Sequence[Refusal] = ()
         truncated = 0
         if self.backbone is not None:
             threshold = self.bundle.expected.threshold
-            records, refusals, truncated = embed_records(records, self.backbone, threshold)
+            records, refusals, truncated = embed_records(
+                records, self.backbone, threshold, prepared
+            )
         answers = scores = self.bundle.score_records(records)
         if table is not None and table.version == self.bundle.version:
             answers = table.apply(scores, records.embeddings)
@@ -30,7 +41,9 @@ class Scorer:
             scores, answers = as_logged(
                 records.logged_answers, scores, answers, self.bundle.version
             )
-        scored = Scored(replace(records, inputs=None), scores, answers)
+        if records.inputs is not None and not self.keeps_inputs:
+            records = replace(records, inputs=None)
+        scored = Scored(records, scores, answers)
         return ScoredBatch(scored, refusals, truncated, digest_of(scored, self.bundle))
 
     def check(self) -> None:
@@ -45,17 +58,32 @@ class Scorer:
 class LoadedScorers:
     """The bundle versions that one process has loaded. Those with the same backbone share it."""
 
-    def __init__(self, options: BackboneOptions) -> None:
+    def __init__(self, options: BackboneOptions, keep_inputs: bool = False) -> None:
         self._options = options
+        self._keep_inputs = keep_inputs
         self.by_version: dict[str, Scorer] = {}
+        self._taken_seconds = Counter[str]()
+        self._lock = threading.Lock()
 
-    def load(self, bundle: Bundle, keep: Sequence[str]) -> str:
-        """Adds a bundle to the versions in `keep`, and says which device it runs on."""
-        backbone = self._backbone_for(bundle)
-        (scorer := Scorer(bundle, backbone)).check()
+    def load(self, bundle: Bundle, keep: Sequence[str]) -> Scorer:
+        """Adds a bundle to the versions in `keep`."""
+        (scorer := Scorer(bundle, self._backbone_for(bundle), self._keep_inputs)).check()
         self.by_version = {version: self.by_version[version] for version in keep}
         self.by_version[bundle.version] = scorer
-        return backbone.device if backbone else "cpu"
+        self._taken_seconds = self._seconds()
+        return scorer
+
+    def take_seconds(self) -> Counter[str]:
+        """What the backbones have spent in each stage since it was last taken."""
+        with self._lock:
+            before, self._taken_seconds = self._taken_seconds, self._seconds()
+            return self._taken_seconds - before
+
+    def _seconds(self) -> Counter[str]:
+        seconds = Counter[str]()
+        for backbone in filter(None, {scorer.backbone for scorer in self.by_version.values()}):
+            seconds.update({"prepare": backbone.prepare_seconds, "network": backbone.busy_seconds})
+        return seconds
 
     def _backbone_for(self, bundle: Bundle) -> Backbone | None:
         if bundle.backbone is None:

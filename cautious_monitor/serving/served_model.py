@@ -14,16 +14,18 @@ import pyarrow as pa
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, OverloadedError, RetryLaterError
+from cautious_monitor.formats.bodies import Body
 from cautious_monitor.records import Rows
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.background import log_failure, repeat, start_task
-from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.serving.batcher import Capacity, Item, Result
 from cautious_monitor.serving.clocks import Clock
 from cautious_monitor.serving.export_hook import ExportHook
 from cautious_monitor.serving.exports import Exports
 from cautious_monitor.serving.job_queue import JobQueue
 from cautious_monitor.serving.pipeline import TICK_SECONDS, Pipeline
+from cautious_monitor.serving.queues import BodyQueue, BodyResults, RowQueue
 from cautious_monitor.serving.refits import Refits
 from cautious_monitor.serving.status import ModelStatus, ScorerStatus, WaitingStatus
 from cautious_monitor.storage.folder import ModelFolder
@@ -70,11 +72,9 @@ class ServedModel:
         self.sources: list[Source] = []
         self.phase = Phase.STARTING
         self._hook = ExportHook(self.name, settings.refit, self.exports)
-        # One more lane than scorers, so that they work on while the last batch is journalled.
-        self._records = Batcher(
-            self._result_table, lambda: pipeline.scorers.ready + 1, self.activity
-        )
-        self._labels = Batcher(pipeline.add_labels, lambda: 1, self.activity)
+        self._bodies = BodyQueue(pipeline)
+        self._records = RowQueue(self._result_table, lambda: pipeline.capacity, self.activity)
+        self._labels = RowQueue(pipeline.add_labels, Capacity, self.activity)
         self._refit_job: asyncio.Task[None] | None = None
         self._pipeline_started = False
         self._start_failure: str | None = None
@@ -109,7 +109,8 @@ class ServedModel:
         with suppress(TimeoutError):
             seconds = drain_seconds or self.settings.limits.request_deadline_seconds
             async with asyncio.timeout(seconds):
-                await asyncio.gather(self._records.drained(), self._labels.drained())
+                queues = self._bodies, self._records, self._labels
+                await asyncio.gather(*(queue.drained() for queue in queues))
         for task in filter(None, (self._refit_job, self._hook.running)):
             task.cancel()
         if was_serving:  # to store what waits for a tick
@@ -143,12 +144,16 @@ class ServedModel:
         finally:
             activity.queued_bytes -= body_bytes
 
+    async def add_body(self, body: Body) -> BodyResults:
+        """Returns once its records are journalled. Raises InputError if it cannot be read."""
+        return await self._submit(self._bodies.submit, body)
+
     async def add_records(self, rows: Rows) -> Rows:
         """One result per row, once journalled: a table for a table, and dicts for a list."""
-        return await self._submit(self._records, rows)
+        return await self._submit(self._records.submit, rows)
 
     async def add_labels(self, rows: Rows) -> Rows:
-        return await self._submit(self._labels, rows)
+        return await self._submit(self._labels.submit, rows)
 
     async def keep_for_labels(self, ids: list[str]) -> None:
         """Keeps these records' embeddings for a refit. A review goes ahead even if that fails."""
@@ -170,17 +175,18 @@ class ServedModel:
     async def _result_table(self, rows: Rows) -> pa.Table:
         return (await self.pipeline.add_records(rows)).table()
 
-    async def _submit(self, batcher: Batcher, rows: Rows) -> Rows:
+    async def _submit(self, submit: Callable[[Item], Awaitable[Result]], item: Item) -> Result:
         self.check_serving()
         seconds = self.settings.limits.request_deadline_seconds
         try:
             async with asyncio.timeout(seconds):
-                return await batcher.submit(rows)
+                return await submit(item)
         except TimeoutError:
             raise RetryLaterError(f"not journalled within {seconds:g} s") from None
 
     async def _tick(self) -> None:
         pipeline = self.pipeline
+        self.activity.busy_seconds["http"] = time.thread_time()  # the event loop's, for all models
         await pipeline.tick()
         with suppress(MonitorError):  # the journal's trouble shows in the status
             await self.refits.tick()

@@ -2,7 +2,7 @@
 
 import bisect
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +10,10 @@ from typing import Any
 from cautious_monitor.aggregation.snapshot import Snapshot
 from cautious_monitor.refitting.progress import RefitProgress
 
-STAGES = ("queue", "validate", "score", "journal")
+STAGES = ("queue", "validate", "prepare", "network", "score", "journal")
+"""A batch's `score` stage holds its wait for a worker, and the three before it that workers do."""
+PARTS = ("http", "preparers", "scorers", "device", "aggregator")
+ACTORS = ("scorer", "preparer", "aggregator")
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _RECORDS = (1, 4, 16, 64, 256, 1024, 4096)
 
@@ -35,6 +38,32 @@ class Histogram:
         return copied
 
 
+class BusyTime:
+    """The time for which at least one `with` block was open."""
+
+    def __init__(self) -> None:
+        self._open = 0
+        self._seconds = self._since = 0.0
+
+    def __enter__(self) -> None:
+        self._count()
+        self._open += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._count()
+        self._open -= 1
+
+    def take_seconds(self) -> float:
+        """Since they were last taken."""
+        self._count()
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
+
+    def _count(self) -> None:
+        before, self._since = self._since, time.monotonic()
+        self._seconds += (self._since - before) * bool(self._open)
+
+
 @dataclass
 class Activity:
     """What the pipeline has done since it started."""
@@ -43,11 +72,13 @@ class Activity:
         default_factory=lambda: {stage: Histogram(_SECONDS) for stage in STAGES}
     )
     batch_records: Histogram = field(default_factory=lambda: Histogram(_RECORDS))
+    busy_seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PARTS, 0.0))
+    """For a part that there are several of, their mean."""
     queued_records: int = 0
+    """For bodies, which are not read until their turn, it is reckoned from their size."""
     queued_bytes: int = 0
     overloaded_requests: int = 0
-    scorer_restarts: int = 0
-    aggregator_restarts: int = 0
+    restarts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(ACTORS, 0))
     kafka_lag: dict[str, int] = field(default_factory=dict)
     """Messages not yet journalled, by topic."""
     dead_letters: int = 0
@@ -65,6 +96,8 @@ class Activity:
             self,
             stage_seconds={stage: each.copy() for stage, each in self.stage_seconds.items()},
             batch_records=self.batch_records.copy(),
+            busy_seconds=self.busy_seconds.copy(),
+            restarts=self.restarts.copy(),
             kafka_lag=self.kafka_lag.copy(),
         )
 
@@ -73,6 +106,10 @@ class Activity:
         start = time.perf_counter()
         yield
         self.stage_seconds[stage].observe(time.perf_counter() - start)
+
+    def observe(self, seconds_by_stage: Mapping[str, float]) -> None:
+        for stage, seconds in seconds_by_stage.items():
+            self.stage_seconds[stage].observe(seconds)
 
 
 @dataclass(frozen=True)
@@ -87,6 +124,8 @@ class ScorerStatus:
     """None while it starts, or waits for room on the cluster."""
     device: str | None = None
     records: int = 0
+    shortcuts: Mapping[str, str] = field(default_factory=dict)
+    """Whether each of the device's is on."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +138,7 @@ class ModelStatus:
     snapshot_age_seconds: float
     aggregator: ActorPlace | None
     scorers: list[ScorerStatus]
+    preparers: list[ScorerStatus]
     activity: Activity
     max_queue_bytes: int
     refit: RefitProgress

@@ -46,7 +46,7 @@ def plant_in_database(module):
 def plant_in_scorer(module):
     score = module.Scorer.score
 
-    def poisonable_score(self, records, table=None):
+    def poisonable_score(self, records, *arguments):
         if (Path(os.environ["FAULT_FOLDER"]) / "outage").exists():
             raise RuntimeError("CUDA error")
         for id in records.ids.to_pylist():
@@ -59,7 +59,7 @@ def plant_in_scorer(module):
                 raise ZeroDivisionError
             if id.startswith("slow"):
                 time.sleep(0.05)
-        return score(self, records, table)
+        return score(self, records, *arguments)
 
     module.Scorer.score = poisonable_score
 

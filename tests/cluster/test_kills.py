@@ -94,15 +94,13 @@ def test_a_scorer_that_fails_on_everything_is_replaced_and_no_record_is_blamed(s
     assert after["scorers"][0]["place"] != before["scorers"][0]["place"]
 
 
-def test_an_uploaded_backbone_gets_a_gpu_and_says_if_it_cannot_use_it(server):
+def test_an_uploaded_backbone_gets_a_gpu_and_is_refused_if_it_cannot_use_it(server):
     require_module("torch")
     path, archive = f"/v1/models/{MODEL}/bundle?force=true", chaos.tar_of(WITH_BACKBONE)
-    server.http.put(path, content=archive).raise_for_status()
-    try:
-        server.results(MODEL, "predictions", [{"text": "some letters"}])
-    finally:
-        server.post(MODEL, "rollback", None).raise_for_status()
-    assert f"'{MODEL}' runs on the CPU: a scorer was given a GPU" in server.output
+    reply = server.http.put(path, content=archive)
+    assert reply.status_code == 400
+    assert "a scorer was given a GPU, but torch finds none" in reply.json()["error"]
+    server.results(MODEL, "predictions", task_table(5, seed=53))
 
 
 def test_a_full_disk_gets_503_and_recovers(server):

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from cautious_monitor.cluster.sizing import Demand, Share, Shares, check_device, share_of
+from cautious_monitor.cluster.scaling import Demand, Load, Scaling, Workers
+from cautious_monitor.cluster.sizing import Share, Shares, check_device, share_of
 from cautious_monitor.cluster.start import Cluster
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError
@@ -11,14 +13,14 @@ from cautious_monitor.errors import InputError
 @pytest.mark.parametrize(
     ("gpus", "settings", "models", "expected"),
     [
-        (0, {}, 1, Share(16, 1, 0)),
-        (0, {"cpus": 4}, 2, Share(2, 4, 0)),
+        (0, {}, 1, Share(16, 1, 0, 15)),
+        (0, {"cpus": 4}, 2, Share(2, 4, 0, 4)),
         (0, {}, 20, Share(1, 1, 0)),
-        (4, {}, 2, Share(2, 1, 1)),
-        (1, {}, 3, Share(1, 1, 0.333)),
-        (2, {"max": 4}, 1, Share(4, 1, 0.5)),
-        (2, {"gpus": 0.25}, 1, Share(8, 1, 0.25)),
-        (2, {"gpus": 0}, 1, Share(16, 1, 0)),
+        (4, {}, 2, Share(2, 1, 1, 6)),
+        (1, {}, 3, Share(1, 1, 0.333, 4)),
+        (2, {"max": 4}, 1, Share(4, 1, 0.5, 12)),
+        (2, {"gpus": 0.25}, 1, Share(8, 1, 0.25, 8)),
+        (2, {"gpus": 0, "max_preparers": 2}, 1, Share(16, 1, 0, 2)),
     ],
 )
 def test_backbones_share_the_cluster_without_oversubscribing_it(gpus, settings, models, expected):
@@ -43,25 +45,45 @@ def test_a_model_that_gains_a_backbone_gets_a_gpu_and_the_others_make_room():
     assert [shares.claim(each, ScorerSettings()).gpus for each in claims] == [1, 0, 0.5, 0.5, 0.5]
 
 
-def test_a_gpu_is_never_left_unused_in_silence(caplog):
+def test_a_gpu_is_never_left_unused():
     bundle = SimpleNamespace(name="m", backbone={"spec": "timm:x"})
-    check_device("cuda:0", bundle, Share(1, 0, gpus=1), ScorerSettings(gpus=1))
-    check_device("cpu", bundle, Share(1, 0, gpus=0), ScorerSettings())
-    assert not caplog.text
-    check_device("cpu", bundle, Share(1, 0, gpus=1), ScorerSettings())
-    assert "'m' runs on the CPU" in caplog.text
+    check_device("cuda:0", bundle, Share(1, 0, gpus=1))
+    check_device("cpu", bundle, Share(1, 0, gpus=0))
     with pytest.raises(InputError, match="given a GPU, but torch finds none"):
-        check_device("cpu", bundle, Share(1, 0, gpus=1), ScorerSettings(gpus=1))
+        check_device("cpu", bundle, Share(1, 0, gpus=1))
 
 
 def test_only_a_lasting_backlog_adds_a_scorer_and_one_at_a_time():
     demand = Demand(idle_seconds=10)
     backlog = [True, True, False, True, True, True]
-    assert [demand.change(1, waiting, 1, 0, 0) for waiting in backlog] == [0, 0, 0, 0, 0, 1]
-    assert [demand.change(1, True, 1, 1, 0) for _ in range(5)] == [0] * 5
+    changes = [demand.change(Workers(1, busy=1), waiting, 0) for waiting in backlog]
+    assert changes == [0, 0, 0, 0, 0, 1]
+    assert [demand.change(Workers(1, 1, busy=1), True, 0) for _ in range(5)] == [0] * 5
 
 
 def test_a_scorer_goes_once_the_rest_would_be_half_idle():
     demand = Demand(idle_seconds=10)
-    assert [demand.change(0.9, False, 2, 0, now) for now in (0, 20)] == [0, 0]
-    assert [demand.change(0.4, False, 2, 0, now) for now in (21, 30, 31)] == [0, 0, -1]
+    assert [demand.change(Workers(2, busy=0.9), False, now) for now in (0, 20)] == [0, 0]
+    assert [demand.change(Workers(2, busy=0.4), False, now) for now in (21, 30, 31)] == [0, 0, -1]
+
+
+def after_checks(load, max_preparers=14, checks=3):
+    scaling, share = Scaling(ScorerSettings(idle_seconds=10)), Share(4, 0, 0, max_preparers)
+    return [scaling.wanted(load, share, now) for now in range(checks)][-1]
+
+
+def test_an_idle_device_gets_enough_preparers_at_once_and_no_second_scorer():
+    starved = Load(Workers(1, busy=1, in_hand=3), Workers(0), True, preparing=2.2, networks=0.5)
+    assert after_checks(starved) == (1, 6)  # 4.4 would just fill it
+    assert after_checks(replace(starved, networks=0.1)) == (1, 14)
+    assert after_checks(replace(starved, preparers=Workers(0, starting=6))) == (1, 6)
+    assert after_checks(starved, max_preparers=0) == (2, 0)
+    assert after_checks(replace(starved, preparers=Workers(0, 6, failing=True))) == (2, 6)
+
+
+def test_a_busy_device_gets_another_scorer_and_light_traffic_gets_nothing():
+    busy = Load(Workers(1, busy=1, in_hand=3), Workers(0), True, preparing=0.1, networks=0.9)
+    assert after_checks(busy) == (2, 0)
+    light = Load(Workers(1, busy=0.3, in_hand=2), Workers(0), False, preparing=0.25, networks=0.05)
+    assert after_checks(light) == (1, 0)
+    assert after_checks(Load(Workers(1), Workers(1), False), checks=11) == (1, 0)

@@ -9,6 +9,8 @@ from testing.command import succeed
 from tests.interface.surface import promised, surface
 
 HEAVY = {"ray", "scipy", "sklearn", "torch", "fastapi", "plotly"}
+# Each is in the upgrade steps of docs/operations.md.
+CHANGED_DEFAULTS = {"setting scorers.raw_batch_records = 64"}
 
 
 def test_every_promise_is_kept():
@@ -16,7 +18,9 @@ def test_every_promise_is_kept():
     # A sole argument that is no longer required still takes the same calls.
     relaxed = (re.fullmatch(r"(python \S+) takes (\w+)=.* at 1", line) for line in now)
     now |= {f"{match[1]}({match[2]})" for match in list(relaxed) if match}
-    assert sorted(set(promised()) - now) == [], "a released name has gone or changed"
+    assert sorted(set(promised()) - now - CHANGED_DEFAULTS) == [], (
+        "a released name has gone or changed"
+    )
 
 
 def test_nothing_becomes_public_by_accident():

@@ -24,7 +24,8 @@ from cautious_monitor.records.compacting import compacted
 from cautious_monitor.records.features.encoder import MISSING, TEXT
 from cautious_monitor.records.features.frames import features_column
 from cautious_monitor.records.fields import PREDICTION_FIELDS
-from cautious_monitor.serving.batcher import Batcher
+from cautious_monitor.serving.batcher import Capacity
+from cautious_monitor.serving.queues import RowQueue
 from cautious_monitor.serving.status import Activity
 from cautious_monitor.sources.loggers.event import Event
 from cautious_monitor.sources.loggers.rows import records_of
@@ -173,7 +174,7 @@ def test_requests_of_other_column_types_are_not_joined_but_small_frames_are():
         return pa.table({"codes": codes_of(table)})
 
     async def submit_all():
-        batcher = Batcher(process, lambda: 1, Activity())
+        batcher = RowQueue(process, Capacity, Activity())
         return await asyncio.gather(*map(batcher.submit, tables))
 
     answers = [answer["codes"].to_pylist() for answer in asyncio.run(submit_all())]

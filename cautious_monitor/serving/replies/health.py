@@ -65,14 +65,16 @@ class Process(Reply):
 
 
 class ScorerHealth(Reply):
-    """The state of one scorer."""
+    """The state of one scorer, or preparer."""
 
     place: Process | None
     """Where it runs. Null while it starts, or waits for room on the cluster."""
     device: str | None
     """The device that it scores on, once that is known."""
     records: int
-    """The records that it has scored."""
+    """The records that it has worked on."""
+    shortcuts: dict[str, str]
+    """For each of its device's shortcuts, `on`, or `off: ` and the reason."""
 
 
 def totals(snapshot: Snapshot) -> Totals:
@@ -112,4 +114,9 @@ def process(place: ActorPlace | None) -> Process | None:
 
 
 def scorer_health(scorer: ScorerStatus) -> ScorerHealth:
-    return ScorerHealth(place=process(scorer.place), device=scorer.device, records=scorer.records)
+    return ScorerHealth(
+        place=process(scorer.place),
+        device=scorer.device,
+        records=scorer.records,
+        shortcuts=dict(scorer.shortcuts),
+    )

@@ -96,6 +96,8 @@ class StatusReply(BriefStatus):
     """Where its aggregator runs. Null if that is not known."""
     scorers: list[health.ScorerHealth]
     """The state of each of its scorers."""
+    preparers: list[health.ScorerHealth]
+    """The actors that prepare raw inputs, while its scorers cannot keep their devices busy."""
 
 
 class ModelsReply(Reply):
@@ -173,6 +175,7 @@ def full_status(status: ModelStatus) -> StatusReply:
         snapshot_age_seconds=status.snapshot_age_seconds,
         aggregator=health.process(status.aggregator),
         scorers=[health.scorer_health(scorer) for scorer in status.scorers],
+        preparers=[health.scorer_health(preparer) for preparer in status.preparers],
     )
 
 

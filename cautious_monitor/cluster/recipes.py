@@ -1,0 +1,100 @@
+"""How scorers and preparers are made, and what each is sent of a bundle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import ray
+
+from cautious_monitor.cluster.sizing import Share, check_device
+from cautious_monitor.cluster.workers import Loaded, PreparerActor, ScorerActor
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.reading import Reader
+
+# One call has the device, one waits for it, and one is on its way in or out.
+_BACKBONE_CALLS = 3
+# One runs, and the next has already arrived.
+_PLAIN_CALLS = 2
+_KEPT_VERSIONS = 8
+# Made once, since Ray stores each such class for the life of the cluster.
+_REMOTE_SCORER: Any = ray.remote(ScorerActor)
+_REMOTE_PREPARER: Any = ray.remote(PreparerActor)
+
+
+class Recipe(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def needs(self) -> str | None:
+        """What it waits for while the cluster is full."""
+
+    def new_actor(self) -> Any: ...
+
+    def calls_in_flight(self, bundle: Bundle) -> int: ...
+
+    def parts_of(self, bundle: Bundle) -> object:
+        """What the actor's `load` takes. It may be slow, and runs in a thread."""
+
+    def accept(self, bundle: Bundle, loaded: Loaded) -> None:
+        """Raises if the worker must not serve the bundle."""
+
+
+@dataclass(frozen=True)
+class ScorerRecipe:
+    settings: ModelSettings
+    share: Share
+    allow_code: tuple[str, ...]
+    loaded: dict[str, Loaded]
+    """What scorers have said of the latest versions. It is filled in here."""
+    kind = "scorer"
+
+    @property
+    def needs(self) -> str | None:
+        if self.share.gpus:
+            return f"a free GPU (a scorer needs {self.share.gpus:g})"
+        return f"a free CPU (a scorer needs {self.share.cpus:g})" if self.share.cpus else None
+
+    def new_actor(self) -> Any:
+        return _REMOTE_SCORER.options(
+            num_cpus=self.share.cpus,
+            num_gpus=self.share.gpus,
+            max_concurrency=_BACKBONE_CALLS,
+            scheduling_strategy="SPREAD",
+        ).remote(self.settings, self.allow_code)
+
+    def calls_in_flight(self, bundle: Bundle) -> int:
+        return _BACKBONE_CALLS if bundle.backbone else _PLAIN_CALLS
+
+    def parts_of(self, bundle: Bundle) -> object:
+        return bundle.to_files()
+
+    def accept(self, bundle: Bundle, loaded: Loaded) -> None:
+        check_device(loaded.device, bundle, self.share)
+        self.loaded.pop(bundle.version, None)
+        self.loaded[bundle.version] = loaded
+        for version in list(self.loaded)[:-_KEPT_VERSIONS]:
+            del self.loaded[version]
+
+
+@dataclass(frozen=True)
+class PreparerRecipe:
+    settings: ModelSettings
+    cpus: float
+    loaded: Mapping[str, Loaded]
+    kind = "preparer"
+    needs = "a free CPU"
+
+    def new_actor(self) -> Any:
+        return _REMOTE_PREPARER.options(num_cpus=self.cpus, scheduling_strategy="SPREAD").remote()
+
+    def calls_in_flight(self, bundle: Bundle) -> int:
+        return _PLAIN_CALLS
+
+    def parts_of(self, bundle: Bundle) -> object:
+        preparer = self.loaded.get(bundle.version, Loaded()).preparer
+        return Reader.of(bundle, self.settings), preparer
+
+    def accept(self, bundle: Bundle, loaded: Loaded) -> None:
+        """Any will do."""

@@ -1,0 +1,175 @@
+"""Takes a batch through the workers: it is read, prepared and scored, in parts if it is large.
+
+A batch that fits one call takes one, or two with a preparer. The bulk never comes back here.
+"""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import ray
+
+from cautious_monitor.arrays import Ints
+from cautious_monitor.cluster.pool import Pool
+from cautious_monitor.cluster.worker_job import Job, Outcome
+from cautious_monitor.cluster.workers import Loaded, call_records
+from cautious_monitor.config import ScorerSettings
+from cautious_monitor.errors import InputError
+from cautious_monitor.formats.bodies import Body
+from cautious_monitor.records import Records
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.batcher import Capacity
+from cautious_monitor.serving.handover import Handover
+from cautious_monitor.serving.isolation import BatchFailedError, isolate, score_isolating, split
+from cautious_monitor.serving.reading import Reading
+from cautious_monitor.windows.adaptive import AdaptiveTable
+
+_READING_FAILURES_ALONE = 2
+
+
+class Stages:
+    def __init__(
+        self,
+        scorers: Pool,
+        preparers: Pool,
+        loaded: Mapping[str, Loaded],
+        settings: ScorerSettings,
+    ) -> None:
+        self._scorers = scorers
+        self._preparers = preparers
+        self._loaded = loaded
+        self._settings = settings
+        self._parts: set[asyncio.Task[Handover]] = set()
+        """Those of large batches that are under way."""
+        self._seconds = Counter[str]()
+
+    def capacity(self, bundle: Bundle) -> Capacity:
+        """One lane more than there are workers, so that they work on while a batch is journalled.
+
+        While the scorers have enough, preparers open no lane, and so the batches grow.
+        """
+        scorers, preparers = self._scorers, self._ready_preparers(bundle)
+        slots = scorers.ready * scorers.recipe.calls_in_flight(bundle)
+        lanes = scorers.ready + 1
+        if bundle.backbone:
+            lanes = slots + preparers * (scorers.in_hand < slots)
+        return Capacity(lanes or 1, slots + 2 * preparers + 1, self._call_inputs(bundle))
+
+    def take_seconds(self) -> Counter[str]:
+        """What the workers have spent in each stage since it was last taken."""
+        seconds, self._seconds = self._seconds, Counter()
+        return seconds
+
+    def can_prepare(self, bundle: Bundle) -> bool:
+        return self._loaded.get(bundle.version, Loaded()).preparer is not None
+
+    async def score(
+        self, records: Records, bundle: Bundle, table: AdaptiveTable | None
+    ) -> Handover:
+        is_raw = not records.has_embedding.all()
+        is_long = len(records) > call_records(is_raw, self._call_inputs(bundle))
+        held = ray.put(records) if is_long else records
+        return await self._score_in_parts(held, records.positions, is_raw, bundle, table)
+
+    async def score_bodies(
+        self, bodies: list[Body], bundle: Bundle, table: AdaptiveTable | None
+    ) -> tuple[Reading, Handover]:
+        size = self._call_inputs(bundle)
+        pool = self._preparers if self._ready_preparers(bundle) else self._scorers
+        try:
+            report, bulk = await self._call(pool, bundle, "take_bodies", bodies, size, table)
+            reading = report.reading
+            assert reading is not None
+            if report.records:
+                return reading, await self._handed_over((report, bulk), bundle, table)
+        except BatchFailedError:
+            reading, bulk = await self._read_suspects(bodies, bundle)
+            if len(reading.positions) <= call_records(reading.is_raw, size):
+                attempt = partial(self._attempt, bulk, reading.is_raw, bundle, table)
+                rows = range(len(reading.positions))
+                return reading, await isolate(attempt, rows, reading.positions)
+        about = reading.positions, reading.is_raw, bundle, table
+        return reading, await self._score_in_parts(bulk, *about)
+
+    async def _read_suspects(self, bodies: list[Body], bundle: Bundle) -> tuple[Reading, Any]:
+        """Takes fewer and fewer, until they can be read or the first is to blame."""
+        failures = 0
+        while failures < _READING_FAILURES_ALONE:
+            arguments = "read", bodies, self._call_inputs(bundle)
+            try:
+                report, records = await self._call(self._scorers, bundle, *arguments, suspect=True)
+            except BatchFailedError as error:
+                fault = InputError(f"a scorer failed whenever it read this body: {error}")
+                failures, bodies = failures + (len(bodies) == 1), bodies[: len(bodies) // 2 or 1]
+            else:
+                assert report.reading is not None
+                return report.reading, records
+        return Reading([fault], False, [], (), np.zeros(0, int), False), None
+
+    async def _score_in_parts(
+        self, held: Any, positions: Ints, is_raw: bool, bundle: Bundle, table: AdaptiveTable | None
+    ) -> Handover:
+        """`held` is the records, or a reference to them."""
+        attempt = partial(self._attempt, held, is_raw, bundle, table)
+        rows, size = range(len(positions)), call_records(is_raw, self._call_inputs(bundle))
+        parts: list[asyncio.Task[Handover]] = []
+        try:
+            for part in split(rows, math.ceil(len(rows) / size)):
+                # Prepared inputs are large, and must not pile up before the scorers.
+                while len(self._parts) >= self.capacity(bundle).full_lanes:
+                    await asyncio.wait(self._parts, return_when=asyncio.FIRST_COMPLETED)
+                    for failed in filter(asyncio.Task.done, parts):
+                        failed.result()
+                parts.append(task := asyncio.create_task(score_isolating(attempt, part, positions)))
+                self._parts.add(task)
+                task.add_done_callback(self._parts.discard)
+            return Handover.merge([Handover(), *await asyncio.gather(*parts)])
+        finally:
+            for task in parts:
+                task.cancel()
+
+    async def _attempt(
+        self,
+        held: Any,
+        is_raw: bool,
+        bundle: Bundle,
+        table: AdaptiveTable | None,
+        rows: range,
+        suspect: bool,
+    ) -> Handover:
+        prepares = is_raw and not suspect and self._ready_preparers(bundle)
+        pool = self._preparers if prepares else self._scorers
+        outcome = await self._call(pool, bundle, "take_records", held, rows, table, suspect=suspect)
+        return await self._handed_over(outcome, bundle, table)
+
+    async def _handed_over(
+        self, outcome: Outcome, bundle: Bundle, table: AdaptiveTable | None
+    ) -> Handover:
+        """Has a preparer's outcome scored first."""
+        report, bulk = outcome
+        if report.handover is None:
+            report, bulk = await self._call(self._scorers, bundle, "take_prepared", bulk, table)
+        assert report.handover is not None
+        return replace(report.handover, batches=[bulk])
+
+    async def _call(
+        self, pool: Pool, bundle: Bundle, method: str, *arguments: object, suspect: bool = False
+    ) -> Outcome:
+        # A suspect is a small part of a batch, and finding it must fit in a request's time.
+        seconds = self._settings.deadline_seconds / (4 if suspect else 1)
+        report, bulk = await pool.run(Job(bundle, method, arguments, seconds, suspect, suspect))
+        pool.activity.observe(report.seconds)
+        self._seconds.update(report.seconds)
+        return report, bulk
+
+    def _ready_preparers(self, bundle: Bundle) -> int:
+        return self._preparers.ready if self.can_prepare(bundle) else 0
+
+    def _call_inputs(self, bundle: Bundle) -> int:
+        wanted = bundle.backbone and self._settings.raw_batch_records
+        return wanted or self._loaded.get(bundle.version, Loaded()).call_inputs

@@ -1,0 +1,221 @@
+"""Keeps one worker alive, and makes the calls that its pool gives it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from cautious_monitor.cluster.calls import answer_within
+from cautious_monitor.cluster.recipes import Recipe
+from cautious_monitor.cluster.worker_job import Job
+from cautious_monitor.cluster.workers import Report
+from cautious_monitor.errors import DeploymentError, MonitorError, RetryLaterError
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.background import start_task
+from cautious_monitor.serving.isolation import BatchFailedError, describe
+from cautious_monitor.serving.status import Activity, BusyTime, ScorerStatus
+
+_PING_EVERY_SECONDS = 1
+LOAD_SECONDS = 1800  # may include the download of a backbone's weights
+_MAX_PAUSE_SECONDS = 15
+_MAX_PING_SECONDS = 20
+_NO_ROOM_SECONDS = 10
+# Then it is asked for afresh, in case its process hangs. One is always pending, for the autoscaler.
+_PLACING_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Owner(Protocol):
+    """What a supervisor needs of its pool."""
+
+    activity: Activity
+    deadline_seconds: float
+
+    def dispatch(self) -> None:
+        """There may be room for another job."""
+
+    def take_back(self, jobs: list[Job]) -> None: ...
+
+
+class Supervisor:
+    """A failed actor is replaced, not restarted, since Ray would hand it the same batch again."""
+
+    def __init__(self, recipe: Recipe, serving: Callable[[], Bundle], owner: Owner) -> None:
+        self._recipe = recipe
+        self.serving = serving
+        self._owner = owner
+        self._actor: Any = None
+        self._versions: list[str] = []
+        self.jobs: dict[Job, asyncio.Task[None]] = {}
+        """Those in hand, oldest first."""
+        self._failure: asyncio.Future[Exception] = asyncio.Future()
+        self._unplaced_since: float | None = None
+        self._first_load_seconds: float = LOAD_SECONDS
+        self.busy = BusyTime()
+        self.status = ScorerStatus()
+        self.start_failure: MonitorError | None = None
+        self.failed_starts = 0
+        """In a row."""
+        self._task = start_task(f"a {recipe.kind}'s supervisor", self._supervise())
+
+    @property
+    def waits_for(self) -> str | None:
+        """What the cluster has had no room for, for longer than a process takes to start."""
+        since = self._unplaced_since
+        is_long = since is not None and time.monotonic() - since >= _NO_ROOM_SECONDS
+        return self._recipe.needs if is_long else None
+
+    def can_take(self, job: Job) -> bool:
+        if self.status.place is None or self._failure.done():
+            return False
+        if job.alone or job.bundle.version not in self._versions:
+            return not self.jobs
+        has_room = len(self.jobs) < self._recipe.calls_in_flight(job.bundle)
+        return has_room and not any(other.alone for other in self.jobs)
+
+    def take(self, job: Job) -> None:
+        job.alone |= job.bundle.version not in self._versions
+        # The calls before it may take their whole time first.
+        seconds = job.deadline_seconds * (len(self.jobs) + 1)
+        self.jobs[job] = asyncio.create_task(self._run(job, seconds))
+
+    def stop(self) -> None:
+        """The jobs in hand go back to the pool."""
+        self.status.place = None
+        self._task.cancel()
+
+    async def _supervise(self) -> None:
+        pause, kind = 0.0, self._recipe.kind
+        while True:
+            try:
+                await self._keep_one_actor()
+            except Exception as error:
+                foreseen = isinstance(error, RayError | MonitorError | TimeoutError)
+                name, cause = self.serving().name, _describe(error)
+                log.warning("replacing a %s of %r: %s", kind, name, cause, exc_info=not foreseen)
+                self._owner.activity.restarts[kind] += 1
+                if self.status.place is None:
+                    self.start_failure = _as_load_failure(error)
+                    self.failed_starts += 1
+            finally:
+                self.status.place = None
+                self._give_back_jobs()
+            pause = min(2 * pause + 0.5, _MAX_PAUSE_SECONDS) if self.failed_starts else 0
+            await asyncio.sleep(pause)
+
+    async def _keep_one_actor(self) -> None:
+        """Raises once the actor has failed, and returns if it found no place."""
+        self._actor, self._versions, self._failure = self._recipe.new_actor(), [], asyncio.Future()
+        self._unplaced_since = self._unplaced_since or time.monotonic()
+        try:
+            try:
+                place = await answer_within(self._actor.place.remote(), _PLACING_SECONDS)
+            except TimeoutError:
+                return
+            self._unplaced_since = None
+            await self._load_first()
+            self.status.place, self.start_failure, self.failed_starts = place, None, 0
+            self._owner.dispatch()
+            while not (await asyncio.wait([self._failure], timeout=_PING_EVERY_SECONDS))[0]:
+                if not self.jobs:
+                    seconds = min(self._owner.deadline_seconds, _MAX_PING_SECONDS)
+                    await answer_within(self._actor.place.remote(), seconds)
+            raise self._failure.result()
+        finally:
+            ray.kill(self._actor)
+
+    async def _load_first(self) -> None:
+        """Once a load is known to be quick, a slow one has probably hung."""
+        began = time.monotonic()
+        try:
+            await self._load(self.serving(), self._first_load_seconds)
+        except TimeoutError:
+            self._first_load_seconds = min(2 * self._first_load_seconds, LOAD_SECONDS)
+            raise
+        self._first_load_seconds = max(self._owner.deadline_seconds, 4 * (time.monotonic() - began))
+
+    def _give_back_jobs(self) -> None:
+        jobs, self.jobs = self.jobs, {}
+        for job, task in jobs.items():
+            task.cancel()
+            job.alone |= len(jobs) > 1  # any of them may be what ended the actor
+        self._owner.take_back([job for job in jobs if not job.outcome.done()])
+
+    async def _run(self, job: Job, seconds: float) -> None:
+        try:
+            with self.busy:
+                if await self._is_loaded_for(job):
+                    await self._call(job, seconds)
+        except Exception as error:
+            if not self._failure.done():
+                self._failure.set_result(error)
+        else:
+            self.jobs.pop(job, None)
+            self._owner.dispatch()
+
+    async def _is_loaded_for(self, job: Job) -> bool:
+        """Settles a job that asks for no more than that, or that cannot go on."""
+        try:
+            await self._load(job.bundle, LOAD_SECONDS)
+        except Exception as error:
+            if job.method is None:
+                job.settle(_as_load_failure(error))
+                if isinstance(error, MonitorError):  # the worker still has what it had
+                    return False
+            elif isinstance(error, MonitorError):  # an InputError would blame the records
+                job.settle(RetryLaterError(str(error)))
+            raise
+        if job.method is None:
+            job.settle((Report(), None))
+        return job.method is not None
+
+    async def _call(self, job: Job, seconds: float) -> None:
+        if job.suspect:  # it must not take the blame for an actor that was already broken
+            await self._check(job.bundle)
+        try:
+            method = getattr(self._actor, str(job.method))
+            call, bulk = method.remote(job.bundle.version, *job.arguments)
+            report = await answer_within(call, seconds)
+        except (RayTaskError, MonitorError) as error:
+            job.settle(BatchFailedError(_describe(error)))
+            job.alone = True  # a CUDA error breaks its process for good, so no job follows yet
+            await self._check(job.bundle)
+        except Exception as error:
+            if job is next(iter(self.jobs), None):  # the others may not even have begun
+                job.settle(BatchFailedError(_describe(error)))
+            raise
+        else:
+            self.status.records += report.records
+            job.settle((report, bulk))
+
+    async def _check(self, bundle: Bundle) -> None:
+        seconds = self._owner.deadline_seconds * len(self.jobs)
+        await answer_within(self._actor.check.remote(bundle.version), seconds)
+
+    async def _load(self, bundle: Bundle, seconds: float) -> None:
+        if bundle.version not in self._versions:
+            keep = self._versions = self._versions[-1:]  # its batches may still be queued
+            parts = await asyncio.to_thread(self._recipe.parts_of, bundle)
+            loaded = await answer_within(self._actor.load.remote(parts, keep), seconds)
+            self._recipe.accept(bundle, loaded)
+            self.status.device, self.status.shortcuts = loaded.device, loaded.shortcuts
+            self._versions = [*keep, bundle.version]
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, RayTaskError):
+        return describe(error.cause)
+    if isinstance(error, RayError):
+        return "its process died"
+    return "it passed its deadline" if isinstance(error, TimeoutError) else describe(error)
+
+
+def _as_load_failure(error: Exception) -> MonitorError:
+    if isinstance(error, MonitorError):
+        return error
+    return DeploymentError(f"a scorer could not load the bundle: {_describe(error)}")

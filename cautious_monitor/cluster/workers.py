@@ -1,0 +1,204 @@
+"""The scorer and preparer actors. They keep nothing that a replacement could not be sent again.
+
+A call with records has two results: a small report, which the HTTP process reads, and the bulk,
+which it passes on by reference.
+"""
+
+import os
+import pickle
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+import numpy as np
+import ray
+from threadpoolctl import threadpool_limits
+
+from cautious_monitor.backbones import BackboneOptions
+from cautious_monitor.backbones.backbone import inputs_to_embed
+from cautious_monitor.backbones.prepared import PreparedInputs, Preparer
+from cautious_monitor.cluster.calls import current_place, die_with_raylet
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.formats.bodies import Body
+from cautious_monitor.records import Records
+from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.batcher import BATCH_RECORDS
+from cautious_monitor.serving.handover import Handover
+from cautious_monitor.serving.reading import Reader, Reading
+from cautious_monitor.serving.scorer import LoadedScorers
+from cautious_monitor.serving.status import ActorPlace
+from cautious_monitor.windows.adaptive import AdaptiveTable
+
+# On a full machine, the processes that there is only one of go first.
+_PREPARER_NICENESS = 5
+
+Method = TypeVar("Method", bound=Callable[..., object])
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What a worker says of a bundle that it has loaded."""
+
+    device: str = "cpu"
+    call_inputs: int = BATCH_RECORDS
+    preparer: bytes | None = None
+    """Pickled, so that the HTTP process need not import torch."""
+    shortcuts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Report:
+    records: int = 0
+    """How many were worked on, beyond being read."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """By stage."""
+    reading: Reading | None = None
+    handover: Handover | None = None
+    """From a scorer that scored, without its batch."""
+
+
+@dataclass(frozen=True)
+class PreparedRecords:
+    records: Records
+    inputs: PreparedInputs | None
+
+
+def call_records(is_raw: bool, call_inputs: int) -> int:
+    return call_inputs if is_raw else BATCH_RECORDS
+
+
+def _with_bulk(method: Method) -> Method:
+    return cast(Method, ray.method(num_returns=2)(method))
+
+
+class Worker(ABC):
+    def __init__(self, threads: int) -> None:
+        die_with_raylet()
+        threadpool_limits(threads)
+        self._readers: dict[str, Reader] = {}
+
+    def place(self) -> ActorPlace:
+        return current_place()
+
+    @abstractmethod
+    def check(self, version: str) -> None:
+        """Raises if the worker is broken."""
+
+    @_with_bulk
+    def read(self, version: str, bodies: list[Body], call_inputs: int) -> tuple[Report, Records]:
+        start = time.perf_counter()
+        reading, records = self._readers[version].read_bodies(bodies, call_inputs)
+        report = Report(reading=reading)
+        report.seconds["validate"] = time.perf_counter() - start
+        return report, records
+
+    @_with_bulk
+    def take_bodies(
+        self, version: str, bodies: list[Body], call_inputs: int, table: AdaptiveTable | None
+    ) -> tuple[Report, object]:
+        """Reads them, and works on their records unless those are too many for one call."""
+        report, records = self.read(version, bodies, call_inputs)
+        assert report.reading is not None
+        if not 0 < len(records) <= call_records(report.reading.is_raw, call_inputs):
+            return report, records
+        report.records = len(records)
+        return report, self._work(version, PreparedRecords(records, None), table, report)
+
+    @_with_bulk
+    def take_records(
+        self, version: str, records: Records, rows: range, table: AdaptiveTable | None
+    ) -> tuple[Report, object]:
+        part = PreparedRecords(records.take(np.arange(rows.start, rows.stop)), None)
+        return self.take_prepared(version, part, table)
+
+    @_with_bulk
+    def take_prepared(
+        self, version: str, part: PreparedRecords, table: AdaptiveTable | None
+    ) -> tuple[Report, object]:
+        report = Report(len(part.records))
+        return report, self._work(version, part, table, report)
+
+    @abstractmethod
+    def _work(
+        self, version: str, part: PreparedRecords, table: AdaptiveTable | None, report: Report
+    ) -> object:
+        """Fills in the report, and gives the bulk."""
+
+    def _keep(self, reader: Reader, keep: list[str]) -> None:
+        self._readers = {version: self._readers[version] for version in keep}
+        self._readers[reader.version] = reader
+
+
+class ScorerActor(Worker):
+    """Each call in flight has a thread, so that one prepares while another has the device."""
+
+    def __init__(self, settings: ModelSettings, allow_code: tuple[str, ...]) -> None:
+        super().__init__(threads := settings.scorers.cpus)
+        self._settings = settings
+        # A CUDA device that Ray did not hand out is somebody else's. Ray does not manage Apple's.
+        device = "auto" if ray.get_gpu_ids() or sys.platform == "darwin" else "cpu"
+        options = BackboneOptions(
+            device, settings.scorers.precision, threads, allow_code=allow_code
+        )
+        self._scorers = LoadedScorers(options, settings.journal.keep_inputs)
+        self._one_at_a_time = threading.Lock()
+
+    def load(self, files: Mapping[str, bytes], keep: list[str]) -> Loaded:
+        bundle = Bundle.from_files(files)
+        backbone = self._scorers.load(bundle, keep).backbone
+        self._keep(Reader.of(bundle, self._settings), keep)
+        if backbone is None:
+            return Loaded()
+        preparer = pickle.dumps(backbone.preparer) if backbone.preparer else None
+        return Loaded(backbone.device, backbone.call_inputs, preparer, backbone.shortcuts)
+
+    def check(self, version: str) -> None:
+        self._scorers.by_version[version].check()
+
+    def _work(
+        self, version: str, part: PreparedRecords, table: AdaptiveTable | None, report: Report
+    ) -> object:
+        scorer = self._scorers.by_version[version]
+        # With no device to wait for, a second call would only take a CPU that is not ours.
+        with nullcontext() if scorer.backbone else self._one_at_a_time:
+            batch = scorer.score(part.records, table, part.inputs)
+        report.handover = Handover.of(batch, scorer.bundle)
+        report.seconds.update(self._scorers.take_seconds())
+        return batch
+
+
+class PreparerActor(Worker):
+    """It makes raw inputs ready for the network. It has no weights, and reads no file."""
+
+    def __init__(self) -> None:
+        super().__init__(threads=1)
+        os.nice(_PREPARER_NICENESS)
+        self._preparers: dict[str, Preparer | None] = {}
+
+    def load(self, parts: tuple[Reader, bytes | None], keep: list[str]) -> Loaded:
+        reader, pickled = parts
+        self._preparers = {version: self._preparers[version] for version in keep}
+        self._preparers[reader.version] = pickle.loads(pickled) if pickled else None
+        self._keep(reader, keep)
+        return Loaded()
+
+    def check(self, version: str) -> None:
+        """What fails here is tried again in a scorer, which alone may blame a record."""
+
+    def _work(
+        self, version: str, part: PreparedRecords, table: AdaptiveTable | None, report: Report
+    ) -> object:
+        records, preparer = part.records, self._preparers[version]
+        if preparer is None or records.has_embedding.all():
+            return part
+        start = time.perf_counter()
+        inputs = preparer.prepare(inputs_to_embed(records))
+        report.seconds["prepare"] = time.perf_counter() - start
+        if not self._readers[version].keep_inputs:
+            records = replace(records, inputs=None)
+        return PreparedRecords(records, inputs)
