@@ -13,10 +13,10 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.crowds.pace import Pace
 from cautious_monitor.crowds.pool import RECENT_RECORDS, Pool, Traffic
 from cautious_monitor.crowds.reference import Reference
-from cautious_monitor.crowds.regions import points_of
+from cautious_monitor.crowds.regions import rays_of
 from cautious_monitor.crowds.search import MIN_NEW_RECORDS, Findings, Request, search
 from cautious_monitor.drift.crowd import CrowdTest, traffic_of
-from cautious_monitor.scoring.directions import Sphere
+from cautious_monitor.scoring.directions import Sphere, unit_length
 from cautious_monitor.storage.lineage import Lineage
 from cautious_monitor.storage.store import ModelStore
 from cautious_monitor.windows.counted import CountedLabels, CountedRecords
@@ -27,7 +27,7 @@ _WORK_OF_FAILURE = 200
 log = logging.getLogger(__name__)
 
 _Part = tuple[Floats, Traffic]
-"""Some records, and their points."""
+"""Some records, and their `rays_of`."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,8 @@ class CrowdSearch:
             return
         places = np.arange(len(fresh))[-RECENT_RECORDS:]
         traffic = traffic_of(records, places, self._test.records - len(fresh))
-        embeddings = records.embeddings
-        if len(places) < len(embeddings):
-            embeddings = embeddings[fresh[places]]
-        self._waiting.append((points_of(embeddings, self._sphere), traffic))
+        embeddings = records.embeddings.take(fresh[places], axis=0)  # a copy, as they are kept
+        self._waiting.append((rays_of(embeddings, self._sphere), traffic))
         while self._waiting[0][1].numbers[-1] < self._test.records - RECENT_RECORDS:
             self._waiting.popleft()
         self._pace.add_records(records.scores.empirical_p_value[fresh])
@@ -117,7 +115,7 @@ class _Job:
                 self._pool = Pool(Reference.of(self._store.bundle(self._lineage.serving)))
                 if self._missed:
                     parts = [*self._from_journal(parts, clock), *parts]
-            self._pool.add([points for points, _ in parts], [traffic for _, traffic in parts])
+            self._pool.add([rays for rays, _ in parts], [traffic for _, traffic in parts])
             return search(self._pool, request)
         except Exception:
             log.exception("a search for crowds failed")
@@ -148,9 +146,10 @@ class _Job:
             confidences=packed["confidence"],
             p_values=packed["empirical_p_value"],
         )
-        return [(points_of(kept.embeddings, self._sphere), traffic)]
+        return [(rays_of(kept.embeddings, self._sphere), traffic)]
 
 
-def _joined(parts: list[_Part]) -> _Part:
-    points, traffic = zip(*parts, strict=True)
-    return np.concatenate(points), Traffic.concatenate(traffic)
+def _joined(parts: list[_Part]) -> tuple[Floats, Traffic]:
+    """Their points, and the records."""
+    rays, traffic = zip(*parts, strict=True)
+    return unit_length(np.concatenate(rays)), Traffic.concatenate(traffic)

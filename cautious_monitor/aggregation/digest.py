@@ -4,6 +4,8 @@ There are many scorers, and they have just read the embeddings.
 """
 
 from cautious_monitor.drift.harder import FallSums, HarderTest
+from cautious_monitor.drift.novelty import MAX_RECORDS, Ranks, fading_sums
+from cautious_monitor.drift.ood import OodTest
 from cautious_monitor.drift.repeats import sketches_of
 from cautious_monitor.drift.shift import ShiftTest, make_up_sums
 from cautious_monitor.drift.sketch import sketch_of
@@ -21,4 +23,6 @@ def digest_of(scored: Scored, bundle: Bundle) -> Digest | None:
     sums = record_sums(scores, scored.answers, profile, None)
     sums[HarderTest.name] = FallSums.of(scores, profile).pack()
     sums[ShiftTest.name] = make_up_sums(embeddings, scores, profile)
+    if len(scores) <= MAX_RECORDS:
+        sums[OodTest.name] = fading_sums(Ranks.of(scores), profile)
     return Digest(checksums_of(scored.records), sketches_of(embeddings, sketch_of(bundle)), sums)

@@ -89,7 +89,7 @@ class JournalSettings(Section):
     horizon_seconds: PositiveFloat = 7 * 86400
     """How long a record is kept, to take its label and to recognise a repeat."""
     max_records: PositiveInt = 20_000_000
-    """The oldest records beyond this many are forgotten. Each costs 8 bytes of memory."""
+    """The oldest records beyond this many are forgotten. Each costs 10 bytes of memory."""
     max_record_bytes: PositiveInt = 4096 * MIB
     """The disk space for ids, scores and labels. The oldest records beyond it are forgotten."""
     max_payload_bytes: NonNegativeInt = 1024 * MIB

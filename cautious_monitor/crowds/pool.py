@@ -1,5 +1,6 @@
 """The reference and the latest records, side by side."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 
 from cautious_monitor.arrays import Columnar, Floats, Ints
 from cautious_monitor.crowds.reference import Reference
+from cautious_monitor.scoring.directions import unit_length
 
 RECENT_RECORDS = 4096
+_FEW_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,10 @@ class Traffic(Columnar):
 
 
 class Pool:
-    """Its points are the reference's, and then a ring of the latest records'."""
+    """Its points are the reference's, and then a ring of the latest records'.
+
+    Most searches look at a few hundred records, so the ring is written only when all are needed.
+    """
 
     def __init__(self, reference: Reference) -> None:
         self.reference = reference
@@ -39,18 +45,38 @@ class Pool:
         kinds = int, int, object, float, int, float, float
         self._traffic = Traffic(*(np.zeros(RECENT_RECORDS, kind) for kind in kinds))
         self._added = 0
+        self._unwritten: deque[tuple[int, Floats]] = deque()
+        """The latest batches' rays, each with how many records came before it."""
+
+    def __len__(self) -> int:
+        return self.first + min(self._added, RECENT_RECORDS)
 
     @property
     def points(self) -> Floats:
-        return self._points[: self.first + min(self._added, RECENT_RECORDS)]
+        while self._unwritten:
+            start, rays = self._unwritten.popleft()
+            self._write(unit_length(rays[-RECENT_RECORDS:]), (start + len(rays)) % RECENT_RECORDS)
+        return self._points[: len(self)]
+
+    def points_at(self, places: Ints) -> Floats:
+        """Of the records at these places in the ring."""
+        numbers = self._added - 1 - (self._added - 1 - places) % RECENT_RECORDS
+        starts = np.array([start for start, _ in self._unwritten], int)
+        batches = starts.searchsorted(numbers, "right") - 1
+        found = np.empty((len(places), self._points.shape[1]), np.float32)
+        found[batches < 0] = self._points[self.first + places[batches < 0]]
+        for batch, (start, rays) in enumerate(self._unwritten):
+            own = np.flatnonzero(batches == batch)
+            found[own] = rays[numbers[own] - start]
+        return unit_length(found)
 
     @property
     def traffic(self) -> Traffic:
         """In the order of their points."""
         return self._traffic.take(np.arange(min(self._added, RECENT_RECORDS)))
 
-    def add(self, points: Sequence[Floats], traffic: Sequence[Traffic]) -> None:
-        """Batches of records, oldest first."""
+    def add(self, rays: Sequence[Floats], traffic: Sequence[Traffic]) -> None:
+        """Batches of records, oldest first. It keeps their `rays_of`, which must not change."""
         if not traffic:
             return
         joined, start = Traffic.concatenate(traffic), self._added
@@ -59,9 +85,11 @@ class Pool:
         latest = slice(-RECENT_RECORDS, None)
         for field in fields(Traffic):
             getattr(self._traffic, field.name)[places[latest]] = getattr(joined, field.name)[latest]
-        for part in points:
+        for part in [np.concatenate(rays)] if len(rays) > _FEW_BATCHES else rays:
+            self._unwritten.append((start, part))
             start += len(part)
-            self._write(part[latest], end=start % RECENT_RECORDS)
+        while len(self._unwritten) > 1 and self._unwritten[1][0] <= self._added - RECENT_RECORDS:
+            self._unwritten.popleft()
 
     def _write(self, points: Floats, end: int) -> None:
         """In slices, which copy several times faster than indices."""

@@ -101,9 +101,9 @@ class _Search:
     """Rows are the pool's. Those of the reference come first."""
 
     def __init__(self, pool: Pool, request: Request) -> None:
-        self._points, self._traffic, self._reference = pool.points, pool.traffic, pool.reference
+        self._pool, self._traffic, self._reference = pool, pool.traffic, pool.reference
         self._first, self._known = pool.first, request.known
-        self._is_traffic = np.arange(len(self._points)) >= pool.first
+        self._is_traffic = np.arange(len(pool)) >= pool.first
         wanted = self._traffic.numbers >= request.first_number
         self._usable = np.append(np.ones(pool.first, bool), wanted)
         self._count = int(self._usable.sum()) - pool.first
@@ -121,15 +121,18 @@ class _Search:
         for each, group in zip(self._known, self._groups[:], strict=True):
             if len(group.members) >= _REDRAWN_AT * each.size and not each.dismissed:
                 self._draw(group.members, 0.0, group)
-        tried = np.zeros(len(self._points), bool)
-        records = self._points[self._first :], self._traffic, self._free()[self._first :]
-        seeds, work = find_seeds(*records, self._reference)
+        tried = np.zeros(len(self._pool), bool)
+        seeds, work = find_seeds(self._pool, self._free()[self._first :])
         self._work += work
         for seed in (self._first + seed for seed in seeds):
             if self._free()[seed] and not tried[seed]:
                 tried[self._try(seed)] = True
         found = [group.found for group in self._groups if group.found]
         return Findings(found, self._evidence, self._threshold, self._has_lead, self._work)
+
+    @property
+    def _points(self) -> Floats:
+        return self._pool.points
 
     def _free(self, but: _Group | None = None) -> Bools:
         free = self._usable.copy()

@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from cautious_monitor.arrays import Bools, Floats, Ints
-from cautious_monitor.crowds.pool import Traffic
-from cautious_monitor.crowds.reference import Reference
+from cautious_monitor.crowds.pool import Pool
 
 _UNUSUAL_BELOW = 0.06
 _MIN_UNUSUAL, _MAX_UNUSUAL = 224, 768
@@ -23,14 +22,12 @@ _MAX_NEARER_SHARE = 0.7
 _FIRST_REFERENCE_ROWS = 256
 
 
-def find_seeds(
-    points: Floats, traffic: Traffic, free: Bools, reference: Reference
-) -> tuple[list[int], float]:
+def find_seeds(pool: Pool, free: Bools) -> tuple[list[int], float]:
     """Records that have close companions and few reference rows near, the most promising first.
 
-    `points` are the traffic's, of which the `free` may be used. Also gives the work done, where the
-    least is 1.
+    Of the pool's records, the `free` may be used. Also gives the work done, where the least is 1.
     """
+    traffic, reference = pool.traffic, pool.reference
     rows = np.flatnonzero(free)
     if len(rows) <= _COMPANIONS:
         return [], 1
@@ -42,14 +39,16 @@ def find_seeds(
         own = rows[predictions == swollen]
         sources.append((_thinned(own[: max(len(own) // 2, 48)], _CLASS_RECORDS), _CLASS_SEEDS))
 
-    seeds: dict[int, float] = {}
+    seeds: dict[int, tuple[Floats, float]] = {}
     for among, count in sources:
-        for place, reach in _densest(points[among], count, reference.copy_similarity):
-            seeds.setdefault(int(among[place]), reach)
+        points = pool.points_at(among)
+        for place, reach in _densest(points, count, reference.copy_similarity):
+            seeds.setdefault(int(among[place]), (points[place], reach))
     limit = _MAX_NEARER_SHARE * _COMPANIONS * min(len(reference.points) / len(rows), 1)
     work = max(1, (1 + sum((len(among) / _MIN_UNUSUAL) ** 2 for among, _ in sources)) / 2)
     chosen = list(seeds)
-    nearer = _count_nearer(points[chosen], np.array([*seeds.values()]), reference.points, limit)
+    points, reaches = (np.array([seed[part] for seed in seeds.values()]) for part in (0, 1))
+    nearer = _count_nearer(points, reaches, reference.points, limit)
     order = np.argsort(nearer, kind="stable")
     return [chosen[place] for place in order if nearer[place] <= limit], work
 

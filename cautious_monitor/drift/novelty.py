@@ -59,6 +59,26 @@ class Ranks(Columnar):
         return type(self)(*(column[start:stop] for column in vars(self).values()))
 
 
+def fading_sums(ranks: Ranks, profile: ReferenceProfile) -> Floats:
+    """What up to MAX_RECORDS records add to `RecentRanks`."""
+    count, bins = len(ranks), bin_index(ranks.confidence)
+    columns, each = np.zeros((_WIDTH, count)), np.arange(count)
+    columns[_WEIGHT] = 1
+    columns[_PLAIN : _CONDITIONAL + 1] = surprise(np.array([ranks.plain, ranks.conditional]))
+    columns[_FALL] = falls = profile.effects.confidences(ranks.prediction) - ranks.confidence
+    columns[_SQUARED_FALL] = falls * falls
+    columns[_FAR] = ranks.plain < profile.rows**-2.0
+    lowest = profile.by_confidence.lowest if profile.by_confidence else 0
+    columns[_EDGE] = (ranks.plain < _EDGE_P_VALUE) | (ranks.confidence < lowest)
+    groups, weights, _ = class_weights(ranks.prediction, profile)
+    columns[_DEPARTURES:][bins, each] = bin_weights(profile.confidence_mass)[bins]
+    columns[_DEPARTURES + BINS :][groups, each] = weights
+    decays = _DECAYS[:, -count:]
+    sums: Floats = decays @ columns.T
+    sums[:, _SQUARED_WEIGHT] = np.vecdot(decays, decays)
+    return sums.ravel()
+
+
 class RecentRanks:
     """Sums that fade by the record, at several rates, since a drift may be of any age."""
 
@@ -67,23 +87,13 @@ class RecentRanks:
         self._pace = Pace(profile.cycles, table)
         self._bin_weights = bin_weights(profile.confidence_mass)
 
-    def add(self, ranks: Ranks) -> None:
-        count, profile, bins = len(ranks), self._profile, bin_index(ranks.confidence)
-        columns, each = np.zeros((_WIDTH, count)), np.arange(count)
-        columns[_WEIGHT] = 1
-        columns[_PLAIN : _CONDITIONAL + 1] = surprise(np.array([ranks.plain, ranks.conditional]))
-        columns[_FALL] = falls = profile.effects.confidences(ranks.prediction) - ranks.confidence
-        columns[_SQUARED_FALL] = falls * falls
-        columns[_FAR] = ranks.plain < profile.rows**-2.0
-        lowest = profile.by_confidence.lowest if profile.by_confidence else 0
-        columns[_EDGE] = (ranks.plain < _EDGE_P_VALUE) | (ranks.confidence < lowest)
-        groups, weights, _ = class_weights(ranks.prediction, profile)
-        columns[_DEPARTURES:][bins, each] = self._bin_weights[bins]
-        columns[_DEPARTURES + BINS :][groups, each] = weights
-        decays, kept, before = _DECAYS[:, -count:], _DECAYS[:, -count - 1], self._sums
-        sums = kept[:, None] * before + decays @ columns.T
-        sums[:, _SQUARED_WEIGHT] = kept**2 * before[:, _SQUARED_WEIGHT] + np.vecdot(decays, decays)
-        self._table.put((self._name, UNTIMED, 0), sums.ravel())
+    def add(self, ranks: Ranks, sums: Floats | None = None) -> None:
+        """`sums` are their `fading_sums`, if those are at hand."""
+        kept, before = _DECAYS[:, -len(ranks) - 1], self._sums
+        faded = kept[:, None] * before
+        faded[:, _SQUARED_WEIGHT] = kept**2 * before[:, _SQUARED_WEIGHT]
+        sums = fading_sums(ranks, self._profile) if sums is None else sums
+        self._table.put((self._name, UNTIMED, 0), faded.ravel() + sums)
 
     def forget(self) -> None:
         if self._table.rows(self._name, UNTIMED):

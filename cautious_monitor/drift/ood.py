@@ -7,6 +7,7 @@ fires once the conditional p-values agree that it is the inputs that are new.
 from functools import lru_cache
 from typing import ClassVar, NotRequired, TypedDict
 
+from cautious_monitor.arrays import Floats
 from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.latch import Latch, StoredLatch
 from cautious_monitor.drift.novelty import MAX_RECORDS, Ranks, RecentRanks
@@ -67,9 +68,12 @@ class OodTest:
         self._latch = Latch.from_stored(stored["latch"]) if stored else Latch()
 
     def add_records(self, records: CountedRecords, now: float) -> None:
-        self.add_ranks(Ranks.of(records.scores).take(records.screened.fresh), now)
+        ranks = Ranks.of(records.scores).take(records.screened.fresh)
+        is_whole = len(ranks) == len(records.times)
+        self.add_ranks(ranks, now, records.sums.get(self.name) if is_whole else None)
 
-    def add_ranks(self, ranks: Ranks, now: float) -> None:
+    def add_ranks(self, ranks: Ranks, now: float, sums: Floats | None = None) -> None:
+        """`sums` are their `fading_sums`, if those are at hand."""
         if len(ranks):
             self._latch = self._latch.after_data(len(ranks), now)
         done = 0
@@ -77,7 +81,7 @@ class OodTest:
         while done < len(ranks):
             step = ranks.part(done, done + MAX_RECORDS)
             if self._change is None:
-                read = self._watch(step, now)
+                read = self._watch(step, now, sums if step is ranks else None)
             elif self._novel is None:
                 read = self._explain(self._change, step, now)
             else:
@@ -141,13 +145,13 @@ class OodTest:
             f"in the last {recent.window} are out of distribution."
         )
 
-    def _watch(self, ranks: Ranks, now: float) -> int:
+    def _watch(self, ranks: Ranks, now: float, sums: Floats | None) -> int:
         """Reads up to the record that shows a change, and says how many that was."""
         too_early = max(self._context.settings.ood_min_records - self._records - 1, 0)
         step = self._cusums.step(self._statistics, ranks.plain, too_early)
         self._statistics = step.statistics
         read = len(ranks) if step.alarm_at is None else step.alarm_at + 1
-        self.recent.add(ranks.part(0, read))
+        self.recent.add(ranks.part(0, read), sums if read == len(ranks) else None)
         if step.alarm_at is not None:
             self._change = Episode(column=int(step.statistics.argmax()))
             self._statistics = self._cusums.start()

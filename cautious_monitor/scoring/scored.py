@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, SupportsIndex
 
 from cautious_monitor.arrays import Bools, Columnar, Floats
 from cautious_monitor.records import Records, Refusal
+from cautious_monitor.scoring.pickling import reduced
 from cautious_monitor.scoring.scores import Scores
 
 
@@ -48,6 +50,11 @@ class ScoredBatch:
     """How many texts were cut to fit the backbone."""
     digest: Digest | None = None
     """Without one, the aggregator does that work itself."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if int(protocol) < 5:
+            return super().__reduce_ex__(protocol)
+        return reduced(type(self), *vars(self).values())
 
     @classmethod
     def merge(cls, parts: Sequence["ScoredBatch"]) -> "ScoredBatch":

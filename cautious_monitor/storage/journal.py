@@ -60,6 +60,7 @@ class Journal:
                 self.ledger = Ledger(self._database)
                 self._ledger_is_sound = True
             self.payloads = Payloads(self._database, self._settings)
+            self._sums = state.StoredSums(self._database)
             self.waiting = WaitingLabels(self._database, self._settings.max_waiting_labels)
         self._documents: dict[str, bytes] = {}
         self.new_classes = new_classes.NewClasses(self.read_document(new_classes.DOCUMENT))
@@ -131,10 +132,10 @@ class Journal:
 
     def read_sums(self) -> dict[Key, Floats]:
         with self._database.explained():
-            return state.read_sums(self._database)
+            return self._sums.read()
 
     def write_sums(self, changes: Mapping[Key, Floats | None]) -> None:
-        state.write_sums(self._database, changes)
+        self._sums.write(changes)
 
     def tick(self, now: float) -> None:
         if self._losses:

@@ -21,6 +21,7 @@ from cautious_monitor.storage.entries import (
 from cautious_monitor.storage.id_index import IdIndex, hash_ids
 
 _IDS_PER_LOAD = 1 << 18
+_NO_HASHES: Ints = np.zeros(0, np.int64)
 
 
 class Ledger:
@@ -30,7 +31,7 @@ class Ledger:
         self._database = database
         self.index = IdIndex()
         self.first_row = self.next_row = 0
-        self._appended: list[str] = []
+        self._appended = _NO_HASHES
         self._kept_from = 0
         self._load()
 
@@ -40,13 +41,13 @@ class Ledger:
     def committed(self) -> None:
         """Updates the index and the row numbers, which a rollback could not undo."""
         self._add_to_index(self._appended)
-        self._appended = []
+        self._appended = _NO_HASHES
         if self._kept_from > self.first_row:
             self.first_row = self._kept_from
             self.index.forget_before(self.first_row)
 
     def rolled_back(self) -> None:
-        self._appended, self._kept_from = [], self.first_row
+        self._appended, self._kept_from = _NO_HASHES, self.first_row
 
     def append(self, entries: Entries, now: float) -> None:
         """Stores entries of one version and generation, numbered from `next_row`.
@@ -67,7 +68,7 @@ class Ledger:
                 seal(orjson.dumps(segments)) if any(segments) else None,
                 seal(entries.packed_scores[rows].tobytes()),
             )
-            self._appended += ids
+            self._appended = np.concatenate([self._appended, hash_ids(ids)])
 
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
         """The places of the ids that are known, and their entries."""
@@ -123,9 +124,9 @@ class Ledger:
             state.write_document(self._database, "ledger", orjson.dumps({"next_row": row}))
         self._kept_from = row
 
-    def _add_to_index(self, ids: Sequence[str]) -> None:
-        self.index.add(hash_ids(ids), self.next_row)
-        self.next_row += len(ids)
+    def _add_to_index(self, hashes: Ints) -> None:
+        self.index.add(hashes, self.next_row)
+        self.next_row += len(hashes)
 
     def _batch_at(self, row: int) -> Entries:
         stored = self._database.execute(
@@ -149,6 +150,6 @@ class Ledger:
                 self._database.unseal(sealed, "a batch of records")
             ids += orjson.loads(self._database.unseal(sealed_ids, "a batch of ids"))
             if len(ids) >= _IDS_PER_LOAD:
-                self._add_to_index(ids)
+                self._add_to_index(hash_ids(ids))
                 ids = []
-        self._add_to_index(ids)
+        self._add_to_index(hash_ids(ids))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.storage.checksums import seal, unseal
@@ -30,26 +31,30 @@ def select_in(database: Database, select: str, column: str, keys: Sequence[objec
 
 
 def encode_truths(entries: Entries) -> Iterator[bytes]:
-    return (seal(truth.tobytes()) for truth in entries.packed_truths)
+    return map(seal, _each_row(entries.packed_truths))
 
 
 def encode_bodies(kept: Kept) -> Iterator[bytes]:
     entries = kept.entries
     values = np.hstack([kept.embeddings, kept.probabilities]).astype(_VALUES, copy=False)
-    for place, raw in enumerate(kept.inputs):
-        image, text = (raw, None) if isinstance(raw, bytes) else (b"", raw)
-        head = {
-            "segment": entries.segments[place],
-            "generation": int(entries.generations[place]),
-            "classes": int(kept.class_counts[place]),
-            "confidence": float(kept.raw_confidences[place]),
-            "widths": (kept.embeddings.shape[1], kept.probabilities.shape[1]),
-            "text": text,
-        }
-        if kept.log_masses is not None:
-            head["log_mass"] = float(kept.log_masses[place])
-        scores = entries.packed_scores[place].tobytes()
-        yield seal(b"".join([orjson.dumps(head), b"\n", scores, values[place].tobytes(), image]))
+    widths = kept.embeddings.shape[1], kept.probabilities.shape[1]
+    columns = entries.segments, entries.generations, kept.class_counts, kept.raw_confidences
+    heads = [
+        {"segment": s, "generation": g, "classes": k, "confidence": c, "widths": widths}
+        for s, g, k, c in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    if kept.log_masses is not None:
+        for head, log_mass in zip(heads, kept.log_masses.tolist(), strict=True):
+            head["log_mass"] = log_mass
+    rows = zip(heads, _each_row(entries.packed_scores), _each_row(values), kept.inputs, strict=True)
+    for head, scores, numbers, raw in rows:
+        image, head["text"] = (raw, None) if isinstance(raw, bytes) else (b"", raw)
+        yield seal(b"".join([orjson.dumps(head), b"\n", scores, numbers, image]))
+
+
+def _each_row(rows: NDArray[Any]) -> Iterator[bytes]:
+    body, size = rows.tobytes(), rows[:1].nbytes
+    return (body[size * row : size * (row + 1)] for row in range(len(rows)))
 
 
 def decode_samples(stored: Sequence[tuple[Any, ...]]) -> Kept:

@@ -21,12 +21,9 @@ SAMPLE_SCHEMA = (
     )""",
     "CREATE INDEX IF NOT EXISTS samples_by_rank ON samples (reason, rank, size)",
     "CREATE INDEX IF NOT EXISTS samples_by_id ON samples (id)",
-    # Triggers keep the totals, so that they roll back with the rows.
+    # The totals roll back with the rows. `Samples.add` raises them: a trigger doubles its cost.
     "CREATE TABLE IF NOT EXISTS sample_sizes (reason INTEGER PRIMARY KEY, size INTEGER NOT NULL)",
     "INSERT OR IGNORE INTO sample_sizes VALUES (0, 0), (1, 0), (2, 0), (3, 0)",
-    """CREATE TRIGGER IF NOT EXISTS sample_added AFTER INSERT ON samples BEGIN
-        UPDATE sample_sizes SET size = size + new.size WHERE reason = new.reason;
-    END""",
     """CREATE TRIGGER IF NOT EXISTS sample_deleted AFTER DELETE ON samples BEGIN
         UPDATE sample_sizes SET size = size - old.size WHERE reason = old.reason;
     END""",

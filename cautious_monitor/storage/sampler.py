@@ -6,7 +6,7 @@ then a label costs nothing more, and a quiet model stores nothing twice.
 
 import numpy as np
 
-from cautious_monitor.arrays import Bools, Ints
+from cautious_monitor.arrays import Bools
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.entries import (
     SCORES,
@@ -54,11 +54,11 @@ class Sampler:
             # CROSS makes SQLite start from the payloads, of which there are far fewer.
             "SELECT first_row, count, scores, truths.first_row NOT NULL FROM payloads "
             "CROSS JOIN batches USING (first_row) LEFT JOIN truths USING (first_row) "
-            "WHERE payloads.first_row < ? AND received > ?",
+            "WHERE payloads.first_row < ? AND received > ? ORDER BY payloads.first_row",
             *(end, expired),
-        )
-        for first_row, count, scores, has_labels in batches.fetchall():
-            drawn = _drawn(np.arange(first_row, first_row + count), oldest_row)
+        ).fetchall()
+        draws = _drawn([(first_row, count) for first_row, count, *_ in batches], oldest_row)
+        for (first_row, count, scores, has_labels), drawn in zip(batches, draws, strict=True):
             body = self._database.unseal(scores, "a batch of records")
             audited = unpack(body, count, SCORES)["audit"]
             if has_labels or drawn.any() or audited.any():
@@ -117,7 +117,11 @@ class Sampler:
                 self._samples.add(kept, received, unlabelled)
 
 
-def _drawn(rows: Ints, oldest_row: int | None) -> Bools:
-    if oldest_row is None:
-        return np.zeros(len(rows), bool)
-    return lots(rows) < max(_RECORDS_TAKEN_WHOLE / (rows[0] - oldest_row + 1), _LEAST_SHARE)
+def _drawn(batches: list[tuple[int, int]], oldest_row: int | None) -> list[Bools]:
+    """Which records of each batch the random sample takes, given its first row and its count."""
+    if oldest_row is None or not batches:
+        return [np.zeros(count, bool) for _, count in batches]
+    firsts, counts = np.array(batches).T  # all at once, since batches may be tiny
+    rows = np.concatenate([np.arange(first, first + count) for first, count in batches])
+    shares = np.maximum(_RECORDS_TAKEN_WHOLE / (firsts - oldest_row + 1), _LEAST_SHARE)
+    return np.split(lots(rows) < shares.repeat(counts), counts.cumsum()[:-1])

@@ -1,6 +1,7 @@
 """The sample store: records that refits and reviews may need, within a byte budget."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -67,12 +68,13 @@ class Samples:
             encode_truths(entries),
             encode_bodies(kept),
         )
+        rows, sizes = [], Counter[int]()
+        for row, reason, rank, id, version, truth, body in zip(*columns, strict=True):
+            sizes[reason] += (size := _disk_bytes(id, body))
+            rows.append((row, reason, rank, size, received, id, version, truth, body))
+        self._database.execute_many("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._database.execute_many(
-            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (row, reason, rank, _disk_bytes(id, body), received, id, version, truth, body)
-                for row, reason, rank, id, version, truth, body in zip(*columns, strict=True)
-            ],
+            "UPDATE sample_sizes SET size = size + ?2 WHERE reason = ?1", list(sizes.items())
         )
         self.shrink_to(budget)
 

@@ -13,7 +13,7 @@ from cautious_monitor.arrays import Floats
 from cautious_monitor.storage.database import WritableDatabase
 from cautious_monitor.storage.lineage import with_origins
 from cautious_monitor.storage.sample_schema import SAMPLE_SCHEMA
-from cautious_monitor.storage.state import read_document, read_sums, write_document, write_sums
+from cautious_monitor.storage.state import StoredSums, read_document, write_document
 from cautious_monitor.windows.sum_table import Key
 
 Json = dict[str, Any]
@@ -55,7 +55,8 @@ def to_format_2(database: WritableDatabase) -> None:
     }
     for name, document in documents.items():
         write_document(database, name, orjson.dumps(document))
-    write_sums(database, _buckets_to_blocks(read_sums(database), last_record, last_label))
+    sums = StoredSums(database)
+    sums.write(_buckets_to_blocks(sums.read(), last_record, last_label))
 
 
 def _promoted(database: WritableDatabase) -> set[str]:

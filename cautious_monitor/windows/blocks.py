@@ -1,5 +1,7 @@
 """Sums in order of arrival, for tests that reach back until they have enough data."""
 
+from itertools import islice
+
 import numpy as np
 
 from cautious_monitor.arrays import Floats, padded_sum
@@ -71,7 +73,9 @@ class Blocks:
 
     def newest(self) -> Newest:
         blocks = list(self._table.rows(self._name, UNTIMED).values())
-        rows = np.zeros((len(blocks), max(map(len, blocks), default=_COUNT + 1)))
+        if len(lengths := set(map(len, blocks))) == 1:
+            return Newest(np.concatenate(blocks[::-1]).reshape(len(blocks), -1))
+        rows = np.zeros((len(blocks), max(lengths, default=_COUNT + 1)))
         for row, block in zip(rows, reversed(blocks), strict=True):
             row[: len(block)] = block
         return Newest(rows)
@@ -83,8 +87,8 @@ class Blocks:
             self.keep(self.newest().reach(count, since))
 
     def keep(self, newest: int) -> None:
-        numbers = list(self._table.rows(self._name, UNTIMED))
-        for number in numbers[: max(len(numbers) - newest, 0)]:
+        blocks = self._table.rows(self._name, UNTIMED)
+        for number in list(islice(blocks, max(len(blocks) - newest, 0))):
             self._table.remove((self._name, UNTIMED, number))
 
     def rewind(self, now: float) -> None:

@@ -77,13 +77,17 @@ def test_a_scorer_places_a_record_as_the_search_does(dimension, scale):
 def test_the_pool_holds_the_latest_records_however_they_were_batched():
     classes, added = np.arange(20) % 2, 0
     pool = Pool(Reference.fit(np.eye(20, dtype=np.float32), classes, classes, np.ones(20)))
-    for sizes in ([5], [4091], [1, 3000, 3000], [], [5000, 7], [4096]):
+    rays = np.random.default_rng(0).normal(size=(30_000, 20)).astype(np.float32)
+    for sizes in ([5], [4091], [1, 3000, 3000], [70], [], [9] * 20, [5000, 7], [4096], [8], []):
         parts = np.split(added + np.arange(sum(sizes)), np.cumsum(sizes))[:-1] if sizes else []
         added += sum(sizes)
-        points = [part[:, None].repeat(20, axis=1) for part in parts]
-        pool.add(points, [Traffic(*[part] * 7) for part in parts])
+        pool.add([rays[part] for part in parts], [Traffic(*[part] * 7) for part in parts])
         assert sorted(pool.traffic.numbers) == list(range(added)[-RECENT_RECORDS:])
-        assert (pool.points[pool.first :, 0] == pool.traffic.numbers).all()
+        expected = unit_length(rays[pool.traffic.numbers])
+        places = np.arange(len(expected))[::-3]
+        assert np.allclose(pool.points_at(places), expected[places])
+        if len(sizes) != 1:  # or it stays unwritten
+            assert (pool.points[pool.first :] == expected).all()
 
 
 def test_a_time_series_has_spells_and_rows_sorted_by_class_have_none():

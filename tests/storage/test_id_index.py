@@ -16,4 +16,15 @@ def test_candidates_equal_a_scan(batches, wanted):
     found = zip(*index.candidates(np.array(wanted, np.int64)), strict=True)
     scan = [(i, row) for i, h in enumerate(wanted) for row, s in enumerate(stored) if h == s]
     assert sorted(found) == scan
-    assert index.nbytes == 8 * len(stored)
+
+
+def test_many_ids_are_found_in_ten_bytes_each_until_they_are_forgotten():
+    index, stored = IdIndex(), np.random.default_rng(0).integers(-(2**63), 2**63, 2**21)
+    for rows in np.array_split(np.arange(len(stored)), 7):
+        index.add(stored[rows], int(rows[0]))
+    assert index.nbytes == 10 * len(stored)
+    wanted = np.append(np.arange(0, len(stored), 999), [2**20 - 1, 2**20])
+    places, rows = index.candidates(np.append(stored[wanted], stored[wanted] + 1))
+    assert sorted(zip(places, rows, strict=True)) == list(enumerate(wanted))
+    index.forget_before(2**20 + 1)
+    assert sorted(index.candidates(stored[wanted])[1]) == sorted(wanted[wanted >= 2**20])
