@@ -66,6 +66,7 @@ BENCHMARKS = {
     "backbones": [
         f"backbone_speed {_PHOTOS} --threads 1 --cpu-time --count 64 --compile",
         f"backbone_serving {_PHOTOS} --rounds 3",
+        "stand_in_device",
         f"two_scorers {_PHOTOS}",
         "backbone_precision {data}",
     ],

@@ -3,7 +3,8 @@
 python -m benchmarks.against_release TASK_FOLDER    (with reference.parquet and holdout.parquet)
 
 Both run on Ray with one scorer and the same bundle, and are loaded in turn. CPU time is that of all
-a server's processes. The target is that throughput does not fall.
+a server's processes, and then of the two that there is only one of. The targets are half the CPU in
+each of those for Arrow batches, and twice the rate for single JSON records.
 """
 
 import argparse
@@ -13,35 +14,31 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.http_load import measure
 from benchmarks.peers.served import MODEL, arrow_batches, json_singles
-from benchmarks.server_cost import counted, with_cost
+from benchmarks.server_cost import served_rate, with_costs
 from benchmarks.tasks import print_table, read_task
-from benchmarks.timing import in_turns, spent, with_range
+from benchmarks.timing import in_turns, with_range
 from testing.released import RELEASE_1_0, ReleasedServer, run_python, source_of
 from testing.server import Server
 
 CONFIG = "scorers.max = 1"
+FIGURES = "Records a second", "CPU µs a record", "In the HTTP process", "In the aggregator"
 
 
-def rate(server, requests, connections, seconds):
-    """Until the last answer: a turn holds too few large batches to drop the one under way."""
-    before = counted(server, MODEL)
-    elapsed = spent(partial(measure, server.port, requests, connections, seconds, 0))
-    return (counted(server, MODEL) - before) / elapsed
-
-
-def compared(servers, requests, connections, options):
-    """The cells of one line, for the release's server and then this checkout's."""
-    load = requests, connections, options.seconds
-    jobs = {each: partial(with_cost, each, MODEL, partial(rate, each, *load)) for each in servers}
+def compared(title, servers, requests, connections, options):
+    """The lines of one load, for the release's server and then this checkout's."""
+    load = MODEL, requests, connections, options.seconds
+    jobs = {s: partial(with_costs, s, MODEL, partial(served_rate, s, *load)) for s in servers}
     in_turns(jobs, 1)  # to warm up
-    (old, old_cost), (new, new_cost) = (runs.T for runs in in_turns(jobs, options.rounds).values())
-    ratios = new / old
-    met = "yes" if np.median(ratios) >= 1 else "in some rounds" if ratios.max() >= 1 else "NO"
-    rates = [f"{np.median(old):,.0f}", f"{np.median(new):,.0f}", with_range(ratios)]
-    costs = [f"{np.median(cost):,.1f}" for cost in (old_cost, new_cost)]
-    return [*rates, met, *costs, with_range(new_cost / old_cost)]
+    released, current = (runs.T for runs in in_turns(jobs, options.rounds).values())
+    for figure, old, new in zip(FIGURES, released, current, strict=True):
+        yield (
+            title,
+            figure,
+            f"{np.median(old):,.1f}",
+            f"{np.median(new):,.1f}",
+            with_range(new / old),
+        )
 
 
 def main():
@@ -65,9 +62,12 @@ def main():
             ReleasedServer(source, folder / "old", bundle, config=CONFIG) as old,
             Server(folder / "new", bundle, config=CONFIG) as new,
         ):
-            rows = [[title, *compared((old, new), *load, options)] for title, load in loads.items()]
-    rates = "Records a second", "Release 1.0", "This checkout", "Ratio", "No fall"
-    print_table([*rates, "CPU µs a record, 1.0", "This checkout", "Ratio"], rows)
+            rows = [
+                line
+                for title, load in loads.items()
+                for line in compared(title, (old, new), *load, options)
+            ]
+    print_table(["Load", "", "Release 1.0", "This checkout", "Ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,24 @@
 """What a running `serve` has counted, and the CPU time that its processes took for it."""
 
 from contextlib import suppress
+from functools import partial
 
+import numpy as np
 import psutil
+
+from benchmarks.http_load import measure
+from benchmarks.timing import spent
 
 
 def counted(server, model):
     return server.status(model)["counters"]["records"]
+
+
+def served_rate(server, model, requests, connections, seconds):
+    """Until the last answer: a turn holds too few large batches to drop the one under way."""
+    before = counted(server, model)
+    elapsed = spent(partial(measure, server.port, requests, connections, seconds, 0))
+    return (counted(server, model) - before) / elapsed
 
 
 def cpu_seconds_of(server):
@@ -19,5 +31,16 @@ def cpu_seconds_of(server):
 
 def with_cost(server, model, rate):
     """The result of `rate()`, and the CPU microseconds that a record took meanwhile."""
-    before, start = counted(server, model), cpu_seconds_of(server)
-    return rate(), 1e6 * (cpu_seconds_of(server) - start) / (counted(server, model) - before)
+    return with_costs(server, model, rate)[:2]
+
+
+def with_costs(server, model, rate):
+    """The same, and then those of the HTTP process and of the aggregator alone."""
+    serial = server.process.pid, server.status(model)["aggregator"]["pid"]
+
+    def seconds():
+        own = (sum(psutil.Process(pid).cpu_times()[:2]) for pid in serial)
+        return np.array([cpu_seconds_of(server), *own])
+
+    before, start = counted(server, model), seconds()
+    return rate(), *(1e6 * (seconds() - start) / (counted(server, model) - before))

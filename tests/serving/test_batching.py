@@ -1,0 +1,116 @@
+"""Which requests share a batch, and that each still gets its own answer."""
+
+import asyncio
+import gzip
+import json
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cautious_monitor.config import ModelSettings
+from cautious_monitor.errors import InputError, TooLargeError
+from cautious_monitor.formats.bodies import Body, encode_arrow
+from cautious_monitor.serving import reading
+from cautious_monitor.serving.batcher import Batcher, Capacity
+from cautious_monitor.serving.clocks import steady_time
+from cautious_monitor.serving.local import LocalBackend
+from cautious_monitor.serving.pipeline import Pipeline
+from cautious_monitor.serving.queues import BodyQueue
+from cautious_monitor.serving.reading import Reader
+from cautious_monitor.serving.status import Activity
+from cautious_monitor.storage.store import TransientStore
+from testing.aggregation import bundle
+from testing.synthetic import task_table
+
+TABLE = task_table(60, seed=1).select(["embedding", "probabilities"])
+
+
+def body(form, ids):
+    table = TABLE[: len(ids)].append_column("id", pa.array(ids, pa.int64()))
+    if form == "junk":
+        return Body(b"{junk")
+    if form == "reordered":
+        table = table.select(["id", "probabilities", "embedding"])
+    content = json.dumps(table.to_pylist()).encode() if "json" in form else encode_arrow(table)
+    return Body(gzip.compress(content), "", True) if "gzip" in form else Body(content)
+
+
+def read(bodies, max_rows=1024, settings=None):
+    return Reader.of(bundle(), settings or ModelSettings()).read_bodies(bodies, max_rows)[0]
+
+
+def test_a_reader_stops_before_a_body_that_does_not_fit_but_always_takes_the_first():
+    assert read([body("json", range(n)) for n in (3, 4, 5, 1)], max_rows=10).counts == [3, 4]
+    assert read([body("json", range(n)) for n in (30, 1)], max_rows=10).counts == [30]
+    assert read([body(form, [1]) for form in ("json", "gzip json", "gzip arrow")]).counts == [1, 1]
+
+
+def test_small_bodies_that_inflate_do_not_add_up(monkeypatch):
+    monkeypatch.setattr(reading, "_JOINED_BYTES", 250_000)
+    small = Body(gzip.compress(json.dumps([{"text": "x" * 100_000}]).encode()), "", True)
+    assert read([small] * 50).counts == [1, 1]
+
+
+def test_each_unreadable_body_has_its_own_error():
+    settings = ModelSettings(limits={"max_padded_bytes": 1000})
+    counts = read(
+        [body("junk", []), body("json", range(50)), body("json", [1])], 9, settings
+    ).counts
+    assert [type(count) for count in counts] == [InputError, TooLargeError, int]
+
+
+FORMS = st.sampled_from(["json", "arrow", "reordered", "gzip json", "gzip arrow", "junk"])
+
+
+@given(st.lists(st.tuples(FORMS, st.integers(0, 5)), min_size=1, max_size=8))
+def test_bodies_that_arrive_together_get_the_answers_that_they_would_alone(requests):
+    ids = [range(100 * at, 100 * at + count) for at, (_, count) in enumerate(requests)]
+    bodies = [body(form, own) for (form, _), own in zip(requests, ids, strict=True)]
+
+    async def submit_all():
+        parts = TransientStore(), ModelSettings(), LocalBackend(), steady_time
+        await (pipeline := Pipeline(replace(bundle(), name="m"), *parts)).start()
+        calls = map(BodyQueue(pipeline).submit, bodies)
+        answers = await asyncio.gather(*calls, return_exceptions=True)
+        await pipeline.refresh()
+        await pipeline.stop()
+        return answers, pipeline
+
+    answers, pipeline = asyncio.run(submit_all())
+    alone = bundle().score(*(TABLE[name].to_pylist()[:5] for name in TABLE.column_names)).ood_score
+    for (form, count), own, answer in zip(requests, ids, answers, strict=True):
+        if form == "junk":
+            assert isinstance(answer, InputError)
+            continue
+        assert answer.is_arrow == ("json" not in form)
+        results = answer.results.to_pylist() if answer.is_arrow else answer.results
+        assert [result["id"] for result in results] == list(own)
+        assert [result["ood_score"] for result in results] == pytest.approx(alone[:count], abs=1e-3)
+    sent = sum(count for form, count in requests if form != "junk")
+    assert (pipeline.snapshot.counters.records, pipeline.activity.queued_records) == (sent, 0)
+
+
+def test_only_a_full_batch_takes_a_further_lane():
+    started = []
+
+    async def run():
+        async def process(items):
+            started.append(items)
+            await finish.wait()
+            return items
+
+        finish, capacity = asyncio.Event(), Capacity(lanes=1, full_lanes=2, batch_records=3)
+        batcher, calls, seen = Batcher(process, lambda: capacity, Activity()), [], []
+        for item in range(8):
+            calls.append(asyncio.create_task(batcher.submit(item, b"", 1)))
+            for _ in range(4):
+                await asyncio.sleep(0)
+            seen.append(len(started))
+        finish.set()
+        return seen, await asyncio.gather(*calls)
+
+    assert asyncio.run(run()) == ([1, 1, 1, 2, 2, 2, 2, 2], list(range(8)))
+    assert started == [[0], [1, 2, 3], [4, 5, 6], [7]]
