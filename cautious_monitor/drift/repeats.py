@@ -48,30 +48,35 @@ class Repeats:
         latest = saved.get(_LATEST, _NO_INPUTS).reshape(-1, WIDTH)
         # A row for each slot: its last point, and the length of its run.
         ends = saved.get(_BY_SEGMENT, _NO_INPUTS[:0]).reshape(-1, WIDTH + 1)
-        missing = max(int(slots.max()) + 1 - len(ends), 0)
-        ends = np.concatenate([ends, np.full((missing, WIDTH + 1), np.nan)])
+        if (missing := int(slots.max()) + 1 - len(ends)) > 0:
+            ends = np.concatenate([ends, np.full((missing, WIDTH + 1), np.nan)])
 
         points = np.concatenate([ends[:, :WIDTH], latest, sketches.points])
         first = len(points) - count
         runs = np.ones(len(points))
         runs[: len(ends)] = ends[:, WIDTH]
         before, lasts = _places_in_segments(slots, first)
-        copies, excused = np.ones(count, int), np.zeros(count, int)
+        copies, excused = np.ones(count, int), np.full(count, self._sketch.chance_copies)
         near = _near_any(points[len(ends) : first + MEMORY_RECORDS], radii[:MEMORY_RECORDS])
         near = np.concatenate([near, sketches.near])
         near |= _squares(points.take(before, axis=0) - sketches.points) <= np.square(_REACH * radii)
-        for row in near.nonzero()[0].tolist():
-            place, limit = first + row, radii[row] ** 2
-            recent = points[place - MEMORY_RECORDS : place]
-            same = np.flatnonzero(_squares(recent - points[place]) <= limit)
+        rows = near.nonzero()[0]
+        for row, last, radius in zip(
+            *(x.tolist() for x in (rows, before[rows], radii[rows])), strict=True
+        ):
+            place, limit = first + row, radius**2
+            point, start = points[place], place - MEMORY_RECORDS
+            is_same = _squares(points[start:place] - point) <= limit
+            same = is_same.nonzero()[0]
             copies[row] += len(same)
-            if _squares(points[before[row]] - points[place]) <= limit:
-                runs[place], points[place] = runs[before[row]] + 1, points[before[row]]
+            if is_same[last - start] if last >= start else _squares(points[last] - point) <= limit:
+                runs[place], points[place] = runs[last] + 1, points[last]
             elif len(same):
-                points[place] = recent[same[-1]]
-            excused[row] = self._usual_copies(points[place], limit)
+                points[place] = points[start + same[-1]]
+            if len(self._sketch.common):
+                excused[row] += self._usual_copies(points[place], limit)
 
-        seen, places = slots[lasts], first + lasts
+        ends, seen, places = ends.copy(), slots[lasts], first + lasts
         ends[seen, :WIDTH], ends[seen, WIDTH] = points[places], runs[places]
         self._table.put((_NAME, UNTIMED, _LATEST), points[-MEMORY_RECORDS:].flatten())
         self._table.put((_NAME, UNTIMED, _BY_SEGMENT), ends.ravel())
@@ -80,11 +85,9 @@ class Repeats:
     def _usual_copies(self, point: Floats, limit: float) -> int:
         """How many copies it is normal to have among the latest, going by the reference."""
         sketch = self._sketch
-        if len(sketch.common) == 0:
-            return sketch.chance_copies
         same = _squares(sketch.common - point) <= limit
         expected = MEMORY_RECORDS * float(sketch.common_shares[same].sum())
-        return sketch.chance_copies + math.ceil(expected + _USUAL_DEVIATIONS * math.sqrt(expected))
+        return math.ceil(expected + _USUAL_DEVIATIONS * math.sqrt(expected))
 
 
 def _places_in_segments(slots: Ints, first: int) -> tuple[Ints, Ints]:

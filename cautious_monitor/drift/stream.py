@@ -110,6 +110,10 @@ class Stream:
         judgement = self._judgement(now)
         return judgement.latch.verdict(judgement.evidence, lacking, self._context, now)
 
+    def age(self, now: float) -> float:
+        """The seconds since its last data, or 0 if it has had none."""
+        return 0 if self._latch.last_data is None else max(now - self._latch.last_data, 0)
+
     def stored(self) -> StoredStream:
         return {"latch": self._latch.stored(), "needed": self._needed}
 

@@ -109,21 +109,30 @@ class LabelTest(WindowedTest):
         pass
 
     def add_labels(self, labels: CountedLabels, now: float) -> None:
+        sums: dict[int, Floats] = {}  # by the number of labels, since as a rule all are live
         for name, among in ((_ALL, labels.tested), (_LIVE, labels.tested & labels.live)):
             stream = self._streams[name]
-            # Corrections are no fair sample, so they mend the labels that they replace.
-            mended = labels.take(among & labels.corrections)
-            for serial in np.unique(mended.serials).tolist():
-                own = mended.take(mended.serials == serial)
-                added, removed = (self._stratified(own.take(own.signs == s)) for s in (1, -1))
-                stream.amend(serial, padded_sum([added, -removed]))
-            if len(new := labels.take(among & ~labels.corrections)):
-                stream.add(self._stratified(new), now, int(new.serials[0]))
+            if (corrections := among & labels.corrections).any():
+                self._mend(stream, labels.take(corrections))
+            if count := len(new := labels.take(among & ~labels.corrections)):
+                if count not in sums:
+                    sums[count] = self._stratified(new)
+                stream.add(sums[count], now, int(new.serials[0]))
         # If records are no longer live, only the other labels can still end that stream's alarm.
-        of_all, of_live = (stream.verdict(self._lacking, now) for stream in self._streams.values())
-        behind = (of_live.evidence_age_seconds or 0) - (of_all.evidence_age_seconds or 0)
-        if of_live.firing and not of_all.firing and behind > self._context.longest_window_seconds:
-            self._streams[_LIVE].forget()
+        of_all, of_live = self._streams.values()
+        if of_live.age(now) - of_all.age(now) > self._context.longest_window_seconds:
+            all_fires, live_fires = (
+                s.verdict(self._lacking, now).firing for s in (of_all, of_live)
+            )
+            if live_fires and not all_fires:
+                of_live.forget()
+
+    def _mend(self, stream: Stream, corrections: CountedLabels) -> None:
+        """Corrections are no fair sample, so they mend the labels that they replace."""
+        for serial in np.unique(corrections.serials).tolist():
+            own = corrections.take(corrections.serials == serial)
+            added, removed = (self._stratified(own.take(own.signs == s)) for s in (1, -1))
+            stream.amend(serial, padded_sum([added, -removed]))
 
     def _stratified(self, labels: CountedLabels) -> Floats:
         return by_stratum(self._sums, labels.judged, labels.strata)

@@ -56,8 +56,9 @@ class Windows:
     def add_labels(self, labels: CountedLabels, now: float) -> None:
         """A label counts at its record's time."""
         for sign in (-1, 1):
-            own = labels.take(labels.signs == sign)
-            self.add_judged(own.judged, own.times, own.slots, now, sign)
+            if (signed := labels.signs == sign).any():
+                own = labels.take(signed)
+                self.add_judged(own.judged, own.times, own.slots, now, sign)
 
     def add_judged(
         self, judged: Judged, times: Floats, slots: Ints, now: float, sign: int = 1

@@ -289,6 +289,8 @@ class Performance:
 
     def _mend(self, labels: CountedLabels) -> bool:
         """Corrections are no fair sample, so they take the places of the labels they replace."""
+        if not labels.corrections.any():
+            return False
         removed, added = (labels.take(labels.corrections & (labels.signs == s)) for s in (-1, 1))
         if not len(removed) or (position := self._log.mend(removed, added)) is None:
             return False
