@@ -138,7 +138,7 @@ class Aggregator:
         journal, records, answers, now = self._journal, scored.records, scored.answers, clock.now
         first_row, count = journal.ledger.next_row, len(scored)
         if has_inputs := records.inputless is None or not records.inputless.any():
-            journal.payloads.append(first_row, records, digest.checksums if digest else None, now)
+            journal.payloads.append(first_row, records, digest.checksums if digest else (), now)
         rows = np.arange(first_row, first_row + count)
         # A time in the future is a wrong clock, and would sit in the windows for too long.
         wall_times = np.fmin(records.timestamps, clock.wall)

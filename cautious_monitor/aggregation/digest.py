@@ -3,14 +3,20 @@
 There are many scorers, and they have just read the embeddings.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cautious_monitor.arrays import padded_sum
 from cautious_monitor.drift.harder import FallSums, HarderTest
 from cautious_monitor.drift.novelty import MAX_RECORDS, Ranks, fading_sums
 from cautious_monitor.drift.ood import OodTest
-from cautious_monitor.drift.repeats import sketches_of
+from cautious_monitor.drift.repeats import joined_sketches, sketches_of
 from cautious_monitor.drift.shift import ShiftTest, make_up_sums
 from cautious_monitor.drift.sketch import sketch_of
+from cautious_monitor.records import Records
 from cautious_monitor.scoring.bundle import Bundle
-from cautious_monitor.scoring.scored import Digest, Scored
+from cautious_monitor.scoring.scored import Digest, Scored, ScoredBatch
+from cautious_monitor.storage.database import MAX_BATCH_RECORDS
 from cautious_monitor.storage.payload_layout import checksums_of
 from cautious_monitor.windows.sliding import record_sums
 
@@ -26,3 +32,26 @@ def digest_of(scored: Scored, bundle: Bundle) -> Digest | None:
     if len(scores) <= MAX_RECORDS:
         sums[OodTest.name] = fading_sums(Ranks.of(scores), profile)
     return Digest(checksums_of(scored.records), sketches_of(embeddings, sketch_of(bundle)), sums)
+
+
+def joined(parts: Sequence[ScoredBatch]) -> ScoredBatch:
+    """`ScoredBatch.merge` of scorers' batches, with what holds of their digests for the whole."""
+    batch, digests = ScoredBatch.merge(parts), [part.digest for part in parts if part.digest]
+    if len(parts) == 1 or len(digests) < len(parts):
+        return batch
+    names = {name for each in digests for name in each.sums} - {OodTest.name}  # its sums fade
+    sums = {
+        name: padded_sum([each.sums[name] for each in digests if name in each.sums])
+        for name in names
+    }
+    checksums = []
+    if _keep_their_payloads([part.scored.records for part in parts]):
+        checksums = [checksum for each in digests for checksum in each.checksums]
+    sketches = joined_sketches([each.sketches for each in digests])
+    return replace(batch, digest=Digest(checksums, sketches, sums))
+
+
+def _keep_their_payloads(parts: Sequence[Records]) -> bool:
+    """Whether they stay the same once joined, which pads each to the others' columns."""
+    layouts = {(part.probabilities.shape[1], part.log_masses is None) for part in parts}
+    return len(layouts) == 1 and all(len(part) % MAX_BATCH_RECORDS == 0 for part in parts[:-1])

@@ -10,6 +10,7 @@ from cautious_monitor.aggregation import acceptance
 from cautious_monitor.aggregation.aggregator import Aggregator
 from cautious_monitor.aggregation.clock import ModelClock
 from cautious_monitor.aggregation.crowd_search import CrowdSearch, Searching
+from cautious_monitor.aggregation.digest import joined
 from cautious_monitor.aggregation.evaluator import Baseline, Evaluator
 from cautious_monitor.aggregation.mixed_batches import add_by_version
 from cautious_monitor.aggregation.refill import Refill
@@ -94,7 +95,7 @@ class ModelState:
         self, now: float, refusals: Sequence[Refusal], *batches: ScoredBatch
     ) -> tuple[Scores, AdaptiveTable | None]:
         """The same for a batch that came in parts. `refusals` take the place of their own."""
-        return self.add_records(replace(ScoredBatch.merge(batches), refusals=refusals), now)
+        return self.add_records(replace(joined(batches), refusals=refusals), now)
 
     def add_labels(self, labels: Labels, refused: int, now: float) -> Ints:
         """A LabelStatus for each label. `refused` counts those that validation left out."""

@@ -1,6 +1,7 @@
 """Counts how often each input, or a near-copy of it, has come lately."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,6 +28,18 @@ _USUAL_DEVIATIONS = 4
 def sketches_of(embeddings: Floats, sketch: Sketch) -> Sketches:
     points, radii = sketch.of(embeddings)
     return Sketches(points, radii, _near_any(points, radii[MEMORY_RECORDS:]))
+
+
+def joined_sketches(parts: Sequence[Sketches]) -> Sketches:
+    """Of consecutive batches, as if they had been one."""
+    points = np.concatenate([part.points for part in parts])
+    radii = np.concatenate([part.radii for part in parts])
+    near, start = [], 0
+    for part in parts:  # its first records have yet to meet those before them
+        first, end = max(start, MEMORY_RECORDS), start + min(len(part.radii), MEMORY_RECORDS)
+        near += [_near_any(points[first - MEMORY_RECORDS : end], radii[first:end]), part.near]
+        start += len(part.radii)
+    return Sketches(points, radii, np.concatenate(near))
 
 
 class Repeats:

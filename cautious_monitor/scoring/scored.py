@@ -28,7 +28,7 @@ class Sketches:
     radii: Floats
     """As `Sketch.of` gives them."""
     near: Bools
-    """Whether an earlier one may be a copy, for all but the first, which need earlier batches."""
+    """Whether an earlier one may be a copy, for each past the first `MEMORY_RECORDS`."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Digest:
     """What a scorer has worked out for the aggregator. It holds only for the batch as a whole."""
 
     checksums: Sequence[int]
-    """Of the payloads, less their raw inputs."""
+    """Of the payloads, less their raw inputs. Empty if they are not known."""
     sketches: Sketches
     sums: Mapping[str, Floats]
     """By the name of a test or of a window's sums, as if no record had a segment."""

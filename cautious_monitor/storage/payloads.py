@@ -58,9 +58,12 @@ class Payloads:
         self._forgotten: list[int] = []
 
     def append(
-        self, first_row: int, records: Records, checksums: Sequence[int] | None, now: float
+        self, first_row: int, records: Records, checksums: Sequence[int], now: float
     ) -> None:
-        """A payload for each of the ledger's batches. They may exceed the budget."""
+        """A payload for each of the ledger's batches. They may exceed the budget.
+
+        `checksums` are their `checksums_of`, or empty if those are not at hand.
+        """
         if self._max_bytes == 0:
             return
         for number, parts in enumerate(encode(records, checksums or checksums_of(records))):

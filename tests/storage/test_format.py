@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import sqlite3
+import struct
 from contextlib import closing
 from dataclasses import fields, replace
 
@@ -15,13 +16,17 @@ from cautious_monitor.drift.calibration import MakeUpSums
 from cautious_monitor.drift.cusum import Cusums
 from cautious_monitor.drift.harder import FallSums
 from cautious_monitor.errors import DeploymentError
+from cautious_monitor.records import Expected, validate_records
 from cautious_monitor.refitting.stored import progress_from, stored_progress
 from cautious_monitor.sources.loggers.event import Event
+from cautious_monitor.storage import payload_layout
 from cautious_monitor.storage.checksums import seal
+from cautious_monitor.storage.database import open_transient
 from cautious_monitor.storage.entries import SCORES, TRUTHS
 from cautious_monitor.storage.folder import ModelFolder
 from cautious_monitor.storage.inbox import pairing_key
 from cautious_monitor.storage.migrations import MIGRATIONS
+from cautious_monitor.storage.state import StoredSums
 from cautious_monitor.windows.buckets import BUCKETS_PER_WINDOW
 from cautious_monitor.windows.conditional import ConditionalSums
 from cautious_monitor.windows.sums import GridSums, LabelSums, TrafficSums
@@ -213,6 +218,31 @@ def test_the_bytes_of_records_labels_and_events():
     assert pairing_key("a", "é") == hashlib.blake2b(b"a\xff\xc3\xa9", digest_size=16).digest()
     head = b'{"kind":"request","id":"1","scope":"s","time":2.0,"segment":"x","place":["t",3,4]}'
     assert Event.unpacked(head + b"\n{}") == Event("request", "1", "s", 2, b"{}", "x", ("t", 3, 4))
+
+
+def test_the_bytes_of_a_payload():
+    rows = [{"embedding": [1, 2], "probabilities": [0.25, 0.75]}]
+    records = validate_records(rows, Expected())[0]
+    (parts,) = payload_layout.encode(records, payload_layout.checksums_of(records))
+    head = b"payload2" + struct.pack("<4I", 1, 0, 2, 2)
+    assert b"".join(parts) == seal(head + struct.pack("<qd4f", 2, 0.75, 1, 2, 0.25, 0.75))
+
+
+def test_the_latest_sums_share_a_row_until_others_change():
+    database, first, second = open_transient(spill=False), ("a", 60, 1), ("b", 0, 2)
+    sums, one, two = StoredSums(database), struct.pack("<d", 1), struct.pack("<2d", 2, 2)
+
+    def write(changes):
+        sums.write(changes)
+        rows = {row[:3]: row[3][:-4] for row in database.execute("SELECT * FROM sums")}
+        return rows, {key: value.tolist() for key, value in StoredSums(database).read().items()}
+
+    rows, _ = write({first: np.ones(1), second: np.full(2, 2.0)})
+    assert rows == {("", 0, 0): b'[[["a",60,1],1],[["b",0,2],2]]\n' + one + two}
+    rows, read = write({first: np.zeros(1)})
+    assert (rows[second], read) == (two, {first: [0], second: [2, 2]})
+    assert write({second: np.ones(1)})[1] == {first: [0], second: [1]}
+    assert write({second: None})[1] == {first: [0]}
 
 
 def test_a_moved_folder_gives_the_same_answers(tmp_path):
