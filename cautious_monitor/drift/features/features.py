@@ -158,7 +158,7 @@ class FeaturesTest:
 
 def _evidence(records: CountedRecords, table: TableProfile) -> Bools:
     """Repeats are none, unless they are rows of gaps or defaults, which are all alike."""
-    counts = records.screened.fresh
+    counts = records.screened.fresh.copy()
     if len(repeats := np.flatnonzero(records.screened.live & ~counts)):
         binned = table.model.bins.of(records.embeddings[repeats])
         is_rare = table.shares[np.arange(binned.shape[1]), binned] < 0.01
