@@ -16,7 +16,7 @@ from benchmarks.tasks import print_table
 from testing.released import RELEASE_1_0, python_on, source_of
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-ROUNDS, CALLS = 10, 25
+ROUNDS, CALLS = 8, 20
 RECORD_BYTES = 2100
 
 
@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", type=Path)
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 25, 1024])
-    parser.add_argument("--payload-mib", type=int, default=1024)
+    parser.add_argument("--payload-mib", type=int, default=256)
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         sources = source_of(RELEASE_1_0, Path(folder)), CHECKOUT

@@ -73,11 +73,8 @@ class Repeats:
         near = _near_any(points[len(ends) : first + MEMORY_RECORDS], radii[:MEMORY_RECORDS])
         near = np.concatenate([near, sketches.near])
         near |= _squares(points.take(before, axis=0) - sketches.points) <= np.square(_REACH * radii)
-        rows = near.nonzero()[0]
-        for row, last, radius in zip(
-            *(x.tolist() for x in (rows, before[rows], radii[rows])), strict=True
-        ):
-            place, limit = first + row, radius**2
+        for row in near.nonzero()[0].tolist():
+            place, last, limit = first + row, before.item(row), radii.item(row) ** 2
             point, start = points[place], place - MEMORY_RECORDS
             is_same = _squares(points[start:place] - point) <= limit
             same = is_same.nonzero()[0]
