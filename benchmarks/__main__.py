@@ -69,6 +69,8 @@ BENCHMARKS = {
         "stand_in_device",
         f"two_scorers {_PHOTOS}",
         "backbone_precision {data}",
+        "decoding",
+        f"resizing_effect {_PHOTOS}",
     ],
     "studies": [
         "withheld_classes {data} {work}/withheld",

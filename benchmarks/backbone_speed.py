@@ -128,6 +128,8 @@ def measure(name: str, spec: str, model, transform, images: list[bytes], argumen
         f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f}); "
         f"lowest cosine to plain {cosine:.5f}"
     )
+    for shortcut, state in backbone.shortcuts.items():
+        print(f"  {shortcut}: {state}")
     if arguments.compile:
         other = compiled(load_backbone(spec, options))
         started = time.perf_counter()

@@ -177,8 +177,14 @@ class BatchedBackbone(ABC):
     def _not_finite(self) -> str:
         return f"the backbone gave NaN or infinity in {self._runtime.precision}"
 
+    def _run(self, staged: Any) -> Output:
+        return self._forward(staged)
+
+    def _release_memory(self) -> None:  # noqa: B027
+        """Called when the device has run out of it."""
+
     def _submit(self, batch: Batch) -> Pending:
-        return self._queue.submit(partial(self._forward, self._stage(batch.values)))
+        return self._queue.submit(partial(self._run, self._stage(batch.values)))
 
     def _launch(self, batch: Batch, faults: Faults, divisor: int) -> list[tuple[Batch, Pending]]:
         """Starts a batch. If that fails, halves it until the bad record is alone or it fits."""
@@ -203,6 +209,8 @@ class BatchedBackbone(ABC):
                 raise
             reason, detail = "scorer", f"{self.device} has too little memory for this record"
         # Retry outside the handler, whose traceback still holds the tensors.
+        if reason == "scorer":
+            self._release_memory()
         if len(batch) == 1:
             faults.add(int(batch.rows[0]), reason, detail)
             return [], 0

@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from cautious_monitor.arrays import Ints
 from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.backbones.examples import QUESTION
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.pretrained import Pretrained
 from cautious_monitor.backbones.runtime import choose_runtime
@@ -69,7 +70,7 @@ class CausalBackbone(TokenBackbone):
         super().__init__(runtime, pin)
 
     def _examples(self, count: int) -> pa.Array:
-        return pa.array([{"question": "Ready?", "choices": ["yes", "not quite yet"]}] * count)
+        return pa.array([QUESTION] * count)
 
     def _lengths(self, values: pa.Array) -> Ints:
         return token_counts(values.field("prompt"))

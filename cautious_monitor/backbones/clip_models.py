@@ -63,7 +63,8 @@ def load(name: str, revision: str | None, options: BackboneOptions) -> ImageBack
     }
     simplify_clip_transformer(model.visual)
     network = _Network(model.visual, class_vectors)  # drops the text tower, to free its memory
-    return ImageBackbone(network, Preprocessing.of(pipeline), runtime, pin, names)
+    preprocessing = Preprocessing.of_pipeline(pipeline, options.quick_resizing)
+    return ImageBackbone(network, preprocessing, runtime, pin, names)
 
 
 @torch.no_grad()

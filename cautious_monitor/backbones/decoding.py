@@ -2,10 +2,12 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cautious_monitor.errors import InputError
 
@@ -16,18 +18,46 @@ MAX_ASPECT_RATIO = 64
 
 # Pillow knows dozens more, among them EPS, which it hands to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+# The EXIF orientations for which turning an image upright does each of these.
+_SIDEWAYS, _ROWS_REVERSED, _COLUMNS_REVERSED = (5, 6, 7, 8), (3, 4, 7, 8), (2, 3, 6, 7)
 
 # Our own limit is lower, and refuses such an image with a message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
+class Reduced(NamedTuple):
+    image: Image.Image
+    full: tuple[int, int]
+    """The upright (height, width) before it was reduced."""
+    factor: int
+    origin: tuple[float, float]
+    """Where the full image starts in it, as (top, left). Its edge pixels may be part padding."""
+
+
 def decode_image(data: bytes) -> Image.Image:
+    return decode_reduced(data, lambda full: 1).image
+
+
+def decode_reduced(data: bytes, reduction: Callable[[tuple[int, int]], int]) -> Reduced:
+    """A JPEG's sides are divided by the `reduction` for its size: 1, 2, 4 or 8."""
     try:
         image = _open(data)
+        width, height = image.size
+        factor = reduction((height, width))
+        if factor > 1 and not image.draft(None, (width // factor, height // factor)):
+            factor = 1
         image.load()
+        orientation = 1
         with suppress(Exception):  # damaged metadata is no reason to refuse an image
+            orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
             ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image)
+        if factor == 1:
+            return Reduced(_as_rgb(image), (image.height, image.width), 1, (0, 0))
+        if orientation in _SIDEWAYS:
+            height, width = width, height
+        top = image.height - height / factor if orientation in _ROWS_REVERSED else 0
+        left = image.width - width / factor if orientation in _COLUMNS_REVERSED else 0
+        return Reduced(_as_rgb(image), (height, width), factor, (top, left))
     except InputError:
         raise
     except Image.DecompressionBombError as error:
@@ -46,24 +76,19 @@ def pixel_count(data: bytes) -> int:
     return 1
 
 
-def example_image() -> bytes:
-    """A small encoded image, for trying a network."""
-    ramp = Image.linear_gradient("L")
-    encoded = io.BytesIO()
-    Image.merge("RGB", [ramp, ramp.rotate(90), Image.radial_gradient("L")]).save(encoded, "BMP")
-    return encoded.getvalue()
-
-
 def _open(data: bytes) -> Image.Image:
     """Reads only the header."""
     Image.init()
     image = Image.open(io.BytesIO(data), formats=[form for form in _FORMATS if form in Image.OPEN])
-    width, height = image.size
+    check_size(*image.size)
+    return image
+
+
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise InputError(f"is {width} × {height}, over the limit of {MAX_PIXELS:,} pixels")
     if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
         raise InputError(f"is {width} × {height}, thinner than the limit of {MAX_ASPECT_RATIO}:1")
-    return image
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -11,11 +11,13 @@ from PIL import Image
 
 from cautious_monitor.arrays import Ints
 from cautious_monitor.backbones.batched import BatchedBackbone
+from cautious_monitor.backbones.cuda.graphs import sizes_up_to
 from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.backbones.examples import SENTENCE, example_texts
 from cautious_monitor.backbones.images import ImageBackbone
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.pooling import last_token, read_pooling
-from cautious_monitor.backbones.preprocessing import Preprocessing, ProcessorCall
+from cautious_monitor.backbones.preprocessing import Preprocessing
 from cautious_monitor.backbones.pretrained import Pretrained
 from cautious_monitor.backbones.runtime import choose_runtime
 from cautious_monitor.backbones.text_preparers import TextPreparer
@@ -26,6 +28,8 @@ from cautious_monitor.errors import InputError
 
 _MAX_TOKENS = 8192
 """The limit for a model that states none, or states one too large to fit in memory."""
+# A larger batch keeps the card busy for as long as its launch takes, and needs no graph.
+_GRAPH_ROWS, _GRAPH_TOKENS = (1, 8, 32, 128), (16, 32, 64, 128)
 
 
 class _Head:
@@ -94,7 +98,16 @@ class TextBackbone(TokenBackbone):
         super().__init__(runtime, pin, self._head.class_names if self._head else ())
 
     def _examples(self, count: int) -> pa.Array:
-        return pa.array(["A short sentence to begin with."] * count)
+        return pa.array([SENTENCE] * count)
+
+    def _test_inputs(self) -> pa.Array:
+        return pa.array(example_texts(self.call_inputs, self._usual_tokens))
+
+    def _graph_samples(self) -> tuple[torch.Tensor, list[list[int]]]:
+        texts = pa.array(example_texts(_GRAPH_ROWS[-1], _GRAPH_TOKENS[-1]))
+        tokens = padded(self._preparer.prepare(texts).ready.values)[:, : _GRAPH_TOKENS[-1]]
+        sizes = map(sizes_up_to, tokens.shape, (_GRAPH_ROWS, _GRAPH_TOKENS))
+        return torch.from_numpy(tokens), list(sizes)
 
     def _lengths(self, values: pa.Array) -> Ints:
         return token_counts(values)
@@ -165,15 +178,17 @@ def _load_for_images(
         model = source.model(transformers.AutoModel, runtime, config=config)
     processor = source.part(transformers.AutoImageProcessor)
     sizes: dict[str, dict[str, int]] = {}
-    prepare = ProcessorCall(processor, sizes)
-    wide, tall = (prepare(Image.new("RGB", size)).shape for size in ((48, 32), (32, 48)))
+    wide, tall = (
+        processor(Image.new("RGB", size), return_tensors="pt")["pixel_values"].shape
+        for size in ((48, 32), (32, 48))
+    )
     if wide != tall:
         raise InputError(
             f"{source.weights.location} takes images of varying size, which cannot share a batch; "
             "load it yourself in a python:module:factory backbone"
         )
     if options.image_size:
-        scale = options.image_size / wide[0]
+        scale = options.image_size / wide[2]
         for name in ("size", "crop_size"):
             if edges := dict(getattr(processor, name, None) or {}):
                 sizes[name] = {edge: round(px * scale) for edge, px in edges.items() if px}
@@ -185,7 +200,8 @@ def _load_for_images(
     }
     network = _ImageNetwork(model, head, resized=bool(options.image_size))
     names = head.class_names if head else ()
-    return ImageBackbone(network, Preprocessing.whole(prepare), runtime, pin, names)
+    preprocessing = Preprocessing.of_processor(processor, sizes, options.quick_resizing)
+    return ImageBackbone(network, preprocessing, runtime, pin, names)
 
 
 def _is_a(config: Any, task: str) -> bool:

@@ -62,6 +62,7 @@ def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
         templates=tuple(pin.get("templates", ())),
         own_head=pin.get("own_head"),
         image_size=pin.get("image_size"),
+        quick_resizing="resizing" in pin,
         max_tokens=pin.get("max_tokens"),
     )
     spec = str(pin.get("spec"))

@@ -1,7 +1,7 @@
 """How to run a backbone, and which of its heads to use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cautious_monitor.errors import InputError
@@ -24,6 +24,8 @@ class BackboneOptions:
     """CPU threads for the whole process. None leaves torch's choice."""
     batch_size: int | None = None
     """The most records in one forward pass. None suits the device."""
+    preparing_cores: float | None = field(default=None, kw_only=True)
+    """The cores that run its preparer. A card decodes what they cannot. None is `threads`."""
     allow_code: tuple[str, ...] = ()
     """The `python:module:factory` specs that a bundle may run."""
 
@@ -46,6 +48,8 @@ class BackboneOptions:
     """Pixels a side, in place of the model's own input size."""
     max_tokens: int | None = None
     """A text keeps its first tokens, and a question its last. None is the model's own limit."""
+    quick_resizing: bool = True
+    """False resizes with the model's own library, as pins that do not name a `resizing` need."""
 
     def __post_init__(self) -> None:
         for template in self.templates:

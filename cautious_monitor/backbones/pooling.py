@@ -13,7 +13,7 @@ from cautious_monitor.errors import InputError
 
 
 def last_token(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    return states[torch.arange(len(states)), mask.sum(dim=1) - 1]
+    return states[torch.arange(len(states), device=states.device), mask.sum(dim=1) - 1]
 
 
 def _weighted_mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

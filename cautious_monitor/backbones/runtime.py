@@ -23,7 +23,8 @@ class Runtime:
     precision: str
     threads: int
     batch_size: int | None
-    memory_bytes: int = 0
+    preparing_cores: float
+    memory_bytes: int
     """The size of a CUDA card, and 0 for other devices."""
 
     @property
@@ -44,10 +45,8 @@ class Runtime:
         return torch.autocast(self.device.type, self.dtype if enabled else None, enabled)
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Copies to the device. From pinned memory, CUDA does so faster and asynchronously."""
-        if self.device.type == "cuda":
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.to(self.device)
+        """Copies to the device. From pinned memory, CUDA does so without waiting."""
+        return tensor.to(self.device, non_blocking=self.device.type == "cuda")
 
 
 def choose_runtime(options: BackboneOptions) -> Runtime:
@@ -63,7 +62,9 @@ def choose_runtime(options: BackboneOptions) -> Runtime:
     if device.type == "cpu":
         _reuse_freed_memory()
     memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
-    return Runtime(device, precision, torch.get_num_threads(), options.batch_size, memory)
+    threads = torch.get_num_threads()
+    cores = options.preparing_cores or threads
+    return Runtime(device, precision, threads, options.batch_size, cores, memory)
 
 
 def _choose_device(name: str) -> torch.device:

@@ -48,7 +48,8 @@ def load(name: str, revision: str | None, options: BackboneOptions) -> ImageBack
     pipeline: Any = create_transform(**config)
     if config["input_size"][0] == 1:
         pipeline.transforms.insert(0, Grayscale())
-    return ImageBackbone(network, Preprocessing.of(pipeline), runtime, pin, names)
+    preprocessing = Preprocessing.of_pipeline(pipeline, options.quick_resizing)
+    return ImageBackbone(network, preprocessing, runtime, pin, names)
 
 
 def _locate(name: str, revision: str | None) -> tuple[str, Weights, dict[str, Any]]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import torch
 
 from cautious_monitor.arrays import Ints
-from cautious_monitor.backbones.batched import BatchedBackbone
+from cautious_monitor.backbones.accelerated import AcceleratedBackbone
 from cautious_monitor.backbones.prepared import Batch
 from cautious_monitor.backbones.tokenisers import token_counts
 
@@ -21,7 +21,7 @@ _CHUNK_SIZE = 4096
 _PADDING_SHARE = 1 / 8
 
 
-class TokenBackbone(BatchedBackbone):
+class TokenBackbone(AcceleratedBackbone):
     """Batches inputs of like length, up to a number of tokens."""
 
     _usual_tokens = 32

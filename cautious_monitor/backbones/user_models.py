@@ -12,9 +12,10 @@ from typing import Any, get_args
 import pyarrow as pa
 import torch
 
-from cautious_monitor.backbones.batched import BatchedBackbone
-from cautious_monitor.backbones.decoding import MAX_PIXELS, example_image, pixel_count
+from cautious_monitor.backbones.accelerated import AcceleratedBackbone
+from cautious_monitor.backbones.decoding import MAX_PIXELS, pixel_count
 from cautious_monitor.backbones.device_queue import DeviceQueue, Output
+from cautious_monitor.backbones.examples import QUESTION, SENTENCE, example_image
 from cautious_monitor.backbones.options import BackboneOptions
 from cautious_monitor.backbones.prepared import Batch
 from cautious_monitor.backbones.runtime import choose_runtime, is_out_of_memory
@@ -36,7 +37,7 @@ _PROBE_VALUES = 32
 _LEAST_LOGIT = -30  # otherwise a class at -inf would dominate the probe
 
 
-class UserBackbone(BatchedBackbone):
+class UserBackbone(AcceleratedBackbone):
     def __init__(self, name: str, options: BackboneOptions) -> None:
         if options.precision == "auto":  # the model may not work in lower precision
             options = replace(options, precision="fp32")
@@ -108,11 +109,7 @@ class UserBackbone(BatchedBackbone):
         return max(1, (self._runtime.batch_size or usual) // self._batch_divisor)
 
     def _examples(self, count: int) -> pa.Array:
-        examples = {
-            "image": example_image(),
-            "text": "A short sentence to begin with.",
-            "question": {"question": "Ready?", "choices": ["yes", "not quite yet"]},
-        }
+        examples = {"image": example_image(), "text": SENTENCE, "question": QUESTION}
         return pa.array([examples[self.raw_input]] * count)
 
     def _chunk_size(self, inputs: pa.Array) -> int:

@@ -62,7 +62,7 @@ class ScorerRecipe:
             num_gpus=self.share.gpus,
             max_concurrency=_BACKBONE_CALLS,
             scheduling_strategy="SPREAD",
-        ).remote(self.settings, self.allow_code)
+        ).remote(self.settings, self.allow_code, self.share.max_preparers / self.share.max_scorers)
 
     def calls_in_flight(self, bundle: Bundle) -> int:
         return _BACKBONE_CALLS if bundle.backbone else _PLAIN_CALLS

@@ -137,13 +137,19 @@ class Worker(ABC):
 class ScorerActor(Worker):
     """Each call in flight has a thread, so that one prepares while another has the device."""
 
-    def __init__(self, settings: ModelSettings, allow_code: tuple[str, ...]) -> None:
+    def __init__(
+        self, settings: ModelSettings, allow_code: tuple[str, ...], preparers: float = 0
+    ) -> None:
         super().__init__(threads := settings.scorers.cpus)
         self._settings = settings
         # A CUDA device that Ray did not hand out is somebody else's. Ray does not manage Apple's.
         device = "auto" if ray.get_gpu_ids() or sys.platform == "darwin" else "cpu"
         options = BackboneOptions(
-            device, settings.scorers.precision, threads, allow_code=allow_code
+            device,
+            settings.scorers.precision,
+            threads,
+            preparing_cores=max(threads, preparers),
+            allow_code=allow_code,
         )
         self._scorers = LoadedScorers(options, settings.journal.keep_inputs)
         self._one_at_a_time = threading.Lock()

@@ -1,6 +1,7 @@
 """Each kind of image backbone against its library's own preprocessing and forward pass."""
 
 import json
+from functools import partial
 
 import numpy as np
 import open_clip
@@ -14,7 +15,11 @@ from cautious_monitor.backbones import BackboneOptions, load_pinned
 from cautious_monitor.errors import InputError
 from testing.prerequisites import require_model
 from tests.backbones import tiny_models
-from tests.backbones.inputs import cosines, embed, encoded, load, picture
+from tests.backbones.inputs import cosines, embed, encoded, picture
+from tests.backbones.inputs import load as load_any
+
+# As in bundles whose pin names no resizing, which keep the library's pixels exactly.
+load = partial(load_any, quick_resizing=False)
 
 PICTURES = [picture(seed, size) for seed, size in enumerate([(48, 40), (33, 90), (300, 200)])]
 

@@ -1,5 +1,6 @@
 """Preparing as a stage of its own: in another process, and beside other calls."""
 
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -109,6 +110,17 @@ def test_threads_prepare_at_once_and_take_turns_in_the_model(monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         results = pool.map(lambda count: embed(backbone, ["a" * count]), (1, 2, 3))
     assert [each.embeddings[0, 0] for each in results] == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_can_still_prepare():
+    (backbone := load(factories.SPEC + "letters")).warm_up()
+    child = multiprocessing.get_context("fork").Process(target=embed, args=(backbone, ["a", "e"]))
+    child.start()
+    child.join(30)
+    exit_code = child.exitcode
+    child.kill()
+    assert exit_code == 0
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
