@@ -184,17 +184,23 @@ class Bundle:
             return None
         return strange_columns(table, records.embeddings, answers.ood_probability > 0)
 
-    def score_records(self, records: Records) -> Scores:
-        """Scores records that are validated and have their embeddings."""
+    def score_records(self, records: Records, stand_in: Discriminator | None = None) -> Scores:
+        """Scores records that are validated and have their embeddings.
+
+        `stand_in` gives what the bundle's own discriminator would, on another device.
+        """
         if self.head is not None:
             if (parts := len(records) * len(self.head.biases) // _HEAD_VALUES) > 1:
-                return Scores.concatenate([*map(self.score_records, records.split(parts))])
+                scores = [self.score_records(part, stand_in) for part in records.split(parts)]
+                return Scores.concatenate(scores)
             records = self.head.complete(records)
         ids = records.ids.to_numpy(zero_copy_only=False)
-        return self.score_inferences(Inferences.of_records(records), ids)
+        return self.score_inferences(Inferences.of_records(records), ids, stand_in)
 
-    def score_inferences(self, inferences: Inferences, ids: NDArray[Any]) -> Scores:
-        ood = self.discriminator.score(inferences)
+    def score_inferences(
+        self, inferences: Inferences, ids: NDArray[Any], stand_in: Discriminator | None = None
+    ) -> Scores:
+        ood = (stand_in or self.discriminator).score(inferences)
         if inferences.log_masses is not None and not isinstance(self.discriminator, WithLabelMass):
             ood = with_unknown_mass(ood, inferences.log_masses)
         f = self.calibrator.confidence(inferences)

@@ -127,14 +127,14 @@ class Ranked:
             values = values.copy()
             values[copies] = signal.measure(*repeated)
             measured.append((signal, values))
-        return fitted, fitted._combine(measured, inferences, allowed)
+        return fitted, fitted.combine(measured, inferences, allowed)
 
     def score(self, inferences: Inferences) -> OodScores:
         units = self.sphere.project(inferences.embeddings)
         measured = [(signal, signal.measure(units, inferences)) for signal in self.signals]
-        return self._combine(measured, inferences)
+        return self.combine(measured, inferences)
 
-    def _combine(
+    def combine(
         self, measured: _Measured, inferences: Inferences, allowed: Floats | None = None
     ) -> OodScores:
         embedding, class_scores, penalty_signals = _by_role(measured)

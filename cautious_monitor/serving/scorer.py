@@ -4,12 +4,14 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from cautious_monitor.aggregation.digest import digest_of
 from cautious_monitor.backbones import Backbone, BackboneOptions, embed_records, load_pinned
 from cautious_monitor.backbones.prepared import PreparedInputs
 from cautious_monitor.records import Records, Refusal, validate_records
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.scoring.discriminators import Discriminator
 from cautious_monitor.scoring.logged import as_logged
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.windows.adaptive import AdaptiveTable
@@ -20,6 +22,16 @@ class Scorer:
     bundle: Bundle
     backbone: Backbone | None = None
     keeps_inputs: bool = False
+    on_card: Discriminator | None = None
+    """Stands in for the bundle's."""
+
+    def with_shortcut(self) -> Self:
+        """Scores on the backbone's card, if it has one and that passes its check."""
+        if self.backbone is None or not self.backbone.device.startswith("cuda"):
+            return self
+        from cautious_monitor.backbones.cuda.scoring import try_scoring_on_card
+
+        return replace(self, on_card=try_scoring_on_card(self.bundle, self.backbone))
 
     def score(
         self,
@@ -34,7 +46,7 @@ class Scorer:
             records, refusals, truncated = embed_records(
                 records, self.backbone, threshold, prepared
             )
-        answers = scores = self.bundle.score_records(records)
+        answers = scores = self.bundle.score_records(records, self.on_card)
         if table is not None and table.version == self.bundle.version:
             answers = table.apply(scores, records.embeddings)
         if records.logged_answers is not None:
@@ -67,7 +79,8 @@ class LoadedScorers:
 
     def load(self, bundle: Bundle, keep: Sequence[str]) -> Scorer:
         """Adds a bundle to the versions in `keep`."""
-        (scorer := Scorer(bundle, self._backbone_for(bundle), self._keep_inputs)).check()
+        scorer = Scorer(bundle, self._backbone_for(bundle), self._keep_inputs).with_shortcut()
+        scorer.check()
         self.by_version = {version: self.by_version[version] for version in keep}
         self.by_version[bundle.version] = scorer
         self._taken_seconds = self._seconds()

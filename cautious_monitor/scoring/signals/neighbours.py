@@ -49,12 +49,12 @@ class Neighbours:
         values = np.empty((len(units), 1))
         for rows in chunks(len(units)):
             values[rows, 0] = self._distances(units[rows] @ self.bank.T)
-        if self._knows_zeros:
+        if self.knows_zeros:
             values[~units.any(axis=1)] = 0
         return values
 
     @cached_property
-    def _knows_zeros(self) -> bool:
+    def knows_zeros(self) -> bool:
         """A row of zeros, as from an empty text, has no direction but is near its like."""
         return int(np.count_nonzero(~self.bank.any(axis=1))) >= self.rank
 
