@@ -9,6 +9,7 @@ import typer
 from cautious_monitor.cli import (
     budget,
     check,
+    check_gpu,
     compare,
     demo,
     embed,
@@ -35,6 +36,7 @@ for command in (
     compare.compare,
     check.check,
     serve.serve,
+    check_gpu.check_gpu,
     replay.replay,
     status.status,
     budget.budget,

@@ -1,0 +1,1 @@
+"""The parts of `check-gpu`. `run` lists its steps in order."""
