@@ -12,6 +12,9 @@ class Reason(IntEnum):
     LABELLED = 3
 
 
+OUTLASTS_BATCH = f"reason != {Reason.RANDOM:d}"
+"""The others go with their batch, in which they can be found by id until then."""
+
 SAMPLE_SCHEMA = (
     # Among records with one reason, the lowest rank goes first. `size` is its bytes on disk.
     """CREATE TABLE IF NOT EXISTS samples (
@@ -20,7 +23,8 @@ SAMPLE_SCHEMA = (
         truth BLOB NOT NULL, body BLOB NOT NULL
     )""",
     "CREATE INDEX IF NOT EXISTS samples_by_rank ON samples (reason, rank, size)",
-    "CREATE INDEX IF NOT EXISTS samples_by_id ON samples (id)",
+    # Ids come in no order, so each entry costs a page of the log. Most samples need none.
+    f"CREATE INDEX IF NOT EXISTS samples_by_id ON samples (id) WHERE {OUTLASTS_BATCH}",
     # The totals roll back with the rows. `Samples.add` raises them: a trigger doubles its cost.
     "CREATE TABLE IF NOT EXISTS sample_sizes (reason INTEGER PRIMARY KEY, size INTEGER NOT NULL)",
     "INSERT OR IGNORE INTO sample_sizes VALUES (0, 0), (1, 0), (2, 0), (3, 0)",

@@ -18,7 +18,7 @@ from cautious_monitor.storage.sample_rows import (
     encode_truths,
     select_in,
 )
-from cautious_monitor.storage.sample_schema import Reason
+from cautious_monitor.storage.sample_schema import OUTLASTS_BATCH, Reason
 
 # The samples are in the journal's file, and count against its limit too.
 _SHARE_OF_JOURNAL = 1 / 4
@@ -50,8 +50,12 @@ class Samples:
         return np.isin(rows, [row for (row,) in held]) if held else np.zeros(len(rows), bool)
 
     def find(self, ids: Sequence[str]) -> tuple[Ints, Entries]:
-        """The places of those of the distinct ids that are here, and their newest entries."""
-        newest = dict(sorted(select_in(self._database, "SELECT id, row FROM samples", "id", ids)))
+        """The places of those of the distinct ids that are here, and their newest entries.
+
+        It leaves out those of the random sample, which the ledger has.
+        """
+        lasting = f"SELECT id, row FROM (SELECT id, row FROM samples WHERE {OUTLASTS_BATCH})"
+        newest = dict(sorted(select_in(self._database, lasting, "id", ids)))
         stored = select_in(self._database, SELECT_SAMPLES, "row", list(newest.values()))
         entries = decode_samples(stored).entries
         places = {id: place for place, id in enumerate(ids) if id in newest}
