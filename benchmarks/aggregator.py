@@ -20,7 +20,6 @@ from benchmarks.tasks import print_table
 from cautious_monitor.aggregation.model_state import ModelState
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.records import validate_records
-from cautious_monitor.scoring.scored import ScoredBatch
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.folder import ModelFolder
 from testing.server import Server
@@ -36,14 +35,14 @@ def made_up(dimension):
     labels = probabilities.argmax(axis=1)
     bundle = cautious_monitor.fit(embeddings[:1000], probabilities[:1000], labels[:1000], name="m")
     rows = pa.table({"embedding": list(embeddings), "probabilities": list(probabilities)})[1000:]
-    return bundle, Scorer(bundle).score(validate_records(rows, bundle.expected)[0]).scored
+    return bundle, Scorer(bundle).score(validate_records(rows, bundle.expected)[0])
 
 
-def with_random_ids(scored):
+def with_random_ids(batch):
     text = secrets.token_hex(16 * BATCH)
     ids = np.array([text[start : start + 32] for start in range(0, len(text), 32)], object)
-    scores = replace(scored.scores, id=ids)
-    return ScoredBatch(replace(scored, scores=scores, answers=scores))
+    scores = replace(batch.scored.scores, id=ids)
+    return replace(batch, scored=replace(batch.scored, scores=scores, answers=scores))
 
 
 def rate(state, scored, batches):
