@@ -19,6 +19,8 @@ MODEL = "check"
 COMPARED = 64
 """A workload's first inputs. They are in no reference, and every path's results are compared."""
 _LEAST_REFERENCE = 128
+# The rest are clean inputs that no bundle has seen.
+_MOST_EMBEDDED_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Fitted:
 
     @classmethod
     def on(cls, backbone: Backbone, workload: Workload, seconds: float) -> Self:
-        inputs = workload.inputs[: COMPARED + MAX_BANK_ROWS]
+        most = int(_MOST_EMBEDDED_SHARE * len(workload.inputs))
+        inputs = workload.inputs[: min(COMPARED + MAX_BANK_ROWS, most)]
         embeddings = embed_for(seconds, backbone, inputs, COMPARED + _LEAST_REFERENCE)
         labels = workload.labels[COMPARED : len(embeddings)]
         bundle = fit(embeddings[COMPARED:], labels=labels, name=MODEL)

@@ -23,7 +23,7 @@ from cautious_monitor.cli.gpu_check.server import Server, serving
 from cautious_monitor.cli.gpu_check.workloads import WORKLOADS, Workload
 
 # On a card, a full bank of neighbours, and clean inputs beyond it.
-_INPUTS = {"cuda": 5120, "cpu": 1024}
+_INPUTS = {"cuda": 5632, "cpu": 1024}
 _LOADING_SECONDS = 600
 
 
