@@ -24,6 +24,7 @@ READING_ORDER = (
     "docs/without-a-server.md",
     "docs/budget.md",
     "docs/backbones.md",
+    "docs/gpu.md",
     "docs/tables.md",
 )
 
