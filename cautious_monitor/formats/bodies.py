@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from pickle import PickleBuffer
+from typing import SupportsIndex, TypeVar
 
 import pyarrow as pa
 
@@ -30,7 +31,7 @@ ARROW = "application/vnd.apache.arrow.stream"
 _JSON_LINES = ("ndjson", "jsonl", "json-lines")
 # Blank lines are not records, but their number needs a limit too.
 _LINES_PER_RECORD = 4
-_KIND_BYTES = 64 << 10
+LEAST_PIECE_BYTES = 32 << 10
 
 Row = TypeVar("Row")
 Collect = Callable[[Iterable[list[object]]], Rows]
@@ -39,19 +40,28 @@ Collect = Callable[[Iterable[list[object]]], Rows]
 
 @dataclass(frozen=True)
 class Body:
-    """A request's, as it arrived."""
+    """A request's, in the pieces in which it arrived. All but the last are large."""
 
-    content: bytes
+    pieces: Sequence[bytes]
     content_type: str = ""
     is_compressed: bool = False
 
     @property
+    def size_bytes(self) -> int:
+        return sum(map(len, self.pieces))
+
+    @property
     def kind(self) -> bytes:
         """Bodies of the same kind can usually be joined. It is empty for plain JSON."""
-        if self.content.startswith(STREAM_MAGIC):  # then the schema's length, and the schema
-            end = 8 + int.from_bytes(self.content[4:8], "little")
-            return self.content[: min(end, _KIND_BYTES)]
-        return b"other" * (self.is_compressed or self.content.startswith(FILE_MAGIC))
+        start = self.pieces[0]
+        if start.startswith(STREAM_MAGIC):  # then the schema's length, and the schema
+            return start[: min(8 + int.from_bytes(start[4:8], "little"), LEAST_PIECE_BYTES)]
+        return b"other" * (self.is_compressed or start.startswith(FILE_MAGIC))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
+        """Large pieces go as buffers, which Ray copies only once. They come back as views."""
+        pieces = [p if len(p) < LEAST_PIECE_BYTES else PickleBuffer(p) for p in self.pieces]
+        return Body, (pieces, self.content_type, self.is_compressed)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,9 @@ class Decoded:
 
 def decode_request(body: Body, limits: LimitSettings, fields: Sequence[str]) -> Decoded:
     """Much JSON becomes a table of these fields, since dicts take far more memory."""
-    content = inflate(body.content, limits.max_body_bytes) if body.is_compressed else body.content
+    content = b"".join(body.pieces)
+    if body.is_compressed:
+        content = inflate(content, limits.max_body_bytes)
     if is_arrow(content, body.content_type):
         table = decode_arrow(content, limits)
         return Decoded(table, True, table.get_total_buffer_size())

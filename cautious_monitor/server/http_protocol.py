@@ -100,6 +100,8 @@ class BoundedHttp(HttpToolsProtocol):
         if self._waited_seconds and not self._is_stopping:
             earned_seconds = len(body) / MIN_BODY_BYTES_PER_SECOND
             self._waited_seconds = max(0, self._waited_seconds - earned_seconds)
+        if not self.cycle.body:  # uvicorn would copy it into a bytearray, and out again
+            self.cycle.body = b""  # type: ignore[assignment]
         super().on_body(body)
 
     def on_message_complete(self) -> None:

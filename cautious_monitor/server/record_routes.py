@@ -56,7 +56,7 @@ async def predictions(request: Request, model: str) -> Response:
     with _counting_unreadable(served):
         async with held_body(request, served, inflate=False) as upload:
             content_type = request.headers.get("content-type", "")
-            answer = await served.add_body(Body(upload.body, content_type, upload.is_compressed))
+            answer = await served.add_body(Body(upload.pieces, content_type, upload.is_compressed))
             return await _reply(answer)
 
 

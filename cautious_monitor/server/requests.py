@@ -50,7 +50,7 @@ async def held_body(
     upload = Upload(model, arriving, int(request.headers.get("content-length", 0)))
     try:
         await upload.receive(request.stream())
-        upload.is_compressed = encoding in _COMPRESSED or upload.body.startswith(GZIP_MAGIC)
+        upload.is_compressed = encoding in _COMPRESSED or upload.pieces[0].startswith(GZIP_MAGIC)
         if upload.is_compressed and inflate:
             await upload.inflate()
         yield upload

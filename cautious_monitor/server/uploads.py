@@ -1,7 +1,6 @@
 """Request bodies, counted against their model's queue as their bytes arrive and are decoded."""
 
 import asyncio
-import io
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from cautious_monitor.errors import InputError, OverloadedError, TooLargeError
 from cautious_monitor.formats.arrow_stream import decode_arrow
-from cautious_monitor.formats.bodies import decode_body
+from cautious_monitor.formats.bodies import LEAST_PIECE_BYTES, decode_body
 from cautious_monitor.formats.inflating import inflate
 from cautious_monitor.formats.json_text import parsed_bytes
 from cautious_monitor.formats.offloading import LARGE_BYTES, expanded, off_loop
@@ -37,13 +36,13 @@ class Upload:
     """
 
     def __init__(self, model: ServedModel, arriving: set["Upload"], announced_bytes: int) -> None:
-        self.body = b""
+        self.pieces = [b""]
         self.is_compressed = False
         self._model = model
         self._limits = model.settings.limits
         self._arriving = arriving
         self._announced_bytes = announced_bytes
-        self._buffer = io.BytesIO()
+        self._size_bytes = 0
         self._hold = ExitStack()
         self._held_bytes = 0
         self._grown_to, self._grown_at = 0, time.monotonic()
@@ -65,14 +64,17 @@ class Upload:
             raise InputError("the body did not arrive whole") from None
         finally:
             self._arriving.discard(self)
-        self.body = self._buffer.getvalue()  # which makes no copy
-        self._buffer.close()
+
+    @property
+    def body(self) -> bytes:
+        self.pieces = [b"".join(self.pieces)]
+        return self.pieces[0]
 
     async def inflate(self) -> None:
-        self.body = await expanded(
+        body = await expanded(
             partial(inflate, self.body), _QUICKLY_INFLATED_BYTES, self._limits.max_body_bytes
         )
-        self.is_compressed = False
+        self.pieces, self.is_compressed = [body], False
         self._count_as(len(self.body))
 
     async def as_arrow(self) -> pa.Table:
@@ -95,8 +97,7 @@ class Upload:
         return rows
 
     def release(self) -> None:
-        self.body = b""
-        self._buffer.close()
+        self.pieces = [b""]
         self._hold.close()
 
     def _add(self, chunk: bytes) -> None:
@@ -104,14 +105,18 @@ class Upload:
             raise self._displaced_by
         if not chunk:
             return
-        self._check_size(size := self._buffer.tell() + len(chunk))
+        self._check_size(size := self._size_bytes + len(chunk))
         self._count_as(size)
-        self._buffer.write(chunk)
+        self._size_bytes = size
+        if len(self.pieces[-1]) < LEAST_PIECE_BYTES:  # or a trickle would be mostly overhead
+            self.pieces[-1] += chunk
+        else:
+            self.pieces.append(chunk)
         if size > self._grown_to * (1 + _GROWTH):
             self._grown_to, self._grown_at = size, time.monotonic()
 
     def _give_up_body_for(self, decoded_bytes: int) -> None:
-        self.body = b""
+        self.pieces = [b""]
         if decoded_bytes > self._held_bytes:
             self._count_as(decoded_bytes)
 

@@ -67,7 +67,7 @@ class BodyQueue:
         """Raises InputError if the body cannot be read."""
         kind = body.kind
         record_bytes = self._record_bytes.get(bool(kind), _FIRST_RECORD_BYTES)
-        return await self._batcher.submit(body, kind, round(len(body.content) / record_bytes) or 1)
+        return await self._batcher.submit(body, kind, round(body.size_bytes / record_bytes) or 1)
 
     async def _answer(self, bodies: list[Body]) -> list[BodyResults | InputError]:
         reading, answered = await self._pipeline.add_bodies(bodies)
@@ -81,7 +81,7 @@ class BodyQueue:
                 continue
             own = slice(start, start := start + count)
             shares.append(BodyResults(reading.is_arrow, ids[own], results[own]))
-            size += len(body.content)
+            size += body.size_bytes
         if start:
             self._record_bytes[bool(bodies[0].kind)] = size / start
         return shares

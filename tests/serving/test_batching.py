@@ -31,11 +31,11 @@ TABLE = task_table(60, seed=1).select(["embedding", "probabilities"])
 def body(form, ids):
     table = TABLE[: len(ids)].append_column("id", pa.array(ids, pa.int64()))
     if form == "junk":
-        return Body(b"{junk")
+        return Body([b"{junk"])
     if form == "reordered":
         table = table.select(["id", "probabilities", "embedding"])
     content = json.dumps(table.to_pylist()).encode() if "json" in form else encode_arrow(table)
-    return Body(gzip.compress(content), "", True) if "gzip" in form else Body(content)
+    return Body([gzip.compress(content)], "", True) if "gzip" in form else Body([content])
 
 
 def read(bodies, max_rows=1024, settings=None):
@@ -50,7 +50,7 @@ def test_a_reader_stops_before_a_body_that_does_not_fit_but_always_takes_the_fir
 
 def test_small_bodies_that_inflate_do_not_add_up(monkeypatch):
     monkeypatch.setattr(reading, "_JOINED_BYTES", 250_000)
-    small = Body(gzip.compress(json.dumps([{"text": "x" * 100_000}]).encode()), "", True)
+    small = Body([gzip.compress(json.dumps([{"text": "x" * 100_000}]).encode())], "", True)
     assert read([small] * 50).counts == [1, 1]
 
 
