@@ -26,6 +26,7 @@ from testing.command import succeed
 from testing.server import Server
 
 BATCH = 1024
+SCALING_SECONDS = 6
 
 
 def bare_rate(bundle, embeddings, probabilities, seconds):
@@ -68,12 +69,17 @@ def main():
         start = time.perf_counter()
         with Server(folder, path, config="[scorers]\nmax = 1") as server:
             print(f"Ready {time.perf_counter() - start:.1f} s after the start.\n")
-            with in_process_server(path, f"{folder}/baseline") as baseline_port:
+            with (
+                in_process_server(path, f"{folder}/baseline") as baseline_port,
+                Server(f"{folder}/default", path) as default,
+            ):
+                measure(default.port, batches, 8, SCALING_SECONDS)
                 measure(baseline_port, singles, 1, 1)
                 rounds = [
                     (
                         bare_rate(load(path), embeddings, probabilities, options.seconds),
                         measure(server.port, batches, 4, options.seconds),
+                        measure(default.port, batches, 8, options.seconds),
                         measure(baseline_port, singles, 64, options.seconds),
                         measure(server.port, singles, 64, options.seconds),
                     )
@@ -82,7 +88,7 @@ def main():
     report(*zip(*rounds, strict=True))
 
 
-def report(bare, arrow, baseline, single):
+def report(bare, arrow, scaled, baseline, single):
     def row(name, runs, against=None):
         rates = [run.records_per_second for run in runs]
         return (
@@ -94,10 +100,11 @@ def report(bare, arrow, baseline, single):
         )
 
     print_table(
-        ["Medians", "Records a second", "p50 ms", "p99 ms", "Ratio to the row above"],
+        ["Medians", "Records a second", "p50 ms", "p99 ms", "Ratio to the bare one"],
         [
             ("`bundle.score`, one thread", f"{statistics.median(bare):,.0f}", "", "", ""),
-            row("Arrow batches of 1,024", arrow, bare),
+            row("Arrow batches of 1,024, one scorer", arrow, bare),
+            row("The same at the defaults, 8 connections", scaled, bare),
             row("Single JSON records, in-process, no journal", baseline),
             row("Single JSON records", single, [run.records_per_second for run in baseline]),
         ],

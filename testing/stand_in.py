@@ -29,6 +29,19 @@ class Device:
         return embeddings, embeddings[:, :3]
 
 
+def prepare_quickly(image):
+    """With torch's 8-bit resize, as the built-in backbones do. Importing it takes seconds."""
+    import torch
+
+    planes = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None]
+    resized = torch.nn.functional.interpolate(planes, (SIDE, SIDE), mode="bilinear", antialias=True)
+    return resized[0].permute(1, 2, 0).numpy()
+
+
+class QuickDevice(Device):
+    prepare = staticmethod(prepare_quickly)
+
+
 def jpeg(levels):
     Image.fromarray(levels).save(file := io.BytesIO(), "JPEG", quality=90)
     return file.getvalue()

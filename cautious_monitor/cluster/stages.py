@@ -17,7 +17,7 @@ import ray
 from cautious_monitor.arrays import Ints
 from cautious_monitor.cluster.pool import Pool
 from cautious_monitor.cluster.worker_job import Job, Outcome
-from cautious_monitor.cluster.workers import Loaded, call_records
+from cautious_monitor.cluster.workers import Loaded, part_records
 from cautious_monitor.config import ScorerSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.bodies import Body
@@ -49,16 +49,17 @@ class Stages:
         self._seconds = Counter[str]()
 
     def capacity(self, bundle: Bundle) -> Capacity:
-        """One lane more than there are workers, so that they work on while a batch is journalled.
+        """More lanes than workers, so that they work on while a batch is journalled.
 
         While the scorers have enough, preparers open no lane, and so the batches grow.
         """
         scorers, preparers = self._scorers, self._ready_preparers(bundle)
-        slots = scorers.ready * scorers.recipe.calls_in_flight(bundle)
-        lanes = scorers.ready + 1
+        ready = max(scorers.ready, 1)
+        slots = ready * scorers.recipe.calls_in_flight(bundle)
+        lanes, even_lanes = ready, ready + ready // 4 + 1
         if bundle.backbone:
-            lanes = slots + preparers * (scorers.in_hand < slots)
-        return Capacity(lanes or 1, slots + 2 * preparers + 1, self._call_inputs(bundle))
+            lanes = even_lanes = slots + preparers * (scorers.in_hand < slots)
+        return Capacity(lanes, even_lanes, slots + 2 * preparers + 1, self._call_records(bundle))
 
     def take_seconds(self) -> Counter[str]:
         """What the workers have spent in each stage since it was last taken."""
@@ -72,14 +73,14 @@ class Stages:
         self, records: Records, bundle: Bundle, table: AdaptiveTable | None
     ) -> Handover:
         is_raw = not records.has_embedding.all()
-        is_long = len(records) > call_records(is_raw, self._call_inputs(bundle))
+        is_long = len(records) > part_records(is_raw, self._call_records(bundle))
         held = ray.put(records) if is_long else records
         return await self._score_in_parts(held, records.positions, is_raw, bundle, table)
 
     async def score_bodies(
         self, bodies: list[Body], bundle: Bundle, table: AdaptiveTable | None
     ) -> tuple[Reading, Handover]:
-        size = self._call_inputs(bundle)
+        size = self._call_records(bundle)
         pool = self._preparers if self._ready_preparers(bundle) else self._scorers
         try:
             report, bulk = await self._call(pool, bundle, "take_bodies", bodies, size, table)
@@ -89,7 +90,7 @@ class Stages:
                 return reading, await self._handed_over((report, bulk), bundle, table)
         except BatchFailedError:
             reading, bulk = await self._read_suspects(bodies, bundle)
-            if len(reading.positions) <= call_records(reading.is_raw, size):
+            if len(reading.positions) <= part_records(reading.is_raw, size):
                 attempt = partial(self._attempt, bulk, reading.is_raw, bundle, table)
                 rows = range(len(reading.positions))
                 return reading, await isolate(attempt, rows, reading.positions)
@@ -100,7 +101,7 @@ class Stages:
         """Takes fewer and fewer, until they can be read or the first is to blame."""
         failures = 0
         while failures < _READING_FAILURES_ALONE:
-            arguments = "read", bodies, self._call_inputs(bundle)
+            arguments = "read", bodies, self._call_records(bundle)
             try:
                 report, records = await self._call(self._scorers, bundle, *arguments, suspect=True)
             except BatchFailedError as error:
@@ -116,7 +117,7 @@ class Stages:
     ) -> Handover:
         """`held` is the records, or a reference to them."""
         attempt = partial(self._attempt, held, is_raw, bundle, table)
-        rows, size = range(len(positions)), call_records(is_raw, self._call_inputs(bundle))
+        rows, size = range(len(positions)), part_records(is_raw, self._call_records(bundle))
         parts: list[asyncio.Task[Handover]] = []
         try:
             for part in split(rows, math.ceil(len(rows) / size)):
@@ -170,6 +171,6 @@ class Stages:
     def _ready_preparers(self, bundle: Bundle) -> int:
         return self._preparers.ready if self.can_prepare(bundle) else 0
 
-    def _call_inputs(self, bundle: Bundle) -> int:
+    def _call_records(self, bundle: Bundle) -> int:
         wanted = bundle.backbone and self._settings.raw_batch_records
-        return wanted or self._loaded.get(bundle.version, Loaded()).call_inputs
+        return wanted or self._loaded.get(bundle.version, Loaded()).call_records

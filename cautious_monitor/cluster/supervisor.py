@@ -191,6 +191,7 @@ class Supervisor:
             raise
         else:
             self.status.records += report.records
+            self.status.shortcuts = report.shortcuts or self.status.shortcuts
             job.settle((report, bulk))
 
     async def _check(self, bundle: Bundle) -> None:

@@ -36,6 +36,8 @@ from cautious_monitor.windows.adaptive import AdaptiveTable
 
 # On a full machine, the processes that there is only one of go first.
 _PREPARER_NICENESS = 5
+# Requests that wait anyway are joined up to this size. One that is large by itself is divided.
+_JOINED_RECORDS = 4 * BATCH_RECORDS
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
@@ -45,7 +47,8 @@ class Loaded:
     """What a worker says of a bundle that it has loaded."""
 
     device: str = "cpu"
-    call_inputs: int = BATCH_RECORDS
+    call_records: int = _JOINED_RECORDS
+    """The most in one call."""
     preparer: bytes | None = None
     """Pickled, so that the HTTP process need not import torch."""
     shortcuts: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +63,8 @@ class Report:
     reading: Reading | None = None
     handover: Handover | None = None
     """From a scorer that scored, without its batch."""
+    shortcuts: Mapping[str, str] | None = None
+    """As they are now. One that runs out of memory turns off."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,9 @@ class PreparedRecords:
     inputs: PreparedInputs | None
 
 
-def call_records(is_raw: bool, call_inputs: int) -> int:
-    return call_inputs if is_raw else BATCH_RECORDS
+def part_records(is_raw: bool, call_records: int) -> int:
+    """The size of the parts of a large request, which several workers may take at once."""
+    return call_records if is_raw else BATCH_RECORDS
 
 
 def _with_bulk(method: Method) -> Method:
@@ -90,21 +96,23 @@ class Worker(ABC):
         """Raises if the worker is broken."""
 
     @_with_bulk
-    def read(self, version: str, bodies: list[Body], call_inputs: int) -> tuple[Report, Records]:
+    def read(self, version: str, bodies: list[Body], call_records: int) -> tuple[Report, Records]:
         start = time.perf_counter()
-        reading, records = self._readers[version].read_bodies(bodies, call_inputs)
+        reading, records = self._readers[version].read_bodies(bodies, call_records)
         report = Report(reading=reading)
         report.seconds["validate"] = time.perf_counter() - start
         return report, records
 
     @_with_bulk
     def take_bodies(
-        self, version: str, bodies: list[Body], call_inputs: int, table: AdaptiveTable | None
+        self, version: str, bodies: list[Body], call_records: int, table: AdaptiveTable | None
     ) -> tuple[Report, object]:
         """Reads them, and works on their records unless those are too many for one call."""
-        report, records = self.read(version, bodies, call_inputs)
+        report, records = self.read(version, bodies, call_records)
         assert report.reading is not None
-        if not 0 < len(records) <= call_records(report.reading.is_raw, call_inputs):
+        is_joined = len(report.reading.counts) > 1
+        most = call_records if is_joined else part_records(report.reading.is_raw, call_records)
+        if not 0 < len(records) <= most:
             return report, records
         report.records = len(records)
         return report, self._work(version, PreparedRecords(records, None), table, report)
@@ -174,7 +182,9 @@ class ScorerActor(Worker):
         with nullcontext() if scorer.backbone else self._one_at_a_time:
             batch = scorer.score(part.records, table, part.inputs)
         report.handover = Handover.of(batch, scorer.bundle)
-        report.seconds.update(self._scorers.take_seconds())
+        if scorer.backbone:
+            report.seconds.update(self._scorers.take_seconds())
+            report.shortcuts = scorer.backbone.shortcuts
         return batch
 
 

@@ -13,12 +13,14 @@ def check_count(records: int, limits: LimitSettings) -> None:
         )
 
 
-def check_padding(records: int, expected: Expected, limits: LimitSettings) -> None:
-    """Raises if the records would take too much memory once validated.
+def padded_bytes(expected: Expected) -> int:
+    """A batch is held as matrices, so even an empty record takes as much room as a full one."""
+    return 4 * (expected.dimension or 0) + 8 * (expected.class_count or 0)
 
-    A batch is held as matrices, so even an empty record takes as much room as a full one.
-    """
-    record_bytes = 4 * (expected.dimension or 0) + 8 * (expected.class_count or 0)
+
+def check_padding(records: int, expected: Expected, limits: LimitSettings) -> None:
+    """Raises if the records would take too much memory once validated."""
+    record_bytes = padded_bytes(expected)
     if records * record_bytes > limits.max_padded_bytes:
         raise TooLargeError(
             f"the body holds {records} records, and limits.max_padded_bytes allows "

@@ -5,15 +5,17 @@ import ipaddress
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
+from typing import cast
 from urllib.parse import parse_qs
 
-from starlette.datastructures import Headers
-from starlette.routing import BaseRoute, Match
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cautious_monitor.config import Settings
 from cautious_monitor.errors import InputError
 from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.scopes import headers_of
 
 _READING = ("GET", "HEAD")
 # Probes, and the status page's shell, which holds no data.
@@ -22,6 +24,7 @@ _OPEN_FOLDER = "/static/"
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="cautious-monitor"'}
 
 Denial = tuple[int, str]
+Headers = dict[bytes, bytes]
 
 
 class Right(IntEnum):
@@ -33,6 +36,7 @@ class Right(IntEnum):
     ADMINISTER = 3
 
 
+@lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -59,8 +63,8 @@ class Guard:
         logger_routes: Sequence[BaseRoute],
     ) -> None:
         self._app = app
-        self._routes = [(route, Right.USE) for route in record_routes]
-        self._routes += [(route, Right.LOG) for route in logger_routes]
+        self._routes = [(cast(Route, route), Right.USE) for route in record_routes]
+        self._routes += [(cast(Route, route), Right.LOG) for route in logger_routes]
         tokens = {
             Right.LOG: settings.logger_token,
             Right.USE: settings.token,
@@ -85,7 +89,7 @@ class Guard:
             await self._app(scope, receive, send)
 
     def _denial(self, scope: Scope) -> Denial | None:
-        needed, headers = self._needed(scope), Headers(scope=scope)
+        needed, headers = self._needed(scope), headers_of(scope)
         if needed == Right.NONE or (held := self._held(scope, headers, needed)) >= needed:
             return None
         if self._anonymous >= needed:
@@ -104,14 +108,14 @@ class Guard:
             is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(_OPEN_FOLDER)
             return Right.NONE if is_open else Right.USE
         for route, right in self._routes:
-            if route.matches(scope)[0] == Match.FULL:
+            if scope["method"] in (route.methods or ()) and route.path_regex.match(scope["path"]):
                 return right
         return Right.ADMINISTER
 
     def _held(self, scope: Scope, headers: Headers, needed: Right) -> Right:
         if not self._tokens:
             return Right.NONE
-        scheme, _, token = headers.get("authorization", "").partition(" ")
+        scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
         if scheme.lower() == "bearer":
             return self._right_of(token.strip())
         if needed == Right.LOG:
@@ -128,21 +132,21 @@ class Guard:
 
     def _browser_denial(self, headers: Headers) -> Denial | None:
         """With no token, any web page could reach the server through its visitor's browser."""
-        host = headers.get("host", "localhost").lower()
+        host = headers.get(b"host", b"localhost").decode("latin-1").lower()
         name = _name_in(host)
         if not (self._any_host or name in self._hosts or is_loopback(name)):
             return 403, f"the Host {name[:100]!r} is not this server's; add it to allowed_hosts"
-        origin = headers.get("origin")
-        if origin is None:
+        if b"origin" not in headers:
             # Following a link is harmless, as the page that held it sees nothing.
-            foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-            foreign = foreign and headers.get("sec-fetch-dest") != "document"
+            foreign = headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+            foreign = foreign and headers.get(b"sec-fetch-dest") != b"document"
         else:
-            origin = origin.lower().partition("://")[2]
+            origin = headers[b"origin"].decode("latin-1").lower().partition("://")[2]
             # A proxy may have rewritten the Host.
             foreign = origin != host and _name_in(origin) not in self._hosts
         return (403, "requests from other sites' pages are refused") if foreign else None
 
 
+@lru_cache(64)
 def _name_in(authority: str) -> str:
     return re.sub(r":\d*$", "", authority.lower()).strip("[]")

@@ -8,7 +8,9 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
+from cautious_monitor.config import Settings
 from cautious_monitor.errors import MonitorError
 from cautious_monitor.metrics.scrapes import Scrapes
 from cautious_monitor.server import (
@@ -27,6 +29,7 @@ from cautious_monitor.serving.models import Models
 
 
 def create_app(models: Models) -> FastAPI:
+    """It checks no token, so serve it `guarded`."""
     # FastAPI's documentation pages are off, because they load their scripts from the internet.
     app = FastAPI(
         title="cautious-monitor", version=version("cautious-monitor"), docs_url=None, redoc_url=None
@@ -36,13 +39,6 @@ def create_app(models: Models) -> FastAPI:
     app.state.large_event_locks = defaultdict(asyncio.Lock)
     app.state.scrapes = Scrapes(
         lambda: [*(m.status() for m in models.serving()), *models.waiting()]
-    )
-    app.add_middleware(PredictionsFirst)  # the last one added runs first
-    app.add_middleware(
-        Guard,
-        settings=models.settings,
-        record_routes=record_routes.router.routes,
-        logger_routes=event_routes.router.routes,
     )
     app.include_router(record_routes.router)
     app.include_router(event_routes.router)
@@ -55,3 +51,9 @@ def create_app(models: Models) -> FastAPI:
     for kind in (MonitorError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, failure_reply)
     return app
+
+
+def guarded(app: FastAPI, settings: Settings) -> ASGIApp:
+    """What a server runs. These two stand outside FastAPI, so that a record never enters it."""
+    routes = record_routes.router.routes, event_routes.router.routes
+    return Guard(PredictionsFirst(app), settings, *routes)

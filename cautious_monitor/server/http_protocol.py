@@ -19,6 +19,7 @@ from uvicorn.protocols.http.httptools_impl import (
 )
 
 from cautious_monitor.server.replies import json_reply
+from cautious_monitor.server.scopes import HAS_ARRIVED
 
 MAX_HEAD_BYTES = 64 << 10
 HEAD_SECONDS = 10
@@ -47,6 +48,22 @@ class _Awaited(Enum):
     ANSWER = auto()
     READER = auto()
     NEXT_REQUEST = auto()
+
+
+class _HeadWithBody:
+    """A transport that sends a reply's head and its body in one system call, not in two."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.close, self.is_closing = transport.close, transport.is_closing
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
 
 
 class BoundedHttp(HttpToolsProtocol):
@@ -94,6 +111,8 @@ class BoundedHttp(HttpToolsProtocol):
         if self.cycle and not self.cycle.response_complete:
             self._earlier_cycles.add(self.cycle)
         super().on_headers_complete()
+        if self.cycle and self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
 
     def on_body(self, body: bytes) -> None:
         self._held_bytes = 0
@@ -106,6 +125,7 @@ class BoundedHttp(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._parsing = _Awaited.NEXT_REQUEST
+        cast(Scope, self.scope)[HAS_ARRIVED] = True
         super().on_message_complete()
 
     def shutdown(self) -> None:

@@ -1,7 +1,6 @@
 """The routes that take predictions and labels."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import orjson
 import pyarrow as pa
@@ -14,11 +13,10 @@ from cautious_monitor.records.compacting import integer_ids
 from cautious_monitor.records.fields import LABEL_FIELDS
 from cautious_monitor.server.openapi import Responses, content, failures
 from cautious_monitor.server.replies import json_reply
-from cautious_monitor.server.requests import held_body, serving_model
+from cautious_monitor.server.requests import held_body, serving_model, upload_of
 from cautious_monitor.serving.queues import BodyResults
 from cautious_monitor.serving.replies.records import AllRefusedReply, LabelsReply, PredictionsReply
 from cautious_monitor.serving.results import result_dicts
-from cautious_monitor.serving.served_model import ServedModel
 
 _ALL_REFUSED = "no record was usable"
 _REPLY_ROWS = 512
@@ -53,11 +51,14 @@ def _body_like(*examples: dict[str, object]) -> dict[str, object]:
 async def predictions(request: Request, model: str) -> Response:
     """Scores records, and answers in input order once they are journalled."""
     served = serving_model(request, model)
-    with _counting_unreadable(served):
-        async with held_body(request, served, inflate=False) as upload:
-            content_type = request.headers.get("content-type", "")
-            answer = await served.add_body(Body(upload.pieces, content_type, upload.is_compressed))
-            return await _reply(answer)
+    try:
+        with upload_of(request, served) as upload:
+            await upload.receive(request.receive)
+            body = Body(upload.pieces, upload.content_type, upload.is_compressed)
+            return await _reply(await served.add_body(body))
+    except InputError:
+        served.count_unreadable_body()
+        raise
 
 
 @router.post(
@@ -68,20 +69,11 @@ async def predictions(request: Request, model: str) -> Response:
 async def labels(request: Request, model: str) -> Response:
     """Joins the truth to records by id. A label may come before its record, or replace another."""
     served = serving_model(request, model)
-    with _counting_unreadable(served):
-        async with held_body(request, served) as upload:
-            content_type = request.headers.get("content-type", "")
-            as_arrow = is_arrow(upload.body, content_type)
-            rows = await (
-                upload.as_arrow() if as_arrow else upload.as_json(content_type, LABEL_FIELDS)
-            )
-            return await _reply(BodyResults(as_arrow, rows, await served.add_labels(rows)))
-
-
-@contextmanager
-def _counting_unreadable(served: ServedModel) -> Iterator[None]:
     try:
-        yield
+        async with held_body(request, served) as upload:
+            as_arrow = is_arrow(upload.body, upload.content_type)
+            rows = await (upload.as_arrow() if as_arrow else upload.as_json(LABEL_FIELDS))
+            return await _reply(BodyResults(as_arrow, rows, await served.add_labels(rows)))
     except InputError:
         served.count_unreadable_body()
         raise

@@ -22,7 +22,7 @@ from cautious_monitor.config import Settings, secrets_withheld
 from cautious_monitor.errors import InputError, RetryLaterError
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.server.access import check_exposure
-from cautious_monitor.server.app import create_app
+from cautious_monitor.server.app import create_app, guarded
 from cautious_monitor.server.http_protocol import BoundedHttp
 from cautious_monitor.server.replies import failure_reply
 from cautious_monitor.server.watchdog import STOP_SIGNALS, Watchdog
@@ -99,7 +99,7 @@ async def _serve(
     app = create_app(models)
     app.state.watchdog = watchdog
     config = uvicorn.Config(
-        partial(_answering_when_cut_short, app),
+        partial(_answering_when_cut_short, guarded(app, settings)),
         interface="asgi3",
         http=BoundedHttp,
         log_config=None,

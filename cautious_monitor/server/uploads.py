@@ -2,22 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from functools import partial
+from typing import Self
 
 import pyarrow as pa
-from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
 
 from cautious_monitor.errors import InputError, OverloadedError, TooLargeError
 from cautious_monitor.formats.arrow_stream import decode_arrow
 from cautious_monitor.formats.bodies import LEAST_PIECE_BYTES, decode_body
-from cautious_monitor.formats.inflating import inflate
+from cautious_monitor.formats.inflating import GZIP_MAGIC, inflate
 from cautious_monitor.formats.json_text import parsed_bytes
 from cautious_monitor.formats.offloading import LARGE_BYTES, expanded, off_loop
 from cautious_monitor.records import Rows
 from cautious_monitor.records.compacting import compacted
-from cautious_monitor.server.replies import TooSlowError
+from cautious_monitor.server.replies import TooSlowError, UnknownEncodingError
+from cautious_monitor.server.scopes import HAS_ARRIVED, headers_of
 from cautious_monitor.serving.served_model import ServedModel
 
 # What a request costs beside its body, so that the queue also bounds a flood of tiny ones.
@@ -27,43 +28,44 @@ _REQUEST_BYTES = 8192
 _GROWTH = 1 / 128
 _GROWTH_SECONDS = 2
 _QUICKLY_INFLATED_BYTES = 1 << 20
+_COMPRESSED = ("gzip", "x-gzip", "deflate")
 
 
 class Upload:
-    """One body. Its bytes count against the queue until `release`.
+    """One request's body. Its bytes count against the queue until its `with` block ends.
 
     `arriving` is shared by the model's uploads, and holds those that are still incomplete.
     """
 
-    def __init__(self, model: ServedModel, arriving: set["Upload"], announced_bytes: int) -> None:
+    _deadline: asyncio.Timeout
+    _displaced_by: OverloadedError | None = None
+    _size_bytes = _held_bytes = _grown_to = 0
+    _grown_at = 0.0
+
+    def __init__(self, model: ServedModel, arriving: set["Upload"], scope: Scope) -> None:
+        headers = headers_of(scope)
+        encoding = headers.get(b"content-encoding", b"").strip().lower().decode("latin-1")
+        if encoding not in (*_COMPRESSED, "identity", ""):
+            raise UnknownEncodingError(f"the Content-Encoding is {encoding[:50]!r}, expected gzip")
         self.pieces = [b""]
-        self.is_compressed = False
+        self.content_type = headers.get(b"content-type", b"").decode("latin-1")
+        self.is_compressed = encoding in _COMPRESSED
         self._model = model
         self._limits = model.settings.limits
         self._arriving = arriving
-        self._announced_bytes = announced_bytes
-        self._size_bytes = 0
-        self._hold = ExitStack()
-        self._held_bytes = 0
-        self._grown_to, self._grown_at = 0, time.monotonic()
-        self._deadline = asyncio.timeout(self._limits.request_deadline_seconds)
-        self._displaced_by: OverloadedError | None = None
+        self._announced_bytes = int(headers.get(b"content-length", 0))
+        self._has_arrived = HAS_ARRIVED in scope
 
-    async def receive(self, chunks: AsyncIterator[bytes]) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._release()
+
+    async def receive(self, receive: Receive) -> None:
         self._check_size(self._announced_bytes)
-        self._arriving.add(self)
-        try:
-            async with self._deadline:
-                async for chunk in chunks:
-                    self._add(chunk)
-        except TimeoutError:
-            seconds = self._limits.request_deadline_seconds
-            late = TooSlowError(f"the body did not arrive within {seconds:g} s")
-            raise self._displaced_by or late from None
-        except ClientDisconnect:
-            raise InputError("the body did not arrive whole") from None
-        finally:
-            self._arriving.discard(self)
+        await (self._read(receive) if self._has_arrived else self._read_in_time(receive))
+        self.is_compressed |= self.pieces[0].startswith(GZIP_MAGIC)  # even if no header says so
 
     @property
     def body(self) -> bytes:
@@ -86,9 +88,9 @@ class Upload:
         self._give_up_body_for(table.get_total_buffer_size())
         return table
 
-    async def as_json(self, content_type: str, fields: Sequence[str]) -> Rows:
+    async def as_json(self, fields: Sequence[str]) -> Rows:
         """A large body becomes a table of these fields, since dicts take far more memory."""
-        arguments = self.body, content_type, self._limits
+        arguments = self.body, self.content_type, self._limits
         if (size := parsed_bytes(self.body)) <= LARGE_BYTES:
             self._give_up_body_for(size)
             return decode_body(*arguments)
@@ -96,9 +98,32 @@ class Upload:
         self._give_up_body_for(rows.get_total_buffer_size() if isinstance(rows, pa.Table) else 0)
         return rows
 
-    def release(self) -> None:
+    async def _read(self, receive: Receive) -> None:
+        while (message := await receive())["type"] == "http.request":
+            self._add(message.get("body", b""))
+            if not message.get("more_body"):
+                return
+        raise InputError("the body did not arrive whole")
+
+    async def _read_in_time(self, receive: Receive) -> None:
+        seconds = self._limits.request_deadline_seconds
+        self._arriving.add(self)
+        try:
+            async with asyncio.timeout(seconds) as self._deadline:
+                await self._read(receive)
+        except TimeoutError:
+            late = TooSlowError(f"the body did not arrive within {seconds:g} s")
+            raise self._displaced_by or late from None
+        finally:
+            self._arriving.discard(self)
+
+    def _release(self) -> None:
         self.pieces = [b""]
-        self._hold.close()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        self._model.activity.queued_bytes -= self._held_bytes
+        self._held_bytes = 0
 
     def _add(self, chunk: bytes) -> None:
         if self._displaced_by:
@@ -117,33 +142,34 @@ class Upload:
 
     def _give_up_body_for(self, decoded_bytes: int) -> None:
         self.pieces = [b""]
-        if decoded_bytes > self._held_bytes:
+        if decoded_bytes + _REQUEST_BYTES > self._held_bytes:
             self._count_as(decoded_bytes)
 
     def _count_as(self, size_bytes: int) -> None:
         """Raises if the queue is full, and no other upload gives way."""
         # Afresh and not by the difference, since an empty queue takes a body of any size.
-        self._hold.close()
-        self._held_bytes = size_bytes
+        self._let_go()
         while True:
             try:
-                return self._hold.enter_context(self._model.holding(size_bytes + _REQUEST_BYTES))
+                self._model.hold(size_bytes + _REQUEST_BYTES)
+                break
             except OverloadedError as error:
-                if not (others := list(filter(self._goes_before, self._arriving))):
+                if not (others := [o for o in self._arriving if self._goes_before(o, size_bytes)]):
                     raise
                 min(others, key=lambda other: other._grown_at)._give_way(error)
+        self._held_bytes = size_bytes + _REQUEST_BYTES
 
-    def _goes_before(self, other: "Upload") -> bool:
+    def _goes_before(self, other: "Upload", size_bytes: int) -> bool:
         """A full queue makes room by ending an upload that has stalled, or is much larger."""
         if other is self or not other._held_bytes:
             return False
-        is_larger = other._held_bytes > 2 * max(self._announced_bytes, self._held_bytes)
+        is_larger = other._size_bytes > 2 * max(self._announced_bytes, size_bytes)
         return is_larger or time.monotonic() - other._grown_at > _GROWTH_SECONDS
 
     def _give_way(self, error: OverloadedError) -> None:
         self._displaced_by = OverloadedError(str(error))
         self._arriving.discard(self)
-        self.release()
+        self._release()
         if not self._deadline.expired():
             self._deadline.reschedule(0)
 

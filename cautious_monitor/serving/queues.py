@@ -34,9 +34,10 @@ class RowQueue:
         process: Callable[[Rows], Awaitable[pa.Table]],
         capacity: Callable[[], Capacity],
         activity: Activity,
+        deadline_seconds: float,
     ) -> None:
         self._process = process
-        self._batcher = Batcher(self._answer, capacity, activity)
+        self._batcher = Batcher(self._answer, capacity, activity, deadline_seconds)
         self.drained = self._batcher.drained
 
     async def submit(self, rows: Rows) -> Rows:
@@ -56,9 +57,9 @@ class RowQueue:
 class BodyQueue:
     """For bodies of records, which only a worker decodes."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, activity: Activity, deadline_seconds: float) -> None:
         self._pipeline = pipeline
-        self._batcher = Batcher(self._answer, lambda: pipeline.capacity, pipeline.activity)
+        self._batcher = Batcher(self._answer, lambda: pipeline.capacity, activity, deadline_seconds)
         self._record_bytes: dict[bool, float] = {}
         """As in the last batch of Arrow, and of JSON. It tells how many records a body may hold."""
         self.drained = self._batcher.drained

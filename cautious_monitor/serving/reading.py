@@ -9,7 +9,7 @@ from cautious_monitor.arrays import Ints
 from cautious_monitor.config import LimitSettings, ModelSettings
 from cautious_monitor.errors import InputError
 from cautious_monitor.formats.bodies import Body, Decoded, decode_request
-from cautious_monitor.formats.limits import check_padding
+from cautious_monitor.formats.limits import check_padding, padded_bytes
 from cautious_monitor.records import Expected, Records, Refusal, Rows, validate_records
 from cautious_monitor.records.compacting import only_ids
 from cautious_monitor.records.fields import PREDICTION_FIELDS
@@ -72,7 +72,8 @@ class Reader:
                 counts.append(error.with_traceback(None))
                 continue
             row_count, size = row_count + len(decoded.rows), size + decoded.size_bytes
-            is_full = row_count > max_rows or size > _JOINED_BYTES
+            largest = max(size, row_count * padded_bytes(self.expected))
+            is_full = row_count > max_rows or largest > _JOINED_BYTES
             if taken and (is_full or not _are_alike(taken[0], decoded)):
                 break
             counts.append(len(decoded.rows))

@@ -3,8 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
 from typing import Protocol
@@ -19,7 +19,7 @@ from cautious_monitor.records import Rows
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.backend import Backend
 from cautious_monitor.serving.background import log_failure, repeat, start_task
-from cautious_monitor.serving.batcher import Capacity, Item, Result
+from cautious_monitor.serving.batcher import Capacity
 from cautious_monitor.serving.clocks import Clock
 from cautious_monitor.serving.export_hook import ExportHook
 from cautious_monitor.serving.exports import Exports
@@ -72,9 +72,10 @@ class ServedModel:
         self.sources: list[Source] = []
         self.phase = Phase.STARTING
         self._hook = ExportHook(self.name, settings.refit, self.exports)
-        self._bodies = BodyQueue(pipeline)
-        self._records = RowQueue(self._result_table, lambda: pipeline.capacity, self.activity)
-        self._labels = RowQueue(pipeline.add_labels, Capacity, self.activity)
+        common = self.activity, settings.limits.request_deadline_seconds
+        self._bodies = BodyQueue(pipeline, *common)
+        self._records = RowQueue(self._result_table, lambda: pipeline.capacity, *common)
+        self._labels = RowQueue(pipeline.add_labels, Capacity, *common)
         self._refit_job: asyncio.Task[None] | None = None
         self._pipeline_started = False
         self._start_failure: str | None = None
@@ -131,29 +132,30 @@ class ServedModel:
             self.name, trouble, self.activity, [ScorerStatus() for _ in scorers.statuses]
         )
 
-    @contextmanager
-    def holding(self, body_bytes: int) -> Iterator[None]:
-        """Counts a request against this model's queue, so that a flood holds up no other model."""
+    def hold(self, body_bytes: int) -> None:
+        """Counts a request against this model's queue, so that a flood holds up no other model.
+
+        The caller takes it from `activity.queued_bytes` again.
+        """
         activity, limit = self.activity, self.settings.limits.max_queue_bytes
         if activity.queued_bytes and activity.queued_bytes + body_bytes > limit:
             activity.overloaded_requests += 1
             raise OverloadedError(f"the queue is full: limits.max_queue_bytes is {limit}")
         activity.queued_bytes += body_bytes
-        try:
-            yield
-        finally:
-            activity.queued_bytes -= body_bytes
 
     async def add_body(self, body: Body) -> BodyResults:
         """Returns once its records are journalled. Raises InputError if it cannot be read."""
-        return await self._submit(self._bodies.submit, body)
+        self.check_serving()
+        return await self._bodies.submit(body)
 
     async def add_records(self, rows: Rows) -> Rows:
         """One result per row, once journalled: a table for a table, and dicts for a list."""
-        return await self._submit(self._records.submit, rows)
+        self.check_serving()
+        return await self._records.submit(rows)
 
     async def add_labels(self, rows: Rows) -> Rows:
-        return await self._submit(self._labels.submit, rows)
+        self.check_serving()
+        return await self._labels.submit(rows)
 
     async def keep_for_labels(self, ids: list[str]) -> None:
         """Keeps these records' embeddings for a refit. A review goes ahead even if that fails."""
@@ -174,15 +176,6 @@ class ServedModel:
 
     async def _result_table(self, rows: Rows) -> pa.Table:
         return (await self.pipeline.add_records(rows)).table()
-
-    async def _submit(self, submit: Callable[[Item], Awaitable[Result]], item: Item) -> Result:
-        self.check_serving()
-        seconds = self.settings.limits.request_deadline_seconds
-        try:
-            async with asyncio.timeout(seconds):
-                return await submit(item)
-        except TimeoutError:
-            raise RetryLaterError(f"not journalled within {seconds:g} s") from None
 
     async def _tick(self) -> None:
         pipeline = self.pipeline

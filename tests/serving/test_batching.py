@@ -73,7 +73,7 @@ def test_bodies_that_arrive_together_get_the_answers_that_they_would_alone(reque
     async def submit_all():
         parts = TransientStore(), ModelSettings(), LocalBackend(), steady_time
         await (pipeline := Pipeline(replace(bundle(), name="m"), *parts)).start()
-        calls = map(BodyQueue(pipeline).submit, bodies)
+        calls = map(BodyQueue(pipeline, pipeline.activity, 60).submit, bodies)
         answers = await asyncio.gather(*calls, return_exceptions=True)
         await pipeline.refresh()
         await pipeline.stop()
@@ -93,7 +93,32 @@ def test_bodies_that_arrive_together_get_the_answers_that_they_would_alone(reque
     assert (pipeline.snapshot.counters.records, pipeline.activity.queued_records) == (sent, 0)
 
 
-def test_only_a_full_batch_takes_a_further_lane():
+def test_a_request_fails_at_its_own_deadline_wherever_it_waits():
+    async def run():
+        async def process(items):
+            await asyncio.sleep(0 if items == ["quick"] else 60)
+            return items
+
+        activity = Activity()
+        batcher = Batcher(process, Capacity, activity, 0.05)
+        assert await batcher.submit("quick", b"", 1) == "quick"
+        calls = (batcher.submit(item, item.encode(), 1) for item in ("running", "queued"))
+        return await asyncio.gather(*calls, return_exceptions=True), activity.queued_records
+
+    errors, queued = asyncio.run(run())
+    assert (list(map(str, errors)), queued) == (["not journalled within 0.05 s"] * 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "first", "batches"),
+    [
+        (Capacity(1, 1, 2, batch_records=3), 1, [[0], [1, 2, 3], [4, 5, 6], [7]]),
+        (Capacity(1, 2, 2), 4, [[0], [1, 2, 3, 4], [5, 6, 7]]),
+        (Capacity(2, 2, 2), 4, [[0], [1], [2, 3, 4, 5, 6, 7]]),
+    ],
+    ids=["full", "even", "any"],
+)
+def test_which_batch_takes_a_second_lane(capacity, first, batches):
     started = []
 
     async def run():
@@ -102,15 +127,14 @@ def test_only_a_full_batch_takes_a_further_lane():
             await finish.wait()
             return items
 
-        finish, capacity = asyncio.Event(), Capacity(lanes=1, full_lanes=2, batch_records=3)
-        batcher, calls, seen = Batcher(process, lambda: capacity, Activity()), [], []
+        finish, calls = asyncio.Event(), []
+        batcher = Batcher(process, lambda: capacity, Activity(), 60)
         for item in range(8):
-            calls.append(asyncio.create_task(batcher.submit(item, b"", 1)))
+            calls.append(asyncio.create_task(batcher.submit(item, b"", 1 if item else first)))
             for _ in range(4):
                 await asyncio.sleep(0)
-            seen.append(len(started))
+        assert started == batches[:2]
         finish.set()
-        return seen, await asyncio.gather(*calls)
+        return await asyncio.gather(*calls)
 
-    assert asyncio.run(run()) == ([1, 1, 1, 2, 2, 2, 2, 2], list(range(8)))
-    assert started == [[0], [1, 2, 3], [4, 5, 6], [7]]
+    assert (asyncio.run(run()), started) == (list(range(8)), batches)

@@ -174,7 +174,7 @@ def test_requests_of_other_column_types_are_not_joined_but_small_frames_are():
         return pa.table({"codes": codes_of(table)})
 
     async def submit_all():
-        batcher = RowQueue(process, Capacity, Activity())
+        batcher = RowQueue(process, Capacity, Activity(), 60)
         return await asyncio.gather(*map(batcher.submit, tables))
 
     answers = [answer["codes"].to_pylist() for answer in asyncio.run(submit_all())]
