@@ -7,11 +7,11 @@ BIN := $(VENV)/bin
 demo: $(VENV)/demo.stamp
 	$(BIN)/cautious-monitor demo $(ARGS)
 
-# Two files at a time, as many tests wait for servers. ARGS=-n0 runs one. Each gets one thread for
+# Three files at a time, as many tests wait for servers. ARGS=-n0 runs one. Each gets one thread for
 # its maths, since more would wait for each other.
 # On another Python: make test PYTHON=python3.14 VENV=.venv/newest
 test: $(VENV)/test.stamp .venv/encoders.stamp
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # All but the tests marked slow. Both take ARGS=--shuffle=SEED or ARGS=--reverse.
 test-quick: $(VENV)/test.stamp

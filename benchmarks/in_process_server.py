@@ -22,8 +22,8 @@ class NoAggregation(LocalAggregation):
     """Records go straight back. An empty state in memory answers the pipeline's other calls."""
 
     async def call(self, method, *arguments):
-        if method is ModelState.add_records:
-            return arguments[0].scored.answers, None
+        if method is ModelState.add_batches:
+            return arguments[-1].scored.answers, None
         return await super().call(method, *arguments)
 
 

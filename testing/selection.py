@@ -36,6 +36,9 @@ def pytest_collection_modifyitems(config, items):
             raise pytest.UsageError(f"a test file imports torch: add it to the list in {__file__}")
         config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
         items[:] = [item for item in items if not _is_slow(item)]
+    # Quick files last, or the run would end with one worker in a long test and the others idle.
+    slow_files = {item.path for item in items if _is_slow(item)}
+    items.sort(key=lambda item: item.path not in slow_files)
     if config.option.shuffle is not None:
         items[:] = _shuffled(items, random.Random(config.option.shuffle))
     if config.option.reverse:

@@ -50,11 +50,11 @@ class HeldBackend(LocalBackend):
         return aggregation
 
     async def _call(self, call, method, *arguments):
-        if method is ModelState.add_records:
+        if method is ModelState.add_batches:
             if self.down:
                 self.refusals += 1
                 raise RetryLaterError("the disk is full")
-            self.ids += arguments[0].scored.records.ids.to_pylist()
+            self.ids += [id for batch in arguments[2:] for id in batch.scored.answers.id]
         return await call(method, *arguments)
 
 
