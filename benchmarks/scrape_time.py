@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import cautious_monitor
-from cautious_monitor.client.connection import Connection
+from cautious_monitor.client.sending import Sender
 from testing.server import Server, eventually
 from testing.synthetic import task
 from testing.traffic import batch
@@ -23,7 +23,7 @@ SENDERS = 2
 
 def load(url, models, sender):
     """Sends as fast as it is answered, from a process of its own."""
-    connections = [Connection(url, model) for model in models]
+    connections = [Sender(url, model) for model in models]
     rows = batch(BATCH, segments=SEGMENTS)
     for turn, connection in enumerate(itertools.cycle(connections)):
         rows = rows.set_column(0, "id", [[f"{sender}-{turn}-{row}" for row in range(BATCH)]])

@@ -29,7 +29,7 @@ def demo(
     from cautious_monitor.cli.demonstration.model import NAME, build_model
     from cautious_monitor.cli.demonstration.screen import Screen
     from cautious_monitor.cli.demonstration.story import AUDIT_RATE, InterruptedStoryError, Story
-    from cautious_monitor.client.connection import Connection
+    from cautious_monitor.client.sending import Sender
     from cautious_monitor.config import load_settings
     from cautious_monitor.server import run
 
@@ -38,7 +38,7 @@ def demo(
 
     def tell(url: str) -> None:
         screen.say(f"Serving {NAME} at {url}")
-        story = Story(model, Connection(url, NAME), screen, stopping)
+        story = Story(model, Sender(url, NAME), screen, stopping)
         try:
             story.tell()
             endings.append(None)

@@ -45,7 +45,7 @@ def replay(
     from rich.console import Console
 
     from cautious_monitor.cli.replaying import Replay
-    from cautious_monitor.client.connection import Connection
+    from cautious_monitor.client.sending import Sender
     from cautious_monitor.fitting.reading import check_exist
     from cautious_monitor.formats.files import about_skipped, count_rows, read_rows, resolve_map
     from cautious_monitor.records.column_map import NO_MAP
@@ -58,7 +58,7 @@ def replay(
     given = resolve_map(parse_columns(mapped, features), inputs)
     for warning in (each for path in inputs for each in about_skipped(path)):
         warn(warning)
-    connection = Connection(url, model)
+    connection = Sender(url, model)
     sender = Replay(connection, rate, labels_after, fresh_ids, keep_timestamps)
 
     console = Console(stderr=True)

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cautious_monitor.arrays import Bools
-from cautious_monitor.client.connection import Connection, Route, UnavailableError
+from cautious_monitor.client.connection import UnavailableError
+from cautious_monitor.client.sending import Route, Sender
 from cautious_monitor.errors import InputError
 from cautious_monitor.records import Rows
 from cautious_monitor.records.class_labels import with_class_labels
@@ -57,7 +58,7 @@ class Tally:
 class Replay:
     def __init__(
         self,
-        connection: Connection,
+        connection: Sender,
         rate: float | None = None,
         labels_after: float | None = None,
         fresh_ids: bool = False,

@@ -1,37 +1,25 @@
 """The client: wait for scores, make them from a copy of the bundle, or log without waiting."""
 
 import asyncio
-import itertools
 import os
-import secrets
 import time
-import weakref
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 import pyarrow as pa
 
-from cautious_monitor.client.connection import Connection
 from cautious_monitor.client.copying import Record
-from cautious_monitor.client.fields import (
-    ids_of,
-    split_truth,
-    to_batch,
-    to_records,
-    with_ids,
-)
-from cautious_monitor.client.follower import Follower, Held
-from cautious_monitor.client.outbox import Counts, Outbox
-from cautious_monitor.client.results import Result, one_or_all, results_of
+from cautious_monitor.client.fields import ids_of, split_truth, to_batch, to_records, with_ids
+from cautious_monitor.client.follower import Held
+from cautious_monitor.client.outbox import Counts
+from cautious_monitor.client.process import Process
+from cautious_monitor.client.results import Result
 from cautious_monitor.client.unknown_fields import UnknownFields
 from cautious_monitor.errors import InputError
 from cautious_monitor.records.fields import LABEL_FIELDS, PREDICTION_FIELDS
 
 __all__ = ["Client", "Result"]
-
-_CONCURRENT_SCORES = 64
 
 
 class Fields(TypedDict, total=False):
@@ -55,32 +43,6 @@ class Fields(TypedDict, total=False):
     label: Any
     correct: Any
     ood: Any
-
-
-class _Process:
-    """The state that each process needs its own copy of: sockets, locks, threads and ids."""
-
-    def __init__(
-        self,
-        connection: Connection,
-        max_buffer_bytes: int,
-        exit_seconds: float,
-        follower: Follower | None,
-    ) -> None:
-        self.connection = connection
-        self.outbox = Outbox(connection, max_buffer_bytes, exit_seconds)
-        self.follower = follower
-        if follower is not None:  # or its thread would outlive a client that is dropped unclosed
-            weakref.finalize(self, follower.stop).atexit = False
-        # Not the event loop's own pool, which a slow monitor would take from the model.
-        self.scorers = ThreadPoolExecutor(_CONCURRENT_SCORES, "cautious-monitor-score")
-        self._prefix = secrets.token_hex(12)
-        self._numbers = itertools.count()
-
-    def give_ids(self, records: list[Record]) -> None:
-        for record in records:
-            if not record.get("id"):
-                record["id"] = f"{self._prefix}-{next(self._numbers)}"
 
 
 class Client:
@@ -111,10 +73,10 @@ class Client:
         self._max_buffer_bytes = max_buffer_bytes
         self._unknown = UnknownFields()
         self._held = Held() if local else None
-        self._processes: dict[int, _Process] = {}
+        self._processes: dict[int, Process] = {}
         # Here, so that a bad URL or token fails early, and so that httpx and Arrow finish their
         # lazy imports: a fork in the middle of another thread's import leaves the child stuck.
-        self._process().connection.open()
+        self._process().sender.open()
         self._prepare({})
         if (follower := self._process().follower) and (obstacle := follower.settled().obstacle):
             follower.stop()
@@ -127,19 +89,19 @@ class Client:
         """
         process = self._process()
         if process.follower is not None:
-            return _answer(process.follower, process.outbox, *self._prepare_locally(fields))
+            return process.answer_locally(*self._prepare_locally(fields))
         tables, is_batch = self._prepare(fields)
-        return self._score(tables, is_batch, time.monotonic() + self._timeout_seconds)
+        return process.ask_monitor(tables, is_batch, time.monotonic() + self._timeout_seconds)
 
     async def score_async(self, **fields: Unpack[Fields]) -> Any:
         """`score`, without holding up the event loop."""
         process = self._process()
         if (follower := process.follower) is None:
             deadline = time.monotonic() + self._timeout_seconds
-            call = partial(self._score, *self._prepare(fields), deadline)
+            call = partial(process.ask_monitor, *self._prepare(fields), deadline)
         else:
             records, is_batch = self._prepare_locally(fields)
-            call = partial(_answer, follower, process.outbox, records, is_batch)
+            call = partial(process.answer_locally, records, is_batch)
             if len(records) == 1 and follower.is_settled:  # a thread would cost more than it
                 return call()
         return await asyncio.get_running_loop().run_in_executor(process.scorers, call)
@@ -203,11 +165,7 @@ class Client:
 
     def close(self) -> None:
         """Flushes, for at most the client's timeout, and counts what is left as dropped."""
-        process = self._process()
-        if process.follower is not None:
-            process.follower.stop()
-        process.outbox.close(self._timeout_seconds)
-        process.connection.close()
+        self._process().close()
 
     @property
     def counts(self) -> Counts:
@@ -229,14 +187,12 @@ class Client:
         """A copy, as sent to a worker process, has the settings and a buffer of its own."""
         return {**self.__dict__, "_processes": {}, "_held": self._latest_held()}
 
-    def _process(self) -> _Process:
+    def _process(self) -> Process:
         # By process id, since some application servers fork without running Python's hooks.
         pid = os.getpid()
         if pid not in self._processes:
-            connection, seconds = Connection(*self._target), self._timeout_seconds
             held = self._latest_held()
-            follower = Follower(Connection(*self._target), held, seconds) if held else None
-            fresh = _Process(connection, self._max_buffer_bytes, seconds, follower)
+            fresh = Process(self._target, self._max_buffer_bytes, self._timeout_seconds, held)
             self._processes.setdefault(pid, fresh)
         return self._processes[pid]
 
@@ -266,17 +222,3 @@ class Client:
         if truth:
             self.label([record["id"] for record in records], **truth)
         return records, is_batch
-
-    def _score(self, tables: list[pa.Table], is_batch: bool, deadline: float) -> Any:
-        connection = self._process().connection
-        results: list[Result] = []
-        for table in tables:
-            scores = connection.send("predictions", table, deadline=deadline)
-            results += results_of(scores.append_column("id", table["id"]))
-        return one_or_all(results, is_batch)
-
-
-def _answer(follower: Follower, outbox: Outbox, records: list[Record], is_batch: bool) -> Any:
-    results = follower.copy().answer(records)
-    outbox.put("predictions", records)  # the refused ones too, which the monitor counts
-    return one_or_all(results, is_batch)

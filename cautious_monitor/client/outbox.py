@@ -8,9 +8,10 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from multiprocessing.util import Finalize
 
-from cautious_monitor.client.connection import Connection, Route, UnavailableError
+from cautious_monitor.client.connection import UnavailableError
 from cautious_monitor.client.copying import Record
 from cautious_monitor.client.fields import size_bytes, to_tables
+from cautious_monitor.client.sending import Route, Sender
 
 # Batches are kept small, since building one holds the GIL and so stalls the caller's threads.
 _BATCH_RECORDS = 1024
@@ -36,7 +37,7 @@ class Counts:
 
 
 class Outbox:
-    def __init__(self, connection: Connection, max_bytes: int, exit_seconds: float) -> None:
+    def __init__(self, connection: Sender, max_bytes: int, exit_seconds: float) -> None:
         self._connection = connection
         self._max_bytes = max_bytes
         self._exit_seconds = exit_seconds

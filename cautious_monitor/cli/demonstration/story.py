@@ -13,7 +13,7 @@ from cautious_monitor.arrays import Bools
 from cautious_monitor.cli.demonstration.model import NAME, DemoModel
 from cautious_monitor.cli.demonstration.pictures import KNOWN_DIGITS, Pictures
 from cautious_monitor.cli.demonstration.screen import Screen
-from cautious_monitor.client.connection import Connection
+from cautious_monitor.client.sending import Sender
 from cautious_monitor.errors import DeploymentError
 
 AUDIT_RATE = 0.25
@@ -33,7 +33,7 @@ class Story:
     """Raises DeploymentError where the monitor does not do what it should."""
 
     def __init__(
-        self, model: DemoModel, monitor: Connection, screen: Screen, stopping: threading.Event
+        self, model: DemoModel, monitor: Sender, screen: Screen, stopping: threading.Event
     ) -> None:
         self._model = model
         self._monitor = monitor
