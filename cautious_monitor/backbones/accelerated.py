@@ -42,7 +42,7 @@ class AcceleratedBackbone(BatchedBackbone):
 
     def _try_shortcuts(self, card: Card) -> None:
         for name, use in (("async_batches", self._use_queue), ("graphs", self._use_graphs)):
-            self.shortcuts[name] = verdict(name, partial(use, card))
+            self.shortcuts[name] = verdict(name, partial(use, card), self.check)
 
     def _use_queue(self, card: Card) -> None:
         inputs, plain_queue = self._test_inputs(), self._queue

@@ -109,7 +109,8 @@ class ImageBackbone(AcceleratedBackbone):
 
     def _try_shortcuts(self, card: Card) -> None:
         super()._try_shortcuts(card)
-        self.shortcuts["jpeg_decoding"] = verdict("jpeg_decoding", partial(self._use_decoder, card))
+        use = partial(self._use_decoder, card)
+        self.shortcuts["jpeg_decoding"] = verdict("jpeg_decoding", use, self.check)
 
     def _use_decoder(self, card: Card) -> None:
         if not isinstance(resizing := self._pixels, Resizing):

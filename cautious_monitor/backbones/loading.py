@@ -72,7 +72,21 @@ def load_pinned(pin: dict[str, Any], options: BackboneOptions) -> Backbone:
             f"{spec} is not the backbone that the bundle was fitted with: {'; '.join(changes)}. "
             "Restore that backbone, or fit again"
         )
+    if advice := precision_advice(pin, backbone.device, options.precision):
+        _log.warning("%s", advice)
     return backbone
+
+
+def precision_advice(pin: dict[str, Any], device: str, wanted: str) -> str | None:
+    """For a bundle that keeps a card in fp32, perhaps only because a CPU fitted it."""
+    is_users = str(pin.get("spec")).startswith("python:")  # it may not work in 16 bits
+    if is_users or wanted != "auto" or pin.get("precision") != "fp32" or "cuda" not in device:
+        return None
+    return (
+        "The bundle was fitted in fp32 and so runs in it, which is several times slower on most "
+        "GPUs. Fit it on the GPU, or set scorers.precision to bf16 (fp16 before Ampere); setting "
+        "it to fp32 ends this warning."
+    )
 
 
 def _load(spec: str, revision: str | None, options: BackboneOptions) -> Backbone:

@@ -61,6 +61,10 @@ def choose_runtime(options: BackboneOptions) -> Runtime:
         _log.warning("This CPU emulates %s; the precision fp32 will be faster.", precision)
     if device.type == "cpu":
         _reuse_freed_memory()
+    if device.type == "cuda":
+        # torch prefers cuDNN's attention on an H100, and it builds a plan for each new shape of
+        # batch, which takes many times as long as the batch. Ours seldom have the same shape.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
     threads = torch.get_num_threads()
     cores = options.preparing_cores or threads

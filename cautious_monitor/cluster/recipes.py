@@ -1,16 +1,20 @@
 """How scorers and preparers are made, and what each is sent of a bundle."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import ray
 
+from cautious_monitor.backbones.loading import precision_advice
 from cautious_monitor.cluster.sizing import Share, check_device
 from cautious_monitor.cluster.workers import Loaded, PreparerActor, ScorerActor
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.reading import Reader
+
+log = logging.getLogger(__name__)
 
 # One call has the device, one waits for it, and one is on its way in or out.
 _BACKBONE_CALLS = 3
@@ -72,7 +76,10 @@ class ScorerRecipe:
 
     def accept(self, bundle: Bundle, loaded: Loaded) -> None:
         check_device(loaded.device, bundle, self.share)
-        self.loaded.pop(bundle.version, None)
+        wanted = self.settings.scorers.precision
+        advice = precision_advice(bundle.backbone or {}, loaded.device, wanted)
+        if self.loaded.pop(bundle.version, None) is None and advice:
+            log.warning("%s: %s", bundle.name, advice)  # a scorer's own log is only in Ray's files
         self.loaded[bundle.version] = loaded
         for version in list(self.loaded)[:-_KEPT_VERSIONS]:
             del self.loaded[version]

@@ -49,6 +49,9 @@ class FakeCard:
         work()
         return [cost for name, cost in self.costs.items() if name in ["plain", *self.used]][-1]
 
+    def graph_pool(self):
+        return self
+
     def capture(self, forward):
         output = forward()
         self.outputs += [tensor for tensor in output if tensor is not None]

@@ -33,7 +33,7 @@ def card(monkeypatch):
         return seen.spoil(send(self, array))
 
     def try_scoring(bundle):
-        backbone = SimpleNamespace(device="cpu", call_inputs=128, shortcuts={})
+        backbone = SimpleNamespace(device="cpu", call_inputs=128, shortcuts={}, check=lambda: None)
         stand_in = scoring.try_scoring_on_card(bundle, backbone)
         seen.rows.clear()
         return stand_in, backbone.shortcuts["scoring"]

@@ -11,10 +11,12 @@ import transformers
 from cautious_monitor.backbones import accelerated
 from cautious_monitor.backbones.cuda import jpegs
 from cautious_monitor.backbones.cuda.jpeg_checks import card_share
+from cautious_monitor.backbones.cuda.switch import VARIABLE
 from cautious_monitor.backbones.decoding import decode_image
 from cautious_monitor.backbones.examples import example_photographs, example_texts
 from cautious_monitor.backbones.image_preparers import MixedPreparer
 from cautious_monitor.backbones.resizing import Resizing
+from cautious_monitor.errors import DeploymentError, InputError
 from tests.backbones import factories, tiny_models
 from tests.backbones.fake_card import FakeCard
 from tests.backbones.inputs import embed, encoded, load, picture
@@ -173,6 +175,26 @@ def test_a_shortcut_that_raises_differs_or_is_slower_stays_off(
     assert reason in backbone.shortcuts[name]
     assert f"{name} is off" in caplog.text
     assert_near(embed(backbone, JPEGS[:3]), embed(plain, JPEGS[:3]), 0.03)
+
+
+def test_a_shortcut_that_ruins_the_card_is_named_and_can_be_switched_off(spec, monkeypatch):
+    class Ruined(FakeCard):
+        def capture(self, forward):
+            self.mark = self.fail
+            self.fail()
+
+        def fail(self):
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    with pytest.raises(DeploymentError, match=f"set {VARIABLE}=graphs.*illegal memory access"):
+        on_card(spec, Ruined())
+    monkeypatch.setenv(VARIABLE, "graphs, scoring")
+    assert on_card(spec, Ruined()).shortcuts == ALL_ON | {"graphs": f"off: {VARIABLE} says so"}
+    monkeypatch.setenv(VARIABLE, "all")
+    assert "on" not in on_card(spec, Ruined()).shortcuts.values()
+    monkeypatch.setenv(VARIABLE, "graph")
+    with pytest.raises(InputError, match="has 'graph', expected all, or any of"):
+        on_card(spec, Ruined())
 
 
 def test_a_network_that_the_cards_pixels_move_too_far_keeps_the_cpus(spec, monkeypatch):

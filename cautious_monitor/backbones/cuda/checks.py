@@ -7,7 +7,9 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.backbones.backbone import Embedded
+from cautious_monitor.backbones.cuda.switch import VARIABLE, is_switched_off
 from cautious_monitor.backbones.device_queue import Output
+from cautious_monitor.errors import DeploymentError
 
 _log = logging.getLogger(__name__)
 
@@ -22,17 +24,31 @@ class UnfitError(Exception):
     """Says why a shortcut is left off."""
 
 
-def verdict(name: str, turn_on: Callable[[], object]) -> str:
+def verdict(name: str, turn_on: Callable[[], object], check: Callable[[], None]) -> str:
+    """`check` raises unless the backbone works."""
+    if is_switched_off(name):
+        return f"off: {VARIABLE} says so"
     try:
         turn_on()
     except UnfitError as error:
         reason = str(error)
-    except Exception as error:  # the plain path works, whatever is wrong with this one
-        reason = f"it raised {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+    except Exception as error:
+        reason = f"it raised {_summary(error)}"
     else:
         return "on"
+    try:
+        check()
+    except Exception as error:  # after some of CUDA's errors, nothing in the process can use it
+        raise DeploymentError(
+            f"the card fails since the shortcut {name} was tried, so set "
+            f"{VARIABLE}={name}. Of the shortcut, {reason}. Now: {_summary(error)}"
+        ) from error
     _log.warning("The CUDA shortcut %s is off: %s.", name, reason)
     return f"off: {reason}"
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
 
 
 def relative_gaps(plain: Floats, other: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from cautious_monitor.arrays import Floats
+from cautious_monitor.backbones.cuda.card import stream_for
 from cautious_monitor.scoring.chunks import chunks
 from cautious_monitor.scoring.signals.mahalanobis import Mahalanobis
 from cautious_monitor.scoring.signals.neighbours import Neighbours
@@ -34,9 +35,7 @@ class CardDistances:
 
     def __init__(self, signals: Sequence[Signal], device: torch.device) -> None:
         self._device = device
-        # On a stream of its own, it is scheduled ahead of the batches queued for the network.
-        is_cuda = device.type == "cuda"
-        self._stream = torch.cuda.Stream(device, priority=-1) if is_cuda else None  # type: ignore[no-untyped-call]
+        self._stream = stream_for("scoring", device) if device.type == "cuda" else None
         self._measures: dict[int, Measure] = {}
         self._width = 1
         with self._on_own_stream():

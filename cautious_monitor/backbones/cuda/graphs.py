@@ -12,7 +12,7 @@ from functools import partial
 
 import torch
 
-from cautious_monitor.backbones.cuda.card import Card
+from cautious_monitor.backbones.cuda.card import Card, GraphPool
 from cautious_monitor.backbones.cuda.checks import UnfitError, require_same_outputs
 from cautious_monitor.backbones.device_queue import DeviceQueue, Output
 from cautious_monitor.backbones.runtime import is_out_of_memory
@@ -57,12 +57,12 @@ def capture_graphs(
     """
     ranges = [[(low + 1, high) for low, high in itertools.pairwise([0, *each])] for each in sizes]
     bounds = [tuple(zip(*each, strict=True)) for each in itertools.product(*ranges)]
-    graphs, reason = [], "it is slower than the plain path"
+    pool, graphs, reason = card.graph_pool(), [], "it is slower than the plain path"
     # The largest comes first, so that the others fit in the memory that it leaves free.
     for least, most in sorted(bounds, key=lambda pair: -math.prod(pair[1])):
         try:
             with torch.inference_mode():
-                graph = _checked_graph(card, forward, samples, least, most)
+                graph = _checked_graph(card, pool, forward, samples, least, most)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -74,10 +74,10 @@ def capture_graphs(
 
 
 def _checked_graph(
-    card: Card, forward: Forward, samples: torch.Tensor, least: Shape, most: Shape
+    card: Card, pool: GraphPool, forward: Forward, samples: torch.Tensor, least: Shape, most: Shape
 ) -> Graph | None:
     inputs = samples[tuple(map(slice, most))].to(card.device, copy=True)
-    graph = Graph(inputs, card.capture(partial(forward, inputs)), least)
+    graph = Graph(inputs, pool.capture(partial(forward, inputs)), least)
     # Other values than it was captured with, padded as much and as little as they can be.
     others, queue = samples.roll(-1, 0), DeviceQueue()
     batches = {shape: others[tuple(map(slice, shape))].to(card.device) for shape in (least, most)}

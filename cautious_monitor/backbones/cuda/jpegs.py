@@ -30,22 +30,19 @@ class CardDecoder:
         return self._card.beside_network(partial(self._pixels, images))
 
     def _pixels(self, images: MixedImages) -> torch.Tensor:
-        device = self._card.device
-        pixels = torch.empty(
-            (len(images), *self._resizing.crop, 3), dtype=torch.uint8, device=device
-        )
-        on_card = np.zeros(len(images), bool)
+        parts, order = [], []
         for rows in _within_limit(np.flatnonzero(images.is_jpeg), images.areas):
             by_size: dict[torch.Size, dict[int, torch.Tensor]] = defaultdict(dict)
             for row, decoded in self._decode(images, rows.tolist()).items():
                 by_size[decoded.shape][row] = decoded
             for group in by_size.values():
-                pixels[list(group)] = resized(torch.stack(list(group.values())), self._resizing)
-                on_card[list(group)] = True
-        if not on_card.all():
-            rest = cpu_pixels(images.take(~on_card), self._resizing)
-            pixels[np.flatnonzero(~on_card).tolist()] = torch.from_numpy(rest).to(device)
-        return pixels
+                parts.append(resized(torch.stack(list(group.values())), self._resizing))
+                order += list(group)
+        if rest := sorted(set(range(len(images))).difference(order)):
+            on_cpu = cpu_pixels(images.take(np.array(rest)), self._resizing)
+            parts.append(torch.from_numpy(on_cpu).to(self._card.device))
+        # In one step, since sending indices waits for the card, and photographs have many sizes.
+        return torch.cat(parts)[np.argsort(order + rest).tolist()].contiguous()
 
     def _decode(self, images: MixedImages, rows: list[int]) -> dict[int, torch.Tensor]:
         """Leaves out the files that the card rejects, which it finds by halving."""

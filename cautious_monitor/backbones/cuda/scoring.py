@@ -39,7 +39,7 @@ def try_scoring_on_card(bundle: Bundle, backbone: Backbone) -> Discriminator | N
         distances.least_rows = _check(ranked, distances, inferences)
         stand_in = offloaded(bundle.discriminator, distances.measure)
 
-    backbone.shortcuts["scoring"] = verdict("scoring", turn_on)
+    backbone.shortcuts["scoring"] = verdict("scoring", turn_on, backbone.check)
     return stand_in
 
 
