@@ -14,9 +14,11 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
+from cautious_monitor.backbones.cuda.switch import VARIABLE
 from cautious_monitor.cli.app import app
 from cautious_monitor.cli.gpu_check import agreement, machine, run, served_rate, server, stages
 from cautious_monitor.cli.gpu_check.load import Load
+from cautious_monitor.cli.gpu_check.on_device import Plan
 from cautious_monitor.cli.gpu_check.processes import in_processes
 from cautious_monitor.cli.gpu_check.report import Report
 from cautious_monitor.errors import DeploymentError, MonitorError
@@ -146,12 +148,28 @@ def test_a_process_that_crashes_or_hangs_is_an_error():
         in_processes(partial(time.sleep, 600), 0.1)
 
 
+def test_a_card_that_fails_is_tried_again_without_shortcuts(monkeypatch):
+    def check_device(*_):
+        if os.environ.get(VARIABLE) != "all":
+            raise DeploymentError("its process crashed")
+        return Report(), "fitted"
+
+    monkeypatch.delenv(VARIABLE, raising=False)
+    monkeypatch.setattr(run, "in_processes", in_threads)
+    monkeypatch.setattr(run, "check_device", check_device)
+    with run._switch_restored():
+        assert run._fit_on_device(report := Report(), Plan("cuda", 1, 1), None, None) == "fitted"
+        assert server._environment("cuda")[VARIABLE] == "all"
+    assert [row.result for row in report.rows] == ["FAILED", "without shortcuts"]
+    assert not os.environ[VARIABLE]
+
+
 def test_checks_pass_rounding_and_fail_a_mix_up():
     random, report = np.random.default_rng(0), Report()
-    plain, p_values = 100 + random.normal(size=(64, 32)), random.random(1000)
+    plain, p_values = 100 + random.normal(size=(64, 32)), np.r_[0.2, 0.6, random.random(998)]
     for other in (plain + 0.05, plain[[1, 0, *range(2, 64)]], plain * np.nan):
         agreement.check_embeddings(report, "", plain, other)
-    for other in (p_values + 0.01, p_values[::-1], p_values * np.nan):
+    for other in (p_values + 0.01, p_values[[1, 0, *range(2, 1000)]], p_values * np.nan):
         agreement.check_answers(report, "", p_value=(p_values, other))
     for other in (p_values, p_values / 3, p_values + 0.05):
         agreement.check_flagged(report, "", other, 0.05, 1000)

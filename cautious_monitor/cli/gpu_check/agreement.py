@@ -13,6 +13,8 @@ EMBEDDING_TOLERANCE = 0.25
 a share of their length would let a mix-up pass."""
 ANSWER_TOLERANCE = 0.05
 """The mean gap in p-values, and in confidences. Unrelated inputs' p-values differ by a third."""
+LARGEST_GAP = 0.2
+"""For one answer, which a mean would hide. On a CPU, bf16 makes up to 0.03."""
 _DEVIATIONS = 3.5
 
 
@@ -23,10 +25,12 @@ def check_embeddings(report: Report, name: str, plain: Floats, other: Floats) ->
 
 
 def check_answers(report: Report, name: str, **pairs: tuple[Floats, Floats]) -> None:
-    gaps = {field: np.abs(np.subtract(*pair)).mean() for field, pair in pairs.items()}
-    found = " and ".join(f"{gap:.4f} in {field}" for field, gap in gaps.items())
-    passed = all(gap <= ANSWER_TOLERANCE for gap in gaps.values())
-    report.check(name, passed, f"a mean gap of {found}; at most {ANSWER_TOLERANCE}")
+    gaps = {field: np.abs(np.subtract(*pair)) for field, pair in pairs.items()}
+    found = " and ".join(f"{gap.mean():.4f} in {field}" for field, gap in gaps.items())
+    largest = np.max(list(gaps.values()))
+    passed = largest <= LARGEST_GAP and all(gap.mean() <= ANSWER_TOLERANCE for gap in gaps.values())
+    detail = f"a mean gap of {found}, of {ANSWER_TOLERANCE} allowed"
+    report.check(name, passed, f"{detail}; the largest is {largest:.3f}, of {LARGEST_GAP}")
 
 
 def check_flagged(report: Report, name: str, p_values: Floats, alpha: float, rows: int) -> None:

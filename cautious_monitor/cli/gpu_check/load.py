@@ -38,7 +38,7 @@ class Request:
 class Load:
     def __init__(self, port: int, requests: Sequence[Request], connections: int) -> None:
         self._port, self._turns = port, itertools.cycle(requests)
-        self._connections = connections
+        self.connections = connections
         self._stopping = threading.Event()
         self._errors: list[Exception] = []
         self.answered: list[tuple[float, float, int]] = []
@@ -47,8 +47,10 @@ class Load:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Ends once all are answered, unless the block raises."""
+        self._stopping.clear()
+        self._errors.clear()
         senders = [
-            threading.Thread(target=self._send, daemon=True) for _ in range(self._connections)
+            threading.Thread(target=self._send, daemon=True) for _ in range(self.connections)
         ]
         try:
             for sender in senders:
@@ -64,7 +66,7 @@ class Load:
         """Longer, if that is not one round of all the connections. Returns a rough rate."""
         start, first = time.monotonic(), len(self.answered)
         self._stopping.wait(seconds)
-        while len(self.answered) - first < self._connections and not self._stopping.wait(0.05):
+        while len(self.answered) - first < self.connections and not self._stopping.wait(0.05):
             pass
         self._raise_first()
         return sum(records for *_, records in self.answered[first:]) / (time.monotonic() - start)

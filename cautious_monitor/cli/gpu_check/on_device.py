@@ -44,7 +44,7 @@ def check_device(
         fitted = Fitted.on(backbone, workload, plan.seconds)
         scorer = Scorer(fitted.bundle, backbone).with_shortcut()
         note_shortcuts(report, "shortcuts", backbone.shortcuts)
-    if fitted is None:
+    if report.failures or fitted is None:
         return report, None
     if on_cpu is not None:
         name = "embeddings match the CPU's"

@@ -11,6 +11,7 @@ from pathlib import Path
 from joblib import cpu_count
 
 from cautious_monitor.backbones import BackboneOptions, load_backbone
+from cautious_monitor.backbones.cuda import switch
 from cautious_monitor.cli.gpu_check import stages
 from cautious_monitor.cli.gpu_check.fitted import Fitted
 from cautious_monitor.cli.gpu_check.machine import check_machine
@@ -18,7 +19,7 @@ from cautious_monitor.cli.gpu_check.on_device import Plan, check_device, note_sh
 from cautious_monitor.cli.gpu_check.processes import in_processes
 from cautious_monitor.cli.gpu_check.report import Report
 from cautious_monitor.cli.gpu_check.served_checks import check_bad_images, check_served_answers
-from cautious_monitor.cli.gpu_check.served_rate import measure_served
+from cautious_monitor.cli.gpu_check.served_rate import load_of, measure_served
 from cautious_monitor.cli.gpu_check.server import Server, serving
 from cautious_monitor.cli.gpu_check.workloads import WORKLOADS, Workload
 
@@ -53,9 +54,19 @@ def _interruptible() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _switch_restored() -> Iterator[None]:
+    before = os.environ.get(switch.VARIABLE, "")
+    try:
+        yield
+    finally:
+        os.environ[switch.VARIABLE] = before
+
+
 def _check_workload(report: Report, plan: Plan) -> None:
     with (
         report.step("making a model and inputs"),
+        _switch_restored(),
         tempfile.TemporaryDirectory(prefix="cautious-monitor-check-") as name,
     ):
         folder = Path(name)
@@ -68,15 +79,26 @@ def _check_workload(report: Report, plan: Plan) -> None:
 
 def _fit(report: Report, plan: Plan, workload: Workload) -> Fitted | None:
     """The device's bundle, which pins its precision. Failing that, the CPU's."""
-    on_cpu = on_device = None
+    on_cpu = None
     with report.step("embedding on the CPU"):
         plain = load_backbone(workload.spec, BackboneOptions("cpu", threads=plan.cores))
         on_cpu = Fitted.on(plain, workload, plan.seconds)
+    return _fit_on_device(report, plan, workload, on_cpu) or on_cpu
+
+
+def _fit_on_device(
+    report: Report, plan: Plan, workload: Workload, on_cpu: Fitted | None
+) -> Fitted | None:
+    fitted = None
     with report.step("using the device"):
         job = partial(check_device, report.section, plan, workload, on_cpu)
-        [(found, on_device)] = in_processes(job, _LOADING_SECONDS + 3 * plan.seconds)
+        [(found, fitted)] = in_processes(job, _LOADING_SECONDS + 3 * plan.seconds)
         report.join(found)
-    return on_device or on_cpu
+    if fitted or plan.device == "cpu" or os.environ.get(switch.VARIABLE) == "all":
+        return fitted
+    os.environ[switch.VARIABLE] = "all"  # for this workload's server too
+    report.note("second try", "without shortcuts", f"{switch.VARIABLE}=all")
+    return _fit_on_device(report, plan, workload, on_cpu)
 
 
 def _measure_host_stages(
@@ -99,10 +121,12 @@ def _check_server(
     report.check("the scorer has the device", is_placed, f"it runs on {scorer['device']}")
     if scorer["shortcuts"]:
         note_shortcuts(report, "the scorer's shortcuts", scorer["shortcuts"])
+    load = load_of(server, plan, workload, fitted.call_inputs, report.rates)
     with report.step("serving under load"):
-        measure_served(report, server, plan, workload, fitted.call_inputs)
-    # After the load, so that these pass through the preparers that it started.
-    with report.step(name := "served answers match the plain path's"):
+        measure_served(report, server, plan, load)
+    # Under load too, since only then can batches get in each other's way on the card.
+    with report.step(name := "served answers match the plain path's"), load.running():
+        load.run_for(0)
         check_served_answers(report, name, server, workload, fitted)
     if workload.field == "image":
         with report.step(name := "bad images cost only themselves"):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from cautious_monitor.cli.gpu_check.agreement import ANSWER_TOLERANCE, check_answers
+from cautious_monitor.cli.gpu_check.agreement import LARGEST_GAP, check_answers
 from cautious_monitor.cli.gpu_check.fitted import COMPARED, Fitted
 from cautious_monitor.cli.gpu_check.report import Report
 from cautious_monitor.cli.gpu_check.server import Server
@@ -41,12 +41,12 @@ def check_bad_images(
     is_refused = served["error"].is_valid().to_numpy()
     refused, lost = np.flatnonzero(is_refused).tolist(), len(before - _scorers(server))
     gaps = np.abs(served["p_value"].to_numpy() - fitted.bundle.score(fitted.compared).p_value)
-    gap = gaps[~is_refused].mean()
+    gap = gaps[~is_refused].max(initial=0)
     detail = (
         f"rows {refused} of {COMPARED} were refused, and {list(bad)} were cut off or huge; "
-        f"the others' p-values moved by {gap:.4f}; {lost} scorers were lost"
+        f"the others' p-values moved by up to {gap:.4f}; {lost} scorers were lost"
     )
-    report.check(name, refused == list(bad) and gap <= ANSWER_TOLERANCE and not lost, detail)
+    report.check(name, refused == list(bad) and gap <= LARGEST_GAP and not lost, detail)
 
 
 def _scorers(server: Server) -> set[Any]:

@@ -22,14 +22,18 @@ _MOST_SETTLING = 6
 _BUSY = 0.8
 
 
-def measure_served(
-    report: Report, server: Server, plan: Plan, workload: Workload, call_inputs: int
-) -> None:
-    bare, size = report.rates.copy(), max(call_inputs // _REQUESTS_PER_CALL, 1)
+def load_of(
+    server: Server, plan: Plan, workload: Workload, call_inputs: int, bare: dict[str, float]
+) -> Load:
+    size = max(call_inputs // _REQUESTS_PER_CALL, 1)
     starts = range(0, max(len(workload.inputs) - size, 0) + 1, size)
     requests = [Request(workload.field, workload.inputs[at : at + size]) for at in starts]
     connections = _connections(requests, call_inputs, plan.cores, min(bare.values(), default=0))
-    load, before = Load(server.port, requests, connections), server.status()["counters"]
+    return Load(server.port, requests, connections)
+
+
+def measure_served(report: Report, server: Server, plan: Plan, load: Load) -> None:
+    bare, before = report.rates.copy(), server.status()["counters"]
     with load.running():
         is_settled = _settle(load, server, plan.seconds)
         start, busy_before = time.monotonic(), server.counters("busy_seconds_total", "part")
@@ -43,7 +47,8 @@ def measure_served(
     report.check("all are journalled", journalled == answered, detail)
     workers = ", ".join(f"{kind} {len(status[kind])}" for kind in ("scorers", "preparers"))
     unsettled = "" if is_settled else "; it had not settled, so raise --seconds"
-    detail = f"{connections} connections, {size:,} records a request; {workers}{unsettled}"
+    size = answered // len(load.answered)
+    detail = f"{load.connections} connections, {size:,} records a request; {workers}{unsettled}"
     report.rate("served", rate, detail)
     if bare:
         slowest = min(bare, key=bare.__getitem__)

@@ -16,6 +16,7 @@ import psutil
 import pyarrow as pa
 from prometheus_client.parser import text_string_to_metric_families
 
+from cautious_monitor.backbones.cuda import switch
 from cautious_monitor.cli.gpu_check.fitted import MODEL
 from cautious_monitor.errors import DeploymentError
 from cautious_monitor.formats.bodies import ARROW, encode_arrow
@@ -82,7 +83,11 @@ def serving(bundle: Bundle, folder: Path, device: str) -> Iterator[Server]:
 
 def _environment(device: str) -> dict[str, str]:
     """Without the user's settings, and with no card but the one that the bare stages had."""
-    kept = {n: v for n, v in os.environ.items() if not n.upper().startswith("CAUTIOUS_MONITOR_")}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name == switch.VARIABLE or not name.upper().startswith("CAUTIOUS_MONITOR_")
+    }
     first_card = kept.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     return kept | {"CUDA_VISIBLE_DEVICES": "" if device == "cpu" else first_card}
 
