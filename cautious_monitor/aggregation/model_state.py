@@ -29,8 +29,10 @@ from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.records import Labels, Refusal
 from cautious_monitor.scoring.confusion import Confusion
 from cautious_monitor.scoring.profile import ReferenceProfile
-from cautious_monitor.scoring.scored import ScoredBatch
+from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.scoring.scores import Scores
+from cautious_monitor.scoring.table.strange import strange_columns
+from cautious_monitor.storage.entries import Objects
 from cautious_monitor.storage.history import History
 from cautious_monitor.storage.journal import Journal
 from cautious_monitor.storage.lineage import Lineage
@@ -93,9 +95,14 @@ class ModelState:
 
     def add_batches(
         self, now: float, refusals: Sequence[Refusal], *batches: ScoredBatch
-    ) -> tuple[Scores, AdaptiveTable | None]:
-        """The same for a batch that came in parts. `refusals` take the place of their own."""
-        return self.add_records(replace(joined(batches), refusals=refusals), now)
+    ) -> tuple[Scores, AdaptiveTable | None, Objects | None]:
+        """The same for a batch that came in parts. `refusals` take the place of their own.
+
+        Last come the rows' strange columns, if a repeated id's first answer changes the scorers'.
+        """
+        batch = replace(joined(batches), refusals=refusals)
+        answers, table = self.add_records(batch, now)
+        return answers, table, self._amended_strange_columns(batch.scored, answers)
 
     def add_labels(self, labels: Labels, refused: int, now: float) -> Ints:
         """A LabelStatus for each label. `refused` counts those that validation left out."""
@@ -251,6 +258,14 @@ class ModelState:
         with self._transaction_at(now) as clock:
             profile = self._profile_of(version)
             return self._aggregator.add_records(batch, profile, self._lineage, clock)
+
+    def _amended_strange_columns(self, scored: Scored, answers: Scores) -> Objects | None:
+        flagged, records = answers.ood_probability > 0, scored.records
+        is_same = (flagged == (scored.answers.ood_probability > 0)).all()
+        if is_same or records.logged_answers is not None:  # those may be of other bundles
+            return None
+        table = self._profile_of(scored.scores.bundle_version[0]).table
+        return None if table is None else strange_columns(table, records.embeddings, flagged)
 
     def _clock_at(self, wall: float) -> ModelClock:
         clock = self._clock or ModelClock(wall)

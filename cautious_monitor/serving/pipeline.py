@@ -233,15 +233,15 @@ class Pipeline:
             nothing = Scorer(bundle).score(validate_records([], bundle.expected)[0])
             handover, batches = Handover.of(nothing, bundle), [nothing]
         if len(rows) == 0:  # junk must not keep the disk busy
-            answers = nothing.scored.answers
+            answers, amended = nothing.scored.answers, None
         else:
             self.activity.batch_records.observe(len(rows))
             with self.activity.timing("journal"), self._writing():
-                answers, self._table = await self.aggregation.call(
+                answers, self._table, amended = await self.aggregation.call(
                     ModelState.add_batches, self.clock(), refusals, *batches
                 )
         about = bundle.class_names, bool(self.max_error), bundle.profile.calibrated
-        strange = handover.strange_columns
+        strange = handover.strange_columns if amended is None else amended
         return Answered(rows, handover.positions, answers, refusals, *about, strange)
 
     @contextmanager

@@ -86,6 +86,15 @@ def test_a_monitors_results_have_them_beside_a_refused_record():
         assert monitor.score(features=[None], probability=[0.7])[0].error
 
 
+def test_a_repeated_id_has_those_that_go_with_its_first_answer():
+    odd, sent = USUAL | {"income": 1e9, "hours": 500, "age": 300}, {"probability": [0.7] * 2}
+    with Monitor(ways.bundle()) as monitor:
+        results = monitor.score(id=["a", "a"], features=[USUAL, odd], **sent)
+        results += monitor.score(id=["a", "b"], features=[odd, odd], **sent)
+    assert [result.ood_probability > 0 for result in results] == [False, False, False, True]
+    assert [bool(result.strange_columns) for result in results] == [False, False, False, True]
+
+
 def test_a_drift_only_bundle_names_them_too():
     reference = ways.frame(1000, 0)
     probabilities = ways.scores_for(reference.pop("repaid"))
