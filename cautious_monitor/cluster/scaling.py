@@ -10,6 +10,8 @@ from cautious_monitor.config import ScorerSettings
 _BACKLOG_CHECKS = 3
 _BUSY = 0.85
 _SURPLUS_BELOW = 0.5
+# A trickle of requests must not keep the last preparer, which adds a hop to each.
+_IDLE = 0.1
 _FULL_DEVICE = 0.95
 # Of the network's time. A scorer's own threads hide so much preparing.
 _HIDDEN_PREPARING = 0.5
@@ -57,7 +59,7 @@ class Scaling:
         """The numbers of scorers and of preparers."""
         scorers, preparers = load.scorers, load.preparers
         waiting = load.has_queue or any(w.in_hand > w.ready for w in (scorers, preparers))
-        enough = min(self._to_fill_devices(load), share.max_preparers)
+        enough = math.ceil(min(self._to_fill_devices(load), share.max_preparers))
 
         lacking = enough > preparers.count and waiting
         if not preparers.ready:
@@ -70,14 +72,14 @@ class Scaling:
         change = min(change, max(share.max_scorers - scorers.count, 0))
         return max(scorers.count + change, self._least_scorers), count
 
-    def _to_fill_devices(self, load: Load) -> int:
+    def _to_fill_devices(self, load: Load) -> float:
         """The preparers that it would take, all at once, since each takes seconds to start."""
         self._preparing += (1 - _MEMORY) * (load.preparing - self._preparing)
         self._networks += (1 - _MEMORY) * (load.networks - self._networks)
         is_starved = 0 < self._networks < _FULL_DEVICE * load.scorers.ready
         if not is_starved or self._preparing < _HIDDEN_PREPARING * self._networks:
             return 0
-        return math.ceil(_HEADROOM * load.scorers.ready * self._preparing / self._networks)
+        return _HEADROOM * load.scorers.ready * self._preparing / self._networks
 
 
 class Demand:
@@ -95,7 +97,8 @@ class Demand:
         if sum(self._backlogged) == _BACKLOG_CHECKS:
             self._backlogged.clear()
             return 1
-        if backlogged or workers.busy > _SURPLUS_BELOW * (workers.count - 1):
+        is_needed = workers.busy > max(_SURPLUS_BELOW * (workers.count - 1), _IDLE)
+        if backlogged or is_needed or not workers.count:
             self._surplus_since = None
         elif self._surplus_since is None:
             self._surplus_since = now

@@ -87,3 +87,12 @@ def test_a_busy_device_gets_another_scorer_and_light_traffic_gets_nothing():
     light = Load(Workers(1, busy=0.3, in_hand=2), Workers(0), False, preparing=0.25, networks=0.05)
     assert after_checks(light) == (1, 0)
     assert after_checks(Load(Workers(1), Workers(1), False), checks=11) == (1, 0)
+    assert after_checks(Load(Workers(1), Workers(1, busy=0.02), False), checks=11) == (1, 0)
+    assert after_checks(Load(Workers(1), Workers(0), False), checks=11) == (1, 0)
+
+
+def test_damaged_images_after_a_long_quiet_do_not_break_the_scaling():
+    scaling, share = Scaling(ScorerSettings()), Share(4, 0, 0, 14)
+    idle = Load(Workers(1), Workers(0), False)
+    for load in (replace(idle, networks=0.5), *[idle] * 3000, replace(idle, preparing=0.1)):
+        assert scaling.wanted(load, share, 0) == (1, 0)
