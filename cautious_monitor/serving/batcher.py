@@ -11,6 +11,7 @@ from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.serving.status import Activity
 
 BATCH_RECORDS = 1024
+BATCH_BYTES = 32 << 20
 _EVEN_SHARE = 0.9
 
 Item = TypeVar("Item")
@@ -36,6 +37,7 @@ class _Request(Generic[Item, Result]):
     item: Item
     kind: bytes
     records: int
+    size_bytes: int
     arrived: float = field(default_factory=time.perf_counter)
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
 
@@ -63,9 +65,9 @@ class Batcher(Generic[Item, Result]):
         """Oldest first. They share one timer, which costs less than one each."""
         self._timer: asyncio.TimerHandle | None = None
 
-    async def submit(self, item: Item, kind: bytes, records: int) -> Result:
-        """Only items of the same `kind` are joined."""
-        request: _Request[Item, Result] = _Request(item, kind, records)
+    async def submit(self, item: Item, kind: bytes, records: int, size_bytes: int = 0) -> Result:
+        """Only items of the same `kind` are joined, and only up to BATCH_BYTES."""
+        request: _Request[Item, Result] = _Request(item, kind, records, size_bytes)
         self._queue.append(request)
         self._count_queued(records)
         self._unanswered[request] = None
@@ -124,12 +126,12 @@ class Batcher(Generic[Item, Result]):
 
     def _next_batch(self, max_records: int) -> list[_Request[Item, Result]]:
         batch = [self._queue.popleft()]
-        count = batch[0].records
-        while self._queue and self._queue[0].kind == batch[0].kind:
-            if count + self._queue[0].records > max_records:
+        count, size = batch[0].records, batch[0].size_bytes
+        while self._queue and (request := self._queue[0]).kind == batch[0].kind:
+            if count + request.records > max_records or size + request.size_bytes > BATCH_BYTES:
                 break
             batch.append(self._queue.popleft())
-            count += batch[-1].records
+            count, size = count + request.records, size + request.size_bytes
         self._count_queued(-count)
         self._activity.stage_seconds["queue"].observe(time.perf_counter() - batch[0].arrived)
         return batch

@@ -66,9 +66,9 @@ class BodyQueue:
 
     async def submit(self, body: Body) -> BodyResults:
         """Raises InputError if the body cannot be read."""
-        kind = body.kind
-        record_bytes = self._record_bytes.get(bool(kind), _FIRST_RECORD_BYTES)
-        return await self._batcher.submit(body, kind, round(body.size_bytes / record_bytes) or 1)
+        kind, size = body.kind, body.size_bytes
+        records = round(size / self._record_bytes.get(bool(kind), _FIRST_RECORD_BYTES)) or 1
+        return await self._batcher.submit(body, kind, records, size)
 
     async def _answer(self, bodies: list[Body]) -> list[BodyResults | InputError]:
         reading, answered = await self._pipeline.add_bodies(bodies)

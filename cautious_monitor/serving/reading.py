@@ -15,10 +15,8 @@ from cautious_monitor.records.compacting import only_ids
 from cautious_monitor.records.fields import PREDICTION_FIELDS
 from cautious_monitor.records.rows import joined, kind_of
 from cautious_monitor.scoring.bundle import Bundle
+from cautious_monitor.serving.batcher import BATCH_BYTES
 from cautious_monitor.serving.kept_inputs import inputs_to_keep
-
-# Small bodies may inflate, and a batch of them must not take many times the limit of one.
-_JOINED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Reader:
                 continue
             row_count, size = row_count + len(decoded.rows), size + decoded.size_bytes
             largest = max(size, row_count * padded_bytes(self.expected))
-            is_full = row_count > max_rows or largest > _JOINED_BYTES
+            is_full = row_count > max_rows or largest > BATCH_BYTES  # small bodies may inflate
             if taken and (is_full or not _are_alike(taken[0], decoded)):
                 break
             counts.append(len(decoded.rows))

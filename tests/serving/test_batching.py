@@ -14,7 +14,7 @@ from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import InputError, TooLargeError
 from cautious_monitor.formats.bodies import Body, encode_arrow
 from cautious_monitor.serving import reading
-from cautious_monitor.serving.batcher import Batcher, Capacity
+from cautious_monitor.serving.batcher import BATCH_BYTES, Batcher, Capacity
 from cautious_monitor.serving.clocks import steady_time
 from cautious_monitor.serving.local import LocalBackend
 from cautious_monitor.serving.pipeline import Pipeline
@@ -49,7 +49,7 @@ def test_a_reader_stops_before_a_body_that_does_not_fit_but_always_takes_the_fir
 
 
 def test_small_bodies_that_inflate_do_not_add_up(monkeypatch):
-    monkeypatch.setattr(reading, "_JOINED_BYTES", 250_000)
+    monkeypatch.setattr(reading, "BATCH_BYTES", 250_000)
     small = Body([gzip.compress(json.dumps([{"text": "x" * 100_000}]).encode())], "", True)
     assert read([small] * 50).counts == [1, 1]
 
@@ -107,6 +107,18 @@ def test_a_request_fails_at_its_own_deadline_wherever_it_waits():
 
     errors, queued = asyncio.run(run())
     assert (list(map(str, errors)), queued) == (["not journalled within 0.05 s"] * 2, 0)
+
+
+def test_a_few_large_requests_fill_a_batch():
+    async def run():
+        async def process(items):
+            return [items] * len(items)
+
+        batcher = Batcher(process, Capacity, Activity(), 60)
+        sizes = [BATCH_BYTES // 2, BATCH_BYTES // 2, 1, 2 * BATCH_BYTES]
+        return await asyncio.gather(*(batcher.submit(n, b"", 1, s) for n, s in enumerate(sizes)))
+
+    assert asyncio.run(run()) == [[0, 1], [0, 1], [2], [3]]
 
 
 @pytest.mark.parametrize(
