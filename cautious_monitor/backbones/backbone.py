@@ -47,6 +47,10 @@ class Backbone(Protocol):
         """None where preparing in another process would not pay."""
 
     @property
+    def good_input(self) -> pa.Array:
+        """One that a sound preparer does not refuse."""
+
+    @property
     def call_inputs(self) -> int:
         """How many inputs in one call fill the device."""
 

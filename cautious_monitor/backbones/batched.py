@@ -67,6 +67,10 @@ class BatchedBackbone(ABC):
         return self._preparer if self._prepares_elsewhere else None
 
     @property
+    def good_input(self) -> pa.Array:
+        return self._examples(1)
+
+    @property
     def busy_seconds(self) -> float:
         return self._queue.busy_seconds
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
 import numpy as np
+import pyarrow as pa
 import ray
 from threadpoolctl import threadpool_limits
 
@@ -50,7 +51,7 @@ class Loaded:
     call_records: int = _JOINED_RECORDS
     """The most in one call."""
     preparer: bytes | None = None
-    """Pickled, so that the HTTP process need not import torch."""
+    """With a good input. Pickled, so that the HTTP process need not import torch."""
     shortcuts: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -167,8 +168,11 @@ class ScorerActor(Worker):
         backbone = self._scorers.load(bundle, keep).backbone
         self._keep(Reader.of(bundle, self._settings), keep)
         if backbone is None:
-            return Loaded()
-        preparer = pickle.dumps(backbone.preparer) if backbone.preparer else None
+            # Where the number of choices varies, a larger batch leaves each record room for fewer.
+            return Loaded() if bundle.expected.class_count else Loaded(call_records=BATCH_RECORDS)
+        preparer = None
+        if backbone.preparer:
+            preparer = pickle.dumps((backbone.preparer, backbone.good_input))
         return Loaded(backbone.device, backbone.call_inputs, preparer, backbone.shortcuts)
 
     def check(self, version: str) -> None:
@@ -194,26 +198,33 @@ class PreparerActor(Worker):
     def __init__(self) -> None:
         super().__init__(threads=1)
         os.nice(_PREPARER_NICENESS)
-        self._preparers: dict[str, Preparer | None] = {}
+        self._preparers: dict[str, tuple[Preparer, pa.Array] | None] = {}
 
     def load(self, parts: tuple[Reader, bytes | None], keep: list[str]) -> Loaded:
         reader, pickled = parts
         self._preparers = {version: self._preparers[version] for version in keep}
         self._preparers[reader.version] = pickle.loads(pickled) if pickled else None
         self._keep(reader, keep)
+        self.check(reader.version)
         return Loaded()
 
     def check(self, version: str) -> None:
-        """What fails here is tried again in a scorer, which alone may blame a record."""
+        """A user's function may need what only a scorer, or another node, has."""
+        if loaded := self._preparers[version]:
+            preparer, good_input = loaded
+            if refusals := preparer.prepare(good_input).refusals:
+                raise RuntimeError(f"a good input was refused: {refusals[0].detail}")
 
     def _work(
         self, version: str, part: PreparedRecords, table: AdaptiveTable | None, report: Report
     ) -> object:
-        records, preparer = part.records, self._preparers[version]
-        if preparer is None or records.has_embedding.all():
+        records, loaded = part.records, self._preparers[version]
+        if loaded is None or records.has_embedding.all():
             return part
         start = time.perf_counter()
-        inputs = preparer.prepare(inputs_to_embed(records))
+        inputs = loaded[0].prepare(inputs_to_embed(records))
+        if inputs.refusals:
+            self.check(version)
         report.seconds["prepare"] = time.perf_counter() - start
         if not self._readers[version].keep_inputs:
             records = replace(records, inputs=None)

@@ -13,9 +13,10 @@ import pytest
 import cautious_monitor
 from testing.prerequisites import require_module
 from testing.server import Server, eventually
-from testing.stand_in import SPEC, photographs
+from testing.stand_in import jpeg, photographs
 from testing.two_nodes import two_nodes
 from tests.cli.file_commands import call
+from tests.cluster.fragile_device import SPEC
 
 pytestmark = pytest.mark.slow
 
@@ -112,9 +113,18 @@ def test_a_body_that_cannot_be_read_spares_those_beside_it(server, images):
         assert [reply.status_code for reply in replies] == [200, 400, 200, 422] * 6
 
 
+def test_a_broken_preparer_is_replaced_and_blames_no_record(server, images):
+    files = [jpeg(np.zeros((3, 3, 3), np.uint8)), *images[:5].to_pylist()]
+    results = server.results("m", "predictions", pa.table({"image": files}))
+    assert [result["error"] for result in results] == [None] * 6
+    eventually(lambda: server.metric("restarts_total", "m", actor="preparer") == 1)
+
+
 def test_a_dead_preparer_costs_no_request(server, images):
-    psutil.Process(server.status("m")["preparers"][0]["place"]["pid"]).kill()
+    before = server.metric("restarts_total", "m", actor="preparer")
+    places = (preparer["place"] for preparer in server.status("m")["preparers"])
+    psutil.Process(next(filter(None, places))["pid"]).kill()
     results = server.results("m", "predictions", pa.table({"image": images}))
     assert [result["error"] for result in results] == [None] * 100
-    eventually(lambda: server.metric("restarts_total", "m", actor="preparer") == 1)
+    eventually(lambda: server.metric("restarts_total", "m", actor="preparer") == before + 1)
     assert server.metric("restarts_total", "m", actor="scorer") == 0
