@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Concatenate, cast
 
 import ray
-from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskError
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from threadpoolctl import threadpool_limits
 
 from cautious_monitor.aggregation.crowd_search import Searching
@@ -19,6 +19,7 @@ from cautious_monitor.cluster.calls import (
     current_place,
     die_with_raylet,
     on_node,
+    using_object_store,
 )
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.errors import MonitorError, RetryLaterError
@@ -88,12 +89,11 @@ class AggregatorLink:
         seconds = self._limits.request_deadline_seconds if self.place else _OPENING_SECONDS
         try:
             async with asyncio.timeout(seconds):
-                place, result = await self._ask("call", method.__name__, *arguments)
+                with using_object_store():
+                    place, result = await self._ask("call", method.__name__, *arguments)
         except TimeoutError:
             raise RetryLaterError(f"the aggregator did not answer within {seconds:g} s") from None
-        except RayTaskError as error:
-            if isinstance(error.cause, ObjectLostError):
-                raise RetryLaterError("the node that scored the records was lost") from error
+        except RayTaskError:
             raise  # a bug of ours, which deserves its traceback
         except RayError as error:
             raise RetryLaterError(

@@ -4,16 +4,44 @@ import ctypes
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.exceptions import RayTaskError
+from ray.exceptions import (
+    ObjectLostError,
+    ObjectStoreFullError,
+    OutOfDiskError,
+    RayError,
+    RayTaskError,
+)
 
-from cautious_monitor.errors import MonitorError
+from cautious_monitor.errors import MonitorError, RetryLaterError
 from cautious_monitor.serving.clocks import running_timeout
 from cautious_monitor.serving.status import ActorPlace
 
 _PR_SET_PDEATHSIG = 1  # from linux/prctl.h
+
+
+class ObjectStoreError(RetryLaterError):
+    """Ray could not hold a batch, or has lost it. Neither a record nor an actor is at fault."""
+
+
+@contextmanager
+def using_object_store() -> Iterator[None]:
+    """Put it around both the making of a call and the wait for its answer."""
+    try:
+        yield
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        if isinstance(cause, ObjectLostError):
+            raise ObjectStoreError("the node that held the records was lost") from error
+        if isinstance(cause, ObjectStoreFullError | OutOfDiskError):
+            raise ObjectStoreError(
+                "Ray's object store is full, and the disk of its temporary folder is over 95% full"
+            ) from error
+        raise
 
 
 async def answer(call: "ray.ObjectRef[Any]") -> Any:

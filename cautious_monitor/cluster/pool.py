@@ -7,6 +7,7 @@ from cautious_monitor.cluster.recipes import Recipe
 from cautious_monitor.cluster.scaling import Workers
 from cautious_monitor.cluster.supervisor import Supervisor
 from cautious_monitor.cluster.worker_job import Job, Outcome
+from cautious_monitor.errors import RetryLaterError
 from cautious_monitor.scoring.bundle import Bundle
 from cautious_monitor.serving.status import Activity, ScorerStatus
 
@@ -74,6 +75,11 @@ class Pool:
             self.supervisors.pop().stop()
         while len(self.supervisors) < count:
             self.supervisors.append(Supervisor(self.recipe, self._serving, self))
+
+    def stop(self) -> None:
+        self._refusal = lambda: RetryLaterError("the model is stopping")
+        self.resize(0)
+        self.dispatch()
 
     def replace_all(self, recipe: Recipe, count: int, kept: Iterable[Supervisor] = ()) -> None:
         self.resize(0)

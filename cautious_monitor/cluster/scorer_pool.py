@@ -90,8 +90,8 @@ class ScorerPool:
 
     def stop(self) -> None:
         self._watching.cancel()
-        self._preparers.resize(0)
-        self._scorers.resize(0)
+        self._preparers.stop()
+        self._scorers.stop()
 
     async def _load_in_new_scorer(self, bundle: Bundle, recipe: ScorerRecipe) -> None:
         """For a bundle that needs a GPU, or that is to replace one that no scorer can load.

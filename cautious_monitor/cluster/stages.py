@@ -15,6 +15,7 @@ import numpy as np
 import ray
 
 from cautious_monitor.arrays import Ints
+from cautious_monitor.cluster.calls import using_object_store
 from cautious_monitor.cluster.pool import Pool
 from cautious_monitor.cluster.worker_job import Job, Outcome
 from cautious_monitor.cluster.workers import Loaded, part_records
@@ -74,7 +75,8 @@ class Stages:
     ) -> Handover:
         is_raw = not records.has_embedding.all()
         is_long = len(records) > part_records(is_raw, self._call_records(bundle))
-        held = ray.put(records) if is_long else records
+        with using_object_store():
+            held = ray.put(records) if is_long else records
         return await self._score_in_parts(held, records.positions, is_raw, bundle, table)
 
     async def score_bodies(
@@ -162,7 +164,8 @@ class Stages:
         self, pool: Pool, bundle: Bundle, method: str, *arguments: object, suspect: bool = False
     ) -> Outcome:
         # A suspect is a small part of a batch, and finding it must fit in a request's time.
-        seconds = self._settings.deadline_seconds / (4 if suspect else 1)
+        # A body cannot be divided, and so keeps its whole time.
+        seconds = self._settings.deadline_seconds / (4 if suspect and method != "read" else 1)
         report, bulk = await pool.run(Job(bundle, method, arguments, seconds, suspect, suspect))
         pool.activity.observe(report.seconds)
         self._seconds.update(report.seconds)

@@ -29,6 +29,7 @@ _SHUTDOWN_SECONDS = 1
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it uploads the working folder
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",  # or a failed call is logged again for its unread bulk
 }
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds loopback only, on Linux too

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from cautious_monitor.cluster.calls import answer_within
+from cautious_monitor.cluster.calls import ObjectStoreError, answer_within, using_object_store
 from cautious_monitor.cluster.recipes import Recipe
 from cautious_monitor.cluster.worker_job import Job
 from cautious_monitor.cluster.workers import Report
@@ -26,6 +27,9 @@ _MAX_PING_SECONDS = 20
 _NO_ROOM_SECONDS = 10
 # Then it is asked for afresh, in case its process hangs. One is always pending, for the autoscaler.
 _PLACING_SECONDS = 60
+# Calls that share a worker slow each other down. After one that took this share of its deadline,
+# they come one at a time for a while.
+_SLOW_SHARE, _WARY_SECONDS = 1 / 3, 300
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +60,7 @@ class Supervisor:
         self._failure: asyncio.Future[Exception] = asyncio.Future()
         self._unplaced_since: float | None = None
         self._first_load_seconds: float = LOAD_SECONDS
+        self._wary_until = 0.0
         self.busy = BusyTime()
         self.status = ScorerStatus()
         self.start_failure: MonitorError | None = None
@@ -73,16 +78,15 @@ class Supervisor:
     def can_take(self, job: Job) -> bool:
         if self.status.place is None or self._failure.done():
             return False
-        if job.alone or job.bundle.version not in self._versions:
+        is_wary = time.monotonic() < self._wary_until
+        if job.alone or is_wary or job.bundle.version not in self._versions:
             return not self.jobs
         has_room = len(self.jobs) < self._recipe.calls_in_flight(job.bundle)
         return has_room and not any(other.alone for other in self.jobs)
 
     def take(self, job: Job) -> None:
         job.alone |= job.bundle.version not in self._versions
-        # The calls before it may take their whole time first.
-        seconds = job.deadline_seconds * (len(self.jobs) + 1)
-        self.jobs[job] = asyncio.create_task(self._run(job, seconds))
+        self.jobs[job] = asyncio.create_task(self._run(job))
 
     def stop(self) -> None:
         """The jobs in hand go back to the pool."""
@@ -146,11 +150,11 @@ class Supervisor:
             job.alone |= len(jobs) > 1  # any of them may be what ended the actor
         self._owner.take_back([job for job in jobs if not job.outcome.done()])
 
-    async def _run(self, job: Job, seconds: float) -> None:
+    async def _run(self, job: Job) -> None:
         try:
             with self.busy:
                 if await self._is_loaded_for(job):
-                    await self._call(job, seconds)
+                    await self._call(job)
         except Exception as error:
             if not self._failure.done():
                 self._failure.set_result(error)
@@ -174,25 +178,43 @@ class Supervisor:
             job.settle((Report(), None))
         return job.method is not None
 
-    async def _call(self, job: Job, seconds: float) -> None:
+    async def _call(self, job: Job) -> None:
         if job.suspect:  # it must not take the blame for an actor that was already broken
             await self._check(job.bundle)
         try:
-            method = getattr(self._actor, str(job.method))
-            call, bulk = method.remote(job.bundle.version, *job.arguments)
-            report = await answer_within(call, seconds)
+            with using_object_store():
+                method = getattr(self._actor, str(job.method))
+                call, bulk = method.remote(job.bundle.version, *job.arguments)
+                report = await self._answer_in_turn(job, call)
+        except ObjectStoreError as error:  # the batch may start again, but not be blamed
+            job.settle(error if job.suspect else BatchFailedError(str(error)))
         except (RayTaskError, MonitorError) as error:
             job.settle(BatchFailedError(_describe(error)))
             job.alone = True  # a CUDA error breaks its process for good, so no job follows yet
             await self._check(job.bundle)
         except Exception as error:
-            if job is next(iter(self.jobs), None):  # the others may not even have begun
+            if self._is_oldest(job):  # the others may not even have begun
                 job.settle(BatchFailedError(_describe(error)))
             raise
         else:
             self.status.records += report.records
             self.status.shortcuts = report.shortcuts or self.status.shortcuts
             job.settle((report, bulk))
+
+    async def _answer_in_turn(self, job: Job, call: "ray.ObjectRef[Any]") -> Any:
+        """Its deadline runs only once the calls before it have ended."""
+        began = time.monotonic()
+        try:
+            while not self._is_oldest(job):
+                with suppress(TimeoutError):
+                    return await answer_within(call, _PING_EVERY_SECONDS)
+            return await answer_within(call, job.deadline_seconds)
+        finally:
+            if (now := time.monotonic()) - began > _SLOW_SHARE * self._owner.deadline_seconds:
+                self._wary_until = now + _WARY_SECONDS
+
+    def _is_oldest(self, job: Job) -> bool:
+        return job is next(iter(self.jobs), None)
 
     async def _check(self, bundle: Bundle) -> None:
         seconds = self._owner.deadline_seconds * len(self.jobs)

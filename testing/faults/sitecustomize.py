@@ -4,7 +4,8 @@ FAULT_FOLDER holds the triggers. A file named `before_commit` or `after_commit` 
 there, on its next batch of records or labels. It holds the id of another process to kill as well,
 or nothing. A record whose id starts with `crash`, `hang` or `raise` does that to its scorer,
 and one that starts with `slow` takes 50 ms. A scorer that hangs leaves a file `hanging`.
-While a file `outage` exists, scorers raise on every record.
+While a file `outage` exists, scorers raise on every record. A record whose id starts with
+`unstorable` fails as if Ray had no room for its result.
 """
 
 import importlib.abc
@@ -57,6 +58,8 @@ def plant_in_scorer(module):
                 time.sleep(600)
             if id.startswith("raise"):
                 raise ZeroDivisionError
+            if id.startswith("unstorable"):
+                raise sys.modules["ray"].exceptions.OutOfDiskError
             if id.startswith("slow"):
                 time.sleep(0.05)
         return score(self, records, *arguments)

@@ -69,6 +69,13 @@ def test_a_record_that_breaks_its_scorer_is_refused_alone(server, poison, cause)
     assert server.metric("rejected_records_total", MODEL, reason="scorer") == before + 1
 
 
+def test_a_full_object_store_gets_503_and_blames_neither_record_nor_scorer(server):
+    before, rows = server.status(MODEL), task_table(3, seed=54).to_pylist()
+    reply = server.post(MODEL, "predictions", [rows[0] | {"id": "unstorable"}, *rows[1:]])
+    assert (reply.status_code, "object store is full" in reply.json()["error"]) == (503, True)
+    assert server.status(MODEL)["counters"] == before["counters"]
+
+
 def test_a_stopped_aggregator_is_replaced_and_the_request_in_hand_is_answered(server):
     records, stopped = server.status(MODEL)["counters"]["records"], chaos.aggregator(server)
     with chaos.paused(stopped):
