@@ -39,7 +39,7 @@ def upload_of(request: Request, model: ServedModel) -> Upload:
 async def held_body(request: Request, model: ServedModel) -> AsyncIterator[Upload]:
     """The inflated body, which counts against the model's queue until the block ends."""
     with upload_of(request, model) as upload:
-        await upload.receive(request.receive)
+        await upload.receive_whole(request.receive)
         if upload.is_compressed:
             await upload.inflate()
         yield upload

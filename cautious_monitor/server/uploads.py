@@ -1,6 +1,7 @@
 """Request bodies, counted against their model's queue as their bytes arrive and are decoded."""
 
 import asyncio
+import io
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -39,6 +40,7 @@ class Upload:
 
     _deadline: asyncio.Timeout
     _displaced_by: OverloadedError | None = None
+    _buffer: io.BytesIO | None = None
     _size_bytes = _held_bytes = _grown_to = 0
     _grown_at = 0.0
 
@@ -65,12 +67,19 @@ class Upload:
     async def receive(self, receive: Receive) -> None:
         self._check_size(self._announced_bytes)
         await (self._read(receive) if self._has_arrived else self._read_in_time(receive))
+        if self._buffer is not None:
+            self.pieces, self._buffer = [self._buffer.getvalue()], None  # which makes no copy
         self.is_compressed |= self.pieces[0].startswith(GZIP_MAGIC)  # even if no header says so
+
+    async def receive_whole(self, receive: Receive) -> None:
+        """For a body that this process reads. Joining its pieces later would hold it twice."""
+        self._buffer = io.BytesIO()
+        await self.receive(receive)
 
     @property
     def body(self) -> bytes:
-        self.pieces = [b"".join(self.pieces)]
-        return self.pieces[0]
+        (whole,) = self.pieces
+        return whole
 
     async def inflate(self) -> None:
         body = await expanded(
@@ -118,7 +127,7 @@ class Upload:
             self._arriving.discard(self)
 
     def _release(self) -> None:
-        self.pieces = [b""]
+        self.pieces, self._buffer = [b""], None
         self._let_go()
 
     def _let_go(self) -> None:
@@ -133,7 +142,9 @@ class Upload:
         self._check_size(size := self._size_bytes + len(chunk))
         self._count_as(size)
         self._size_bytes = size
-        if len(self.pieces[-1]) < LEAST_PIECE_BYTES:  # or a trickle would be mostly overhead
+        if self._buffer is not None:
+            self._buffer.write(chunk)
+        elif len(self.pieces[-1]) < LEAST_PIECE_BYTES:  # or a trickle would be mostly overhead
             self.pieces[-1] += chunk
         else:
             self.pieces.append(chunk)
