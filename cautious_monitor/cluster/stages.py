@@ -131,7 +131,7 @@ class Stages:
                 parts.append(task := asyncio.create_task(score_isolating(attempt, part, positions)))
                 self._parts.add(task)
                 task.add_done_callback(self._parts.discard)
-            return Handover.merge([Handover(), *await asyncio.gather(*parts)])
+            return Handover.merge(await asyncio.gather(*parts))
         finally:
             for task in parts:
                 task.cancel()

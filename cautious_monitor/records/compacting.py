@@ -37,14 +37,22 @@ def only_ids(rows: Rows) -> Rows:
     """All that is needed of rows to give each result the id that was sent."""
     if isinstance(rows, pa.Table):
         return select_columns(rows, ("id", _INTEGER_IDS).__contains__)
-    ids = (row.get("id") if isinstance(row, dict) else None for row in rows)
-    return [{"id": None if isinstance(id, list | dict) else id} for id in ids]
+    return [{"id": None if isinstance(id, list | dict) else id} for id in map(_id_of, rows)]
+
+
+def integer_id(row: object) -> int | None:
+    """The id of a parsed row, if it was sent as an integer that a reply can give back as one."""
+    id = _id_of(row)
+    return id if type(id) is int and abs(id) < 2**63 else None
+
+
+def _id_of(row: object) -> object:
+    return row.get("id") if isinstance(row, dict) else None
 
 
 def _table(rows: Sequence[object], fields: Sequence[str]) -> pa.Table:
     columns = Columns(rows)
-    ids = (row.get("id") if isinstance(row, dict) else None for row in rows)
-    integers = [id if type(id) is int and abs(id) < 2**63 else None for id in ids]
+    integers = list(map(integer_id, rows))
     kept = {_INTEGER_IDS: pa.array(integers, pa.int64())} | _taken_faults(columns, "record")
     for name in filter(columns.__contains__, fields):
         kind = FIELDS[name].kind

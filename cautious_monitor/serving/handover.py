@@ -31,6 +31,8 @@ class Handover:
 
     @classmethod
     def merge(cls, parts: Sequence["Handover"]) -> "Handover":
+        if not parts:
+            return cls()
         strange = [part.strange_columns for part in parts if part.strange_columns is not None]
         return cls(
             np.concatenate([part.positions for part in parts]),

@@ -44,7 +44,7 @@ async def score_isolating(attempt: Attempt, rows: range, positions: Ints) -> Han
 async def isolate(attempt: Attempt, rows: range, positions: Ints) -> Handover:
     """For records that have just failed together."""
     parts = split(rows, min(len(rows), _SUSPECT_PARTS))
-    return Handover.merge([Handover(), *[await _retry(attempt, each, positions) for each in parts]])
+    return Handover.merge([await _retry(attempt, each, positions) for each in parts])
 
 
 async def _retry(attempt: Attempt, rows: range, positions: Ints) -> Handover:

@@ -14,6 +14,7 @@ from cautious_monitor.arrays import Ints
 from cautious_monitor.client.results import Result, results_from, results_of
 from cautious_monitor.records import Labels, Refusal, Rows
 from cautious_monitor.records.columns import Columns
+from cautious_monitor.records.compacting import integer_id
 from cautious_monitor.scoring.scores import Scores
 
 _TYPES = {"strange_columns": pa.list_(pa.struct({"name": pa.string(), "reason": pa.string()}))}
@@ -104,8 +105,7 @@ def result_dicts(rows: Sequence[object], table: pa.Table) -> list[object]:
 
 
 def _id_as_sent(row: object, written: str | None) -> object:
-    sent = row.get("id") if isinstance(row, dict) else None
-    return sent if type(sent) is int and abs(sent) < 2**63 else written
+    return written if (sent := integer_id(row)) is None else sent
 
 
 def _in_input_order(
