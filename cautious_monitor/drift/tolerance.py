@@ -54,8 +54,11 @@ class Tolerance:
             return verdicts
         if any(verdicts[test.name].firing for test in (BudgetTest, CalibrationTest, OodTest)):
             return verdicts
+        # A new class that the model doubts passes for harder traffic, until labels say otherwise.
+        if (figures := performance.figures()).fell_through_ood:
+            return verdicts
         # However hard the traffic, a sound model still predicts each class now and then.
-        classes = (each.recent for each in performance.figures().classes)
+        classes = (each.recent for each in figures.classes)
         if any(each.precision is None and each.labels >= _LABELS_OF_A_CLASS for each in classes):
             return verdicts
         return verdicts | {PerformanceTest.name: replace(worse, tolerated=True)}

@@ -128,6 +128,24 @@ def test_harder_traffic_within_the_budget_never_pages_but_wrong_answers_do():
         assert status["verdict"]["level"] == "alarm"
 
 
+@pytest.mark.parametrize(
+    ("unknown", "level", "cause"), [(1, "warning", "harder"), (25, "alarm", "novel")]
+)
+def test_harder_traffic_is_not_tolerated_once_labels_say_it_is_ood(unknown, level, cause):
+    with Monitor(bundle(max_error=0.15), clock=(clock := Clock())) as monitor:
+        Feed(monitor, clock).send("clean", 1000, labelled=True)
+        for seed in range(100, 120):
+            clock.now += 10
+            embeddings, probabilities, labels = traffic("harder", 100, seed)
+            # The most doubtful, so that h is near ½ for them and stays calibrated.
+            labels[np.argsort(probabilities.max(axis=1))[:unknown]] = -1
+            results = monitor.score(embedding=embeddings, probabilities=probabilities)
+            monitor.label(id=[each.id for each in results], label=labels)
+        status = monitor.status()
+    assert (status["verdict"]["level"], status["diagnosis"]["cause"]) == (level, cause)
+    assert status["drift"]["performance"]["tolerated"] == (level == "warning")
+
+
 def test_late_labels_of_harder_traffic_within_the_budget_do_not_page_either():
     with Monitor(bundle(max_error=0.15), clock=(clock := Clock())) as monitor:
         embeddings, probabilities, labels = traffic("harder", 2000, seed=0)

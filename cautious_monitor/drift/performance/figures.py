@@ -7,7 +7,12 @@ import numpy as np
 
 from cautious_monitor.arrays import Floats
 from cautious_monitor.config import DriftSettings
-from cautious_monitor.drift.performance.baseline import UNSAID_CLASS, PerformanceBaseline, Tally
+from cautious_monitor.drift.performance.baseline import (
+    OOD,
+    UNSAID_CLASS,
+    PerformanceBaseline,
+    Tally,
+)
 from cautious_monitor.drift.performance.measures import (
     Caution,
     base_rate_measures,
@@ -63,6 +68,15 @@ class PerformanceFigures:
     """Those that are furthest from the baseline, worst first."""
     doubt: str | None = None
     """What has looked worse since a refit, if that is not yet enough for an alarm."""
+    added_ood: float = 0.0
+    """The share of the labels that say OoD, less the baseline's."""
+
+    @property
+    def fell_through_ood(self) -> bool:
+        """Whether OoD labels account for most of a fall in accuracy."""
+        if self.accuracy is None or self.expected_accuracy is None:
+            return False
+        return 0 < self.expected_accuracy - self.accuracy < 2 * self.added_ood
 
     def earlier_by(self, seconds: float) -> "PerformanceFigures":
         since = self.origin.since
@@ -112,7 +126,12 @@ def performance_figures(
         baseline_labels=round(own.labels[0]),
         baseline_accuracy=_share(own.hits, own.actual),
         classes=tuple(classes),
+        added_ood=_ood_share(recent) - _ood_share(own),
     )
+
+
+def _ood_share(tally: Tally) -> float:
+    return _share(tally.actual[:, OOD], tally.actual) or 0.0
 
 
 def _rates(tally: Tally, column: int) -> ClassRates:
