@@ -191,7 +191,7 @@ class CrowdTest(LatchedTest):
             if other is old or is_back:
                 self._forget(other)
         self._crowds.append(crowd)
-        region = np.append(found.region.edge, found.region.direction).astype(float)
+        region = np.append(found.region.edge, found.region.direction.astype(float))
         self._regions.put(number, region)
         self._first_members.put(number, first_members[-RECENT_RECORDS:])
         self._note_end(crowd)

@@ -152,7 +152,9 @@ def test_its_figures_are_scikit_learns(rng):
     labels, predictions = draw(rng, 150, EVEN, [0.9, 0.9, 0.3, 0.9])
     watched.send(labels, predictions)
     figures = watched.performance.figures()
-    precisions, recalls, _, counts = precision_recall_fscore_support(labels, predictions)
+    precisions, recalls, _, counts = precision_recall_fscore_support(
+        labels, predictions, average=None
+    )
     assert figures.classes[0].index == 2
     assert figures.accuracy == pytest.approx(np.mean(labels == predictions))
     for each in figures.classes:
