@@ -17,7 +17,7 @@ MODULES = {
     for path in (ROOT / "benchmarks").rglob("*.py")
     if path.parent.name != "drivers" and path.stem != "__init__"
 }
-NEEDS_TIMM = {"benchmarks.backbone_speed"}
+NEEDS_TIMM = {f"benchmarks.{name}" for name in ("backbone_speed", "decoding", "resizing_effect")}
 
 
 def check_imports(modules):
