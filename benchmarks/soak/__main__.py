@@ -25,7 +25,7 @@ from testing.synthetic import task
 # Retention is full within a minute. The longest window holds the whole run, for the recount.
 CONFIG = """
 windows.lengths = ["10s", "30s", "7d"]
-journal = { max_records = 10_000, max_payload_bytes = 1_000_000 }
+journal = { max_records = 10_000, max_payload_bytes = 1_000_000, max_sample_bytes = 2_000_000 }
 scorers.max = 1
 """
 PHASES = (
