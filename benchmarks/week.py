@@ -25,7 +25,6 @@ from cautious_monitor.records import validate_labels, validate_records
 from cautious_monitor.scoring.scored import Scored, ScoredBatch
 from cautious_monitor.serving.scorer import Scorer
 from cautious_monitor.storage.store import TransientStore
-from cautious_monitor.windows.adaptive import adapt
 
 HOUR, DAY = 3600, 86400
 START = 2e9
@@ -72,7 +71,7 @@ class Traffic:
         scored = self._pool.take(picks)
         records = replace(scored.records, ids=pa.array(ids), timestamps=np.full(count, now - age))
         scores = replace(scored.scores, id=ids)
-        answers = adapt(scores, self._table.ood_shares) if self._table else scores
+        answers = self._table.apply(scores, records.embeddings) if self._table else scores
         _, self._table = self.state.add_records(ScoredBatch(Scored(records, scores, answers)), now)
         for place in np.flatnonzero(rng.random(count) < labelled_share):
             hour = int((now + rng.uniform(2 * HOUR, 3 * DAY)) / HOUR)
