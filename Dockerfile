@@ -9,6 +9,8 @@ RUN useradd --uid 10001 --create-home monitor \
     && install -d -o monitor -g monitor /state /home/monitor/.cache
 # Listening beyond loopback, serve refuses to start without CAUTIOUS_MONITOR_TOKEN.
 ENV CAUTIOUS_MONITOR_HOST=0.0.0.0 CAUTIOUS_MONITOR_STATE=/state PYTHONUNBUFFERED=1
+# As serve sets it for its own Ray. A cluster's workers would otherwise hold on to more memory.
+ENV MALLOC_ARENA_MAX=2
 WORKDIR /home/monitor
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=5m \

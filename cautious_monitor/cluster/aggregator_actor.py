@@ -17,9 +17,9 @@ from cautious_monitor.cluster.calls import (
     answer_within,
     current_place,
     die_with_raylet,
-    give_back_large_blocks,
     on_node,
 )
+from cautious_monitor.cluster.heaps import give_back_large_blocks
 from cautious_monitor.config import ModelSettings
 from cautious_monitor.serving.status import ActorPlace
 from cautious_monitor.storage.store import ModelStore

@@ -22,8 +22,6 @@ from cautious_monitor.serving.clocks import running_timeout
 from cautious_monitor.serving.status import ActorPlace
 
 _PR_SET_PDEATHSIG = 1  # from linux/prctl.h
-_M_MMAP_THRESHOLD = -3  # from malloc.h
-_OWN_MAPPING_BYTES = 512 << 10
 
 
 class ObjectStoreError(RetryLaterError):
@@ -65,12 +63,6 @@ def die_with_raylet() -> None:
     """Ray's workers leave by themselves, but a stopped one would stay, and keep its locks."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-
-
-def give_back_large_blocks() -> None:
-    """Or glibc keeps, for each thread, as much as that ever held at once."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_BYTES)
 
 
 def current_place() -> ActorPlace:

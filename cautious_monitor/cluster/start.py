@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from cautious_monitor.cluster.heaps import share_heaps
 from cautious_monitor.cluster.joining import check_address, explain_refusal
 from cautious_monitor.cluster.private_ray import prepare_private_ray
 from cautious_monitor.cluster.ray_folder import ray_folder
@@ -52,6 +53,7 @@ def running_ray(
     if labels and address is None:
         raise InputError("setting ray_labels: chooses among a cluster's nodes, so set ray_address")
     os.environ.update(_ALWAYS)
+    share_heaps()
     if address is None:
         options = prepare_private_ray()
     else:
