@@ -21,7 +21,14 @@ from testing.refits import shifted_table
 from testing.server import eventually
 from testing.synthetic import task, task_table
 from tests.formats import fleet
-from tests.formats.observing import BACKBONE, MODEL, newer_server, observe_bundles, observe_state
+from tests.formats.observing import (
+    BACKBONE,
+    MODEL,
+    newer_server,
+    observe_bundles,
+    observe_state,
+    two_classes,
+)
 
 _SETTINGS = {
     MODEL: {"classes": ["cat", "dog", "eel"]},
@@ -60,7 +67,7 @@ def make(stored, work):
 
 def _fit_bundles(folder, work):
     reference = dict(zip(("embeddings", "probabilities", "labels"), task(200, 0), strict=True))
-    for name, settings in _SETTINGS.items():
+    for name, settings in (_SETTINGS | _other_references(**reference)).items():
         cautious_monitor.fit(**reference | settings).save(folder / name)
     rng = np.random.default_rng(0)
     lines = [
@@ -69,6 +76,23 @@ def _fit_bundles(folder, work):
     ]
     (texts := work / "reference.csv").write_text("".join(["text,label\n", *lines]))
     succeed("fit", texts, "--backbone", BACKBONE, "--out", folder / "backbone")
+
+
+def _other_references(embeddings, probabilities, labels):
+    hours, classes = np.arange(len(labels)), _SETTINGS[MODEL]["classes"]
+    daily = 3 * np.sin(2 * np.pi * hours / 24)[:, None]
+    logprobs = [
+        dict(zip(classes, row, strict=True)) for row in np.log(0.9 * probabilities).tolist()
+    ]
+    return {
+        "cycles": {"embeddings": embeddings + daily, "timestamps": 1.7e9 + 3600 * hours},
+        "logprobs": {"probabilities": None, "logprobs": logprobs, "classes": classes},
+        "threshold": {
+            "probabilities": two_classes(probabilities),
+            "labels": labels.clip(max=1),
+            "threshold": 0.3,
+        },
+    }
 
 
 def _use(server, probes):

@@ -46,11 +46,17 @@ def observe_bundles(stored, work):
             results = _scored_texts(folder, work)
         else:
             given = None if bundle.summary["scores_from"] == "head" else probabilities
+            if bundle.summary["threshold"]:
+                given = two_classes(given)
             scores = bundle.score(embeddings, given)
             results = {name: getattr(scores, name).tolist() for name in _RESULTS}
         names = list(bundle.class_names)
         seen[folder.name] = {"summary": bundle.summary, "class_names": names, "results": results}
     return seen
+
+
+def two_classes(probabilities):
+    return [[row[0], 1 - row[0]] for row in probabilities]
 
 
 def _scored_texts(folder, work):
