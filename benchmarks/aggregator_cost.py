@@ -13,9 +13,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.tasks import print_table
-from testing.released import RELEASE_1_0, python_on, source_of
+from testing.released import CHECKOUT, RELEASE_1_0, python_on, source_of
 
-CHECKOUT = Path(__file__).resolve().parents[1]
 ROUNDS, CALLS = 8, 20
 RECORD_BYTES = 2100
 

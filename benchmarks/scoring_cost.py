@@ -13,9 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.tasks import print_table, read_task
 from benchmarks.timing import in_turns, medians_in_turns, spent, with_range
-from testing.released import RELEASE_1_0, run_python, source_of
+from testing.released import CHECKOUT, RELEASE_1_0, run_python, source_of
 
-CHECKOUT = Path(__file__).resolve().parents[1]
 BATCH = 1024
 ROUNDS = 30
 RELEASE_BATCHES = (1, 32, BATCH)

@@ -16,7 +16,7 @@ from testing.server import Server
 
 RELEASE_1_0 = "a889d8a"
 
-_CHECKOUT = Path(__file__).resolve().parents[1]
+CHECKOUT = Path(__file__).resolve().parents[1]
 # PYTHONPATH beats the editable install, and -P keeps a script's folder from coming before it.
 # The working folder must change too, since Ray puts it first on its actors' path.
 _LAUNCHER = """
@@ -30,7 +30,7 @@ os.execv(sys.executable, [sys.executable, "-P", *arguments])
 
 def source_of(commit: str, folder: Path) -> Path:
     """Unpacks the commit's package into `folder`, and returns that folder's absolute path."""
-    archive = ["git", "-C", _CHECKOUT, "archive", commit, "cautious_monitor"]
+    archive = ["git", "-C", CHECKOUT, "archive", commit, "cautious_monitor"]
     try:
         packed = subprocess.run(archive, capture_output=True, check=True).stdout
     except FileNotFoundError:
